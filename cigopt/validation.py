@@ -1,0 +1,196 @@
+"""The one place where input is checked. Each function returns a private, read-only copy."""
+
+from collections.abc import Collection, Hashable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from cigopt.errors import InputError
+from cigopt.frozen import read_only
+
+Array: TypeAlias = NDArray[Any]
+Labels: TypeAlias = Sequence[Hashable]
+T = TypeVar("T")
+
+# Fourth powers of the data must stay finite.
+LARGEST_MAGNITUDE = 1e75
+
+
+def numbers(name: str, value: object, *, infinite: bool = False) -> Array:
+    """`value` as a non-empty float array of any shape, finite unless `infinite` is allowed."""
+    if np.ma.is_masked(value):
+        raise InputError(f"{name} has masked entries; remove or fill them first")
+    try:
+        given = np.asarray(value)
+        if value is None or given.dtype.kind not in "biufO":
+            raise TypeError("got None" if value is None else f"got entries of type {given.dtype}")
+        array = given.astype(float)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(
+            f"{name} must hold real numbers, with none missing and rows of equal length: {error}"
+        ) from error
+    if array.size == 0:
+        raise InputError(f"{name} is empty")
+    if not (array.min() >= -LARGEST_MAGNITUDE and array.max() <= LARGEST_MAGNITUDE):
+        require(name, array, ~np.isnan(array), "have no missing (NaN) entries")
+        require(name, array, np.isfinite(array) | infinite, "be finite")
+        moderate = np.isinf(array) | (np.abs(array) <= LARGEST_MAGNITUDE)
+        require(name, array, moderate, f"be at most {LARGEST_MAGNITUDE:g} in size (rescale it)")
+    return read_only(array)
+
+
+def require(name: str, array: Array, holds: Array, rule: str) -> None:
+    """Raise "`name` must `rule`", showing the first entry of `array` where `holds` is false."""
+    if holds.all():
+        return
+    position = np.unravel_index(np.argmin(holds), holds.shape)
+    where = f" at position {', '.join(map(str, position))}" if position else ""
+    raise InputError(f"{name} must {rule}; got {array[position]:g}{where}")
+
+
+def non_negative(name: str, array: Array) -> Array:
+    """`array`, if no entry is negative."""
+    require(name, array, array >= 0, "not be negative")
+    return array
+
+
+def positive(name: str, array: Array) -> Array:
+    """`array`, if every entry is positive."""
+    require(name, array, array > 0, "be positive")
+    return array
+
+
+def vector(name: str, value: object, size: int | None = None, *, infinite: bool = False) -> Array:
+    """`value` as a one-dimensional array. A single column is taken as one."""
+    array = numbers(name, value, infinite=infinite)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise InputError(f"{name} must be one-dimensional; got shape {array.shape}")
+    if size is not None and array.size != size:
+        raise InputError(f"{name} must have length {size}; got length {array.size}")
+    return array
+
+
+def matrix(name: str, value: object, rows: int | None = None) -> Array:
+    """`value` as a two-dimensional array. A vector is taken as one column."""
+    array = numbers(name, value)
+    if array.ndim == 1:
+        array = array[:, None]
+    if array.ndim != 2:
+        raise InputError(f"{name} must be two-dimensional; got shape {array.shape}")
+    if rows is not None and len(array) != rows:
+        raise InputError(f"{name} must have {rows} rows; got shape {array.shape}")
+    return array
+
+
+def per_unit(name: str, value: object, size: int, *, infinite: bool = False) -> Array:
+    """A number, or one number for each of `size` units, as an array of that length."""
+    array = numbers(name, value, infinite=infinite)
+    if array.ndim == 0:
+        return read_only(np.full(size, array))
+    return vector(name, array, size, infinite=infinite)
+
+
+def scalar(name: str, value: object, low: float = -np.inf, high: float = np.inf) -> float:
+    """`value` as one finite number in the closed range from `low` to `high`."""
+    if type(value) is not float or not abs(value) <= LARGEST_MAGNITUDE:
+        array = numbers(name, value)
+        if array.ndim:
+            raise InputError(f"{name} must be a single number; got shape {array.shape}")
+        value = float(array)
+    if not low <= value <= high:
+        allowed = f"at least {low:g}" if high == np.inf else f"between {low:g} and {high:g}"
+        raise InputError(f"{name} must be {allowed}; got {value:g}")
+    return value
+
+
+def positive_scalar(name: str, value: object) -> float:
+    """`value` as one finite number above zero."""
+    number = scalar(name, value)
+    if number <= 0:
+        raise InputError(f"{name} must be positive; got {number:g}")
+    return number
+
+
+def integer(name: str, value: object, low: int = 0, high: float = np.inf) -> int:
+    """`value` as one whole number in the closed range from `low` to `high`."""
+    number = scalar(name, value, low, high)
+    if not number.is_integer():
+        raise InputError(f"{name} must be a whole number; got {number:g}")
+    return int(number)
+
+
+def level(name: str, value: object) -> float:
+    """`value` as a probability strictly between 0 and 1."""
+    number = scalar(name, value)
+    if not 0 < number < 1:
+        raise InputError(f"{name} must be strictly between 0 and 1, such as 0.95; got {number:g}")
+    return number
+
+
+def distribution(name: str, value: ArrayLike, size: int | None = None) -> Array:
+    """`value` as probabilities. A sum that is off by rounding alone is put right."""
+    array = non_negative(name, vector(name, value, size))
+    if abs(array.sum() - 1) > 1e-6:
+        raise InputError(f"{name} must sum to 1; got a sum of {array.sum():.9g}")
+    return read_only(array / array.sum())
+
+
+def subset(name: str, value: ArrayLike, size: int) -> Array:
+    """Positions among `size` cells, or a boolean mask over them, as a mask."""
+    listed = sorted(value) if isinstance(value, set | frozenset) else value
+    given = numbers(name, listed)
+    if np.asarray(listed).dtype == bool:
+        return read_only(vector(name, given, size) > 0)
+    positions = vector(name, np.atleast_1d(given))
+    valid = (positions % 1 == 0) & (positions >= -size) & (positions < size)
+    require(name, positions, valid, f"be positions from 0 to {size - 1}")
+    return read_only(np.isin(np.arange(size), positions % size))
+
+
+def choice(name: str, value: T, allowed: Collection[T]) -> T:
+    """`value`, if it is one of `allowed`."""
+    if not isinstance(value, Hashable) or value not in allowed:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, allowed))}; got {value!r}")
+    return value
+
+
+def instance(name: str, value: object, kind: type, example: str) -> None:
+    """Raise unless `value` is a `kind`; `example` describes one."""
+    if not isinstance(value, kind):
+        got = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__
+        raise InputError(f"{name} must be {example}; got {got}")
+
+
+def within_limit(name: str, size: float, limit: float, unit: str, advice: str = "") -> None:
+    """Refuse a size past a stated limit."""
+    if size > limit:
+        raise InputError(
+            f"{name} has {size:,.0f} {unit}; the limit is {limit:,.0f}. {advice}".strip()
+        )
+
+
+def row_labels(value: object) -> Any:
+    """The index of a pandas object, or None."""
+    return value.axes[0] if hasattr(value, "axes") and hasattr(value, "iloc") else None
+
+
+def column_labels(value: object, count: int, prefix: str) -> tuple[Hashable, ...]:
+    """The column names of a pandas object, or `prefix[0]`, `prefix[1]`, ..."""
+    if hasattr(value, "columns"):
+        return tuple(value.columns)
+    name = getattr(value, "name", None)
+    return (name,) if name is not None else tuple(f"{prefix}[{j}]" for j in range(count))
+
+
+def same_rows(name: str, labels: Any, other_name: str, other_labels: Any) -> None:
+    """Refuse two pandas indexes that would pair different units if matched by position."""
+    if labels is None or other_labels is None or len(labels) != len(other_labels):
+        return
+    if not labels.equals(other_labels):
+        raise InputError(
+            f"{name} and {other_name} have different pandas indexes; align them with "
+            f".reindex(), or pass .to_numpy() to match rows by position"
+        )
