@@ -1,0 +1,118 @@
+"""What a model must provide to be fitted and analysed."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import cvxpy as cp
+import numpy as np
+
+from cigopt.frozen import Frozen
+from cigopt.linalg import Polyhedron, Quadratic
+from cigopt.validation import Array
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """A curved exponential family at one alpha, in the standardised coordinates of Efron (3.2).
+
+    Attributes:
+        velocity: M eta', n by p, so that the expected information (2.12) is velocity' velocity.
+        acceleration: Given a slice of the n rows, M eta'' for them, rows by p by p. It is asked
+            for in chunks, so that memory does not grow as n p^2.
+        mean: The expectation of the data vector. None where the rows are quadrature nodes that
+            stand in for unbinned observations, so that there is no such vector.
+        root_variance: M of Efron (3.1): its diagonal, or the whole matrix. None as for `mean`.
+        total: For multinomial data, the unit vector sqrt(f) along which the total would change.
+    """
+
+    velocity: Array
+    acceleration: Callable[[slice], Array]
+    mean: Array | None
+    root_variance: Array | None
+    total: Array | None = None
+
+
+class Likelihood(Frozen):
+    """A model bound to its data, as a function of the parameter `alpha`.
+
+    Attributes:
+        names: A label for each parameter.
+        size: The entries in the Jacobian, by which the default route is chosen.
+        saturated: The constant in  loglik = saturated - loss.
+        convex: Whether the loss is, so that a local optimum is global.
+        has_cone_form: Whether `expression` exists.
+        linearised: The `variables` that are right only to first order.
+        domain: The walls of the parameter's domain at which the loss stays finite.
+        barrier: The walls at which it becomes infinite.
+        default_norm: c of the `Norm` penalty that a fit takes when it is given none.
+        needs_dispersion: Whether a working sd or shape stands in for one yet to be estimated.
+    """
+
+    names: tuple[Hashable, ...]
+    size: int
+    saturated: float
+    convex: bool = False
+    has_cone_form: bool = False
+    linearised: frozenset[str] = frozenset()
+    domain: Polyhedron | None = None
+    barrier: Polyhedron | None = None
+    default_norm: float = 0.0
+    needs_dispersion: bool = False
+
+    @abstractmethod
+    def start(self) -> Array:
+        """A point where the loss is finite."""
+
+    @abstractmethod
+    def loss(self, alpha: Array) -> float:
+        """Half the deviance, which loses no digits to large counts. Infinite off the domain."""
+
+    @abstractmethod
+    def derivatives(self, alpha: Array) -> Quadratic:
+        """The loss's gradient, and its Hessian: the observed information of Efron (2.15)."""
+
+    @abstractmethod
+    def fitted(self, alpha: Array) -> Array:
+        """The fitted means or probabilities."""
+
+    @abstractmethod
+    def geometry(self, alpha: Array) -> Geometry:
+        """The derivatives of the natural parameter, Efron (2.7)-(2.8), standardised."""
+
+    @abstractmethod
+    def simulate(self, alpha: Array, rng: np.random.Generator) -> Any:
+        """A data set drawn at `alpha`, in a form that `with_data` takes."""
+
+    @abstractmethod
+    def with_data(self, data: Any) -> Self:
+        """The same likelihood, with the same dispersion, grid and bins, for other data."""
+
+    def expression(self, alpha: cp.Expression) -> cp.Expression:
+        """The loss in cvxpy, where `has_cone_form`."""
+        raise NotImplementedError
+
+    def variables(self, alpha: cp.Expression, at: Array) -> Mapping[str, Any]:
+        """What constraints see besides `v.alpha`; those in `linearised` are expanded about `at`."""
+        return {"names": self.names}
+
+    def step_limit(self, alpha: Array, step: Array) -> float:
+        """The largest share of a Newton step that is worth trying."""
+        return 1.0
+
+    def aliased(self) -> list[Hashable]:
+        """The parameters that no data could tell from earlier ones."""
+        return []
+
+    def with_dispersion(self, alpha: Array) -> Self:
+        """This likelihood with its sd or shape estimated from the unpenalized fit `alpha`."""
+        return self
+
+
+class Model(Frozen):
+    """A family of distributions indexed by `alpha`."""
+
+    @abstractmethod
+    def likelihood(self, data: Any) -> Likelihood:
+        """Check `data` and bind the model to it."""

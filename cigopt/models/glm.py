@@ -1,0 +1,229 @@
+"""Generalized linear models. With a non-canonical link, each is a curved exponential family."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any, Self
+
+import cvxpy as cp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cigopt import validation as check
+from cigopt.errors import InputError
+from cigopt.frozen import Lazy
+from cigopt.linalg import EPS, Polyhedron, Quadratic, dependent_columns
+from cigopt.models.base import Geometry, Likelihood, Model
+from cigopt.models.families import Family, link_for
+from cigopt.validation import Array
+
+MAX_COLUMNS = 5_000
+
+
+class GLM(Model):
+    """link(mean) = X alpha + offset.
+
+    Args:
+        X: The design, a row per observation. No intercept is added.
+        family: `Normal`, `Poisson`, `Binomial` or `Gamma`.
+        link: "identity", "log", "sqrt", "logit", "probit" or "inverse"; by default the canonical.
+        offset: A known term of the linear predictor.
+        weights: Frequencies: a row of weight 3 counts as three identical rows.
+    """
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        family: Family,
+        link: str | None = None,
+        offset: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+    ) -> None:
+        self.X = check.matrix("X", X)
+        size, width = self.X.shape
+        check.within_limit("X", width, MAX_COLUMNS, "columns")
+        self.names = check.column_labels(X, width, "alpha")
+        self.link = link_for(family, link)
+        self.family = family.for_units(size)
+        self.offset = check.per_unit("offset", 0.0 if offset is None else offset, size)
+        self.weights = check.per_unit("weights", 1.0 if weights is None else weights, size)
+        check.non_negative("weights", self.weights)
+        self.index = check.row_labels(X)
+        check.same_rows("X", self.index, "offset", check.row_labels(offset))
+        check.same_rows("X", self.index, "weights", check.row_labels(weights))
+        check.same_rows("X", self.index, family.argument, family.index)
+
+    def likelihood(self, data: ArrayLike) -> "GLMLikelihood":
+        return GLMLikelihood(self, data)
+
+    @property
+    def walls(self) -> tuple[float, float]:
+        """The range of the linear predictor."""
+        with np.errstate(all="ignore"):
+            ends = self.link.predictor(np.array(self.family.bounds))
+        low, high = np.sort(np.where(np.isnan(ends), -np.inf, ends))
+        return max(float(low), self.link.floor), float(high)
+
+    def __repr__(self) -> str:
+        rows, columns = self.X.shape
+        return f"GLM({rows} x {columns} design, {self.family!r}, {self.link.name} link)"
+
+
+class GLMLikelihood(Likelihood):
+    """A `GLM` with its responses.
+
+    `X`, `y`, `offset`, `weights` and `family` cover only the `rows` that carry information.
+    The others, such as rows of weight 0, get fitted values but do not restrict the fit.
+    """
+
+    def __init__(self, model: GLM, data: ArrayLike) -> None:
+        self.model, self.names, self.link = model, model.names, model.link
+        self.response = check.vector("data", data, len(model.X))
+        check.same_rows("X", model.index, "data", check.row_labels(data))
+        model.family.check_response("data", self.response)
+        informative = (model.weights > 0) & model.family.informative()
+        if not informative.any():
+            raise InputError(
+                f"no row has both a positive weight and a usable {model.family.argument}"
+            )
+        self.rows = rows = slice(None) if informative.all() else np.flatnonzero(informative)
+        self.X, self.y = model.X[rows], self.response[rows]
+        self.offset, self.weights = model.offset[rows], model.weights[rows]
+        self.family = family = model.family.for_units(len(model.X), rows)
+        self.needs_dispersion = family.is_estimated
+        if self.needs_dispersion:
+            self.family = family.with_dispersion(family.working_dispersion(self.y))
+        self.size = self.X.size
+        self.saturated = float(self.weights @ self.family.saturated(self.y))
+        self.convex = self.link.name in family.convex_links
+        self.has_cone_form = self.link.name in family.cone_links
+        self.low, self.high = model.walls
+        reach_low, reach_high = family.at_bounds(self.y)
+        reach_low = reach_low | (family.bounds[0] == -np.inf)
+        self.domain = self._walls(reach_low, reach_high)
+        self.barrier = self._walls(~reach_low, ~reach_high)
+
+    def start(self) -> Array:
+        """Weighted least squares on the link's scale, moved inside the domain if need be."""
+        family, link = self.family, self.link
+        guess = family.guess(self.y)
+        if link.name != "identity":
+            guess = np.where(guess > 0, guess, np.abs(guess).mean() / 10 or 1.0)
+        eta = link.predictor(guess)
+        weights = (
+            self.weights * family.variance(link, eta) * family.natural_slopes(link, eta)[0] ** 2
+        )
+        model = Quadratic.from_rows((weights * (self.offset - eta)) @ self.X, self.X, weights)
+        alpha = model.newton_step
+        walls = [wall for wall in (self.barrier, self.domain) if wall is not None]
+        if not walls:
+            return alpha
+        # Keep a margin from the walls at which the likelihood vanishes.
+        matrix = np.vstack([wall.matrix for wall in walls])
+        bound = np.concatenate([wall.bound for wall in walls])
+        margin = np.zeros(bound.size)
+        if self.barrier is not None:
+            margin[: len(self.barrier.bound)] = np.minimum(eta - self.low, self.high - eta).min()
+        for shrink in 0.5 * 0.01 ** np.arange(7):
+            inside = Polyhedron(matrix, bound - shrink * margin).nearest(alpha, model.basis)
+            if inside is not None and np.isfinite(self.loss(inside)):
+                return inside
+        raise InputError(
+            f"X and offset leave no alpha at which the {link.name} link gives every row a valid "
+            f"mean and the data a positive likelihood; is the intercept missing?"
+        )
+
+    def predictor(self, alpha: Array) -> Array:
+        """The linear predictor, with a wall that rounding has crossed put right."""
+        eta = self.X @ alpha + self.offset
+        return eta if self.domain is None else np.clip(eta, self.low, self.high)
+
+    def loss(self, alpha: Array) -> float:
+        eta = self.predictor(alpha)
+        if self.barrier is not None and (eta.min() < self.low or eta.max() > self.high):
+            return np.inf
+        total = float(self.weights @ self.family.loss(self.y, self.link, eta))
+        return total if total < np.inf else np.inf
+
+    def derivatives(self, alpha: Array) -> Quadratic:
+        first, second = self.family.slopes(self.y, self.link, self.predictor(alpha))
+        curvature = self.weights * (np.maximum(second, 0) if self.convex else second)
+        return Quadratic.from_rows((self.weights * first) @ self.X, self.X, curvature)
+
+    def expression(self, alpha: cp.Expression) -> cp.Expression:
+        eta = self.X @ alpha + self.offset if self.offset.any() else self.X @ alpha
+        return self.family.expression(self.y, self.weights, self.link, eta)
+
+    def variables(self, alpha: cp.Expression, at: Array) -> Mapping[str, Any]:
+        model = self.model
+        return {
+            "eta": Lazy(lambda: model.X @ alpha + model.offset),
+            "names": self.names,
+            "data": self.response,
+        }
+
+    def fitted(self, alpha: Array) -> Array:
+        model = self.model
+        eta = np.clip(model.X @ alpha + model.offset, self.low, self.high)
+        with np.errstate(all="ignore"):
+            return model.family.fitted(self.link.mean(eta))
+
+    def geometry(self, alpha: Array) -> Geometry:
+        """A row of weight w stands for the average of w responses."""
+        X, family, eta = self.X, self.family, self.predictor(alpha)
+        with np.errstate(all="ignore"):
+            variance = family.variance(self.link, eta)
+            root = np.sqrt(self.weights * variance)
+            first, second = (root * slope for slope in family.natural_slopes(self.link, eta))
+            mean = family.expectation(self.link.mean(eta))
+        return Geometry(
+            first[:, None] * X,
+            lambda rows: np.einsum("i,ij,ik->ijk", second[rows], X[rows], X[rows]),
+            mean,
+            np.sqrt(variance / self.weights),
+        )
+
+    def simulate(self, alpha: Array, rng: np.random.Generator) -> Array:
+        """For a row of weight w, the average of w responses."""
+        copies = self.weights.astype(np.int64)
+        check.require("weights", self.weights, copies == self.weights, "be whole to simulate from")
+        check.within_limit("weights", copies.sum(), 1e8, "observations to simulate")
+        unit = np.repeat(np.arange(copies.size), copies)
+        family = self.family.for_units(copies.size, unit)
+        draws = family.sample(self.link.mean(self.predictor(alpha))[unit], rng)
+        response = self.response.copy()
+        response[self.rows] = np.bincount(unit, draws) / copies
+        return response
+
+    def with_data(self, data: ArrayLike) -> Self:
+        return type(self)(self.model, data)._with_family(self.family)
+
+    def aliased(self) -> list[Hashable]:
+        return [self.names[j] for j in dependent_columns(self.X)]
+
+    def with_dispersion(self, alpha: Array) -> Self:
+        """Pearson's estimate on n - p degrees of freedom."""
+        unit, eta = self.family.with_dispersion(1.0), self.predictor(alpha)
+        freedom = self.weights.sum() - (len(self.names) - len(self.aliased()))
+        residual = self.y - self.link.mean(eta)
+        if freedom <= 0 or np.abs(residual).max() <= 64 * EPS * np.abs(self.y).max():
+            cause = "no residual degrees of freedom" if freedom <= 0 else "the fit is exact"
+            name = unit.argument
+            raise InputError(
+                f"{name} cannot be estimated from these data ({cause}); "
+                f"give it, as in {type(unit).__name__}({name}=...)"
+            )
+        pearson = self.weights @ (residual**2 / unit.variance(self.link, eta))
+        return self._with_family(unit.with_dispersion(pearson / freedom))
+
+    def _with_family(self, family: Family) -> Self:
+        saturated = float(self.weights @ family.saturated(self.y))
+        return self.replace(family=family, saturated=saturated, needs_dispersion=False)
+
+    def _walls(self, at_low: Array, at_high: Array) -> Polyhedron | None:
+        sides = [(-1.0, self.low, at_low), (1.0, self.high, at_high)]
+        sides = [side for side in sides if np.isfinite(side[1]) and side[2].any()]
+        if not sides:
+            return None
+        return Polyhedron(
+            np.vstack([sign * self.X[rows] for sign, _, rows in sides]),
+            np.concatenate([sign * (wall - self.offset[rows]) for sign, wall, rows in sides]),
+        )

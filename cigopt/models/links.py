@@ -1,0 +1,199 @@
+"""Link functions, with the logarithms of the mean computed so that tails keep their digits."""
+
+from typing import Any, TypeAlias
+
+import cvxpy as cp
+import numpy as np
+from scipy import special
+
+from cigopt.validation import Array
+
+Slopes: TypeAlias = tuple[Any, Any]
+
+
+class Link:
+    """eta = predictor(mean). A `_slopes` method gives the first two derivatives in eta.
+
+    The cvxpy expressions take a `scale` that multiplies the mean and brings it near 1.
+    """
+
+    name: str
+    floor = -np.inf  # the least eta that the link itself allows
+
+    def predictor(self, mean: Any) -> Any:
+        raise NotImplementedError
+
+    def mean(self, eta: Array) -> Array:
+        raise NotImplementedError
+
+    def mean_slopes(self, eta: Array) -> Slopes:
+        raise NotImplementedError
+
+    def log_mean(self, eta: Array) -> Array:
+        return np.log(self.mean(eta))
+
+    def log_mean_slopes(self, eta: Array) -> Slopes:
+        mean, (first, second) = self.mean(eta), self.mean_slopes(eta)
+        return first / mean, second / mean - (first / mean) ** 2
+
+    def log_rest(self, eta: Array) -> Array:
+        """log(1 - mean)."""
+        return np.log1p(-self.mean(eta))
+
+    def log_rest_slopes(self, eta: Array) -> Slopes:
+        rest, (first, second) = np.exp(self.log_rest(eta)), self.mean_slopes(eta)
+        return -first / rest, -second / rest - (first / rest) ** 2
+
+    def mean_expression(self, eta: cp.Expression, scale: Array) -> cp.Expression:
+        raise NotImplementedError
+
+    def log_mean_expression(self, eta: cp.Expression, scale: Array) -> cp.Expression:
+        return cp.log(self.mean_expression(eta, scale))
+
+    def log_rest_expression(self, eta: cp.Expression, scale: Array) -> cp.Expression:
+        return cp.log(cp.Constant(scale) - self.mean_expression(eta, scale))
+
+
+class Identity(Link):
+    name = "identity"
+
+    def predictor(self, mean: Any) -> Any:
+        return mean
+
+    def mean(self, eta: Array) -> Array:
+        return eta
+
+    def mean_slopes(self, eta: Array) -> Slopes:
+        return 1.0, 0.0
+
+    def mean_expression(self, eta: cp.Expression, scale: Array) -> cp.Expression:
+        return cp.multiply(scale, eta)
+
+
+class Log(Link):
+    name = "log"
+
+    def predictor(self, mean: Any) -> Any:
+        return np.log(mean)
+
+    def mean(self, eta: Array) -> Array:
+        return np.exp(eta)
+
+    def mean_slopes(self, eta: Array) -> Slopes:
+        mean = np.exp(eta)
+        return mean, mean
+
+    def log_mean(self, eta: Array) -> Array:
+        return eta
+
+    def log_mean_slopes(self, eta: Array) -> Slopes:
+        return 1.0, 0.0
+
+    def log_rest(self, eta: Array) -> Array:
+        return np.where(eta < -1, np.log1p(-np.exp(eta)), np.log(-np.expm1(eta)))
+
+    def mean_expression(self, eta: cp.Expression, scale: Array) -> cp.Expression:
+        return cp.exp(eta + np.log(scale))
+
+    def log_mean_expression(self, eta: cp.Expression, scale: Array) -> cp.Expression:
+        return eta + np.log(scale)
+
+
+class Sqrt(Link):
+    name = "sqrt"
+    floor = 0.0
+
+    def predictor(self, mean: Any) -> Any:
+        return np.sqrt(mean)
+
+    def mean(self, eta: Array) -> Array:
+        return eta**2
+
+    def mean_slopes(self, eta: Array) -> Slopes:
+        return 2 * eta, 2.0
+
+    def mean_expression(self, eta: cp.Expression, scale: Array) -> cp.Expression:
+        return cp.square(cp.multiply(np.sqrt(scale), eta))
+
+    def log_mean_expression(self, eta: cp.Expression, scale: Array) -> cp.Expression:
+        return 2 * cp.log(cp.multiply(np.sqrt(scale), eta))
+
+
+class Inverse(Link):
+    name = "inverse"
+    floor = 0.0
+
+    def predictor(self, mean: Any) -> Any:
+        return 1 / mean
+
+    def mean(self, eta: Array) -> Array:
+        return 1 / eta
+
+    def mean_slopes(self, eta: Array) -> Slopes:
+        return -(eta**-2), 2 * eta**-3
+
+
+class _Symmetric(Link):
+    """A link with  1 - mean(eta) = mean(-eta)."""
+
+    def log_rest(self, eta: Array) -> Array:
+        return self.log_mean(-eta)
+
+    def log_rest_slopes(self, eta: Array) -> Slopes:
+        first, second = self.log_mean_slopes(-eta)
+        return -first, second
+
+    def log_rest_expression(self, eta: cp.Expression, scale: Array) -> cp.Expression:
+        return self.log_mean_expression(-eta, scale)
+
+
+class Logit(_Symmetric):
+    name = "logit"
+
+    def predictor(self, mean: Any) -> Any:
+        return special.logit(mean)
+
+    def mean(self, eta: Array) -> Array:
+        return 1 / (1 + np.exp(-eta))
+
+    def mean_slopes(self, eta: Array) -> Slopes:
+        mean, rest = self.mean(eta), self.mean(-eta)
+        return mean * rest, mean * rest * (rest - mean)
+
+    def log_mean(self, eta: Array) -> Array:
+        return np.minimum(eta, 0) - np.log1p(np.exp(-np.abs(eta)))
+
+    def log_mean_slopes(self, eta: Array) -> Slopes:
+        rest = self.mean(-eta)
+        return rest, -rest * self.mean(eta)
+
+    def log_mean_expression(self, eta: cp.Expression, scale: Array) -> cp.Expression:
+        return -cp.logistic(-eta) + np.log(scale)
+
+
+class Probit(_Symmetric):
+    """It has no cone form: cvxpy's `log_normcdf` is only an approximation."""
+
+    name = "probit"
+
+    def predictor(self, mean: Any) -> Any:
+        return special.ndtri(mean)
+
+    def mean(self, eta: Array) -> Array:
+        return special.ndtr(eta)
+
+    def mean_slopes(self, eta: Array) -> Slopes:
+        density = np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi)
+        return density, -eta * density
+
+    def log_mean(self, eta: Array) -> Array:
+        return special.log_ndtr(eta)
+
+    def log_mean_slopes(self, eta: Array) -> Slopes:
+        hazard = np.sqrt(2 / np.pi) / special.erfcx(-eta / np.sqrt(2))
+        return hazard, -hazard * np.maximum(eta + hazard, 0)
+
+
+LINKS: dict[str, Link] = {
+    link.name: link for link in (Identity(), Log(), Sqrt(), Inverse(), Logit(), Probit())
+}
