@@ -1,0 +1,66 @@
+"""Why a problem has no feasible point: a minimal set of constraints that conflict."""
+
+from collections.abc import Callable, Sequence
+
+import cvxpy as cp
+import numpy as np
+
+from cigopt.core.formulation import Posed
+from cigopt.errors import Infeasible, SolverFailure
+from cigopt.solvers import table
+from cigopt.solvers.records import Options
+
+# A likelihood whose smallest standardised probability cannot exceed this is taken to be zero.
+NO_ROOM = 1e-12
+
+
+def diagnose(posed: Posed, options: Options) -> None:
+    """Raise `Infeasible` if the constraints provably conflict, and otherwise return."""
+    tests: list[tuple[Callable[[Posed, Sequence[str], Options], bool], str]] = [
+        (_is_empty, "no point satisfies"),
+        (_has_no_room, "the data have zero likelihood under"),
+    ]
+    options = Options(None, options.tolerance, options.deadline)
+    names = list(posed.named)
+    try:
+        with np.errstate(all="ignore"):
+            for conflicts, verdict in tests:
+                if not names or not conflicts(posed, names, options):
+                    continue
+                for name in posed.named:
+                    rest = [other for other in names if other != name]
+                    if conflicts(posed, rest, options):
+                        names = rest
+                raise Infeasible(_message(verdict, names), names)
+    except SolverFailure:
+        return
+
+
+def _is_empty(posed: Posed, names: Sequence[str], options: Options) -> bool:
+    anchor = sum(cp.sum(variable) for variable in posed.unknowns)
+    problem = cp.Problem(cp.Minimize(0 * anchor), posed.constraints(names))
+    for solver in (table.CLARABEL, table.CAUTIOUS_CLARABEL):
+        outcome = posed.compile(problem, solver).solve(options)
+        if outcome.infeasible or outcome.violation <= 1e-9:
+            break
+    return outcome.infeasible
+
+
+def _has_no_room(posed: Posed, names: Sequence[str], options: Options) -> bool:
+    if posed.form.positive is None:
+        return False
+    room = cp.Variable()
+    constraints = [*posed.constraints(names), posed.form.positive >= room, room <= 1]
+    problem = cp.Problem(cp.Minimize(-room), constraints)
+    outcome = posed.compile(problem, table.CLARABEL).solve(options)
+    return outcome.infeasible or -outcome.bound <= NO_ROOM
+
+
+def _message(verdict: str, names: Sequence[str]) -> str:
+    quoted = [repr(name) for name in names]
+    if not quoted:
+        return f"{verdict} the problem's own domain"
+    if len(quoted) == 1:
+        return f"{verdict} the constraint {quoted[0]}"
+    listed = f"{', '.join(quoted[:-1])} and {quoted[-1]}"
+    return f"{verdict} the constraints {listed} together; relax any one of them"

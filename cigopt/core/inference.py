@@ -1,0 +1,133 @@
+"""Tests, intervals and profiles from a likelihood ratio, and the one search for an interval's end."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import copysign, inf, isfinite, sqrt, ulp
+from typing import TYPE_CHECKING, Any
+
+from scipy import special
+
+from cigopt import validation as check
+from cigopt.core.result import Result, frame
+from cigopt.errors import SolverFailure
+from cigopt.solvers.records import Options
+from cigopt.validation import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+CHI_SQUARE = "chi-square"
+
+# Gives -2 log R at a value, and its slope there. Where nothing is feasible, it gives infinity.
+Curve = Callable[[float], tuple[float, float]]
+
+
+def approximate(*reasons: str) -> str:
+    """The `calibration` of a chi-square cut-off that these things make approximate."""
+    return f"{CHI_SQUARE}, approximate ({'; '.join(reasons)})" if reasons else CHI_SQUARE
+
+
+def cutoff(confidence_level: float, df: int = 1) -> float:
+    """The chi-square quantile."""
+    return 2 * float(special.gammaincinv(df / 2, check.level("confidence_level", confidence_level)))
+
+
+def pvalue(statistic: Any, df: int = 1) -> Any:
+    """The chi-square tail probability."""
+    return special.chdtrc(df, statistic)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class TestResult(Result):
+    """A likelihood ratio test that `name` equals `null`. `statistic` is -2 log R."""
+
+    __test__ = False  # It is not one of pytest's.
+
+    name: str
+    null: Any
+    statistic: float
+    pvalue: float
+    df: int = 1
+    calibration: str = CHI_SQUARE
+
+    def describe(self) -> list[str]:
+        return [f"Likelihood ratio test of {self.name} = {self.null}, by {self.calibration}"]
+
+    def to_frame(self) -> "pd.DataFrame":
+        columns = {"statistic": [self.statistic], "df": [self.df], "pvalue": [self.pvalue]}
+        return frame(columns, [self.name])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Interval(Result):
+    """The values of `name` that a likelihood ratio test does not reject."""
+
+    name: str
+    estimate: float
+    low: float
+    high: float
+    confidence_level: float
+    calibration: str = CHI_SQUARE
+
+    def describe(self) -> list[str]:
+        return [f"{100 * self.confidence_level:g}% likelihood interval, by {self.calibration}"]
+
+    def to_frame(self) -> "pd.DataFrame":
+        columns = {"estimate": [self.estimate], "low": [self.low], "high": [self.high]}
+        return frame(columns, [self.name])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Profile(Result):
+    """-2 log R, as `statistic`, at each value of `name` in `grid`."""
+
+    name: str
+    grid: Array
+    statistic: Array
+    calibration: str = CHI_SQUARE
+
+    def describe(self) -> list[str]:
+        return [f"Profile deviance of {self.name}; p-values by {self.calibration}"]
+
+    def to_frame(self) -> "pd.DataFrame":
+        columns = {"statistic": self.statistic, "pvalue": pvalue(self.statistic)}
+        return frame(columns, self.grid, self.name)
+
+
+def find_end(
+    curve: Curve, estimate: float, guess: float, limit: float, cut: float, options: Options
+) -> float:
+    """Where `curve` reaches `cut`, going from `estimate` through `guess` toward `limit`.
+
+    Newton's method on the square root of the curve, which is nearly straight, inside a bracket.
+    If the curve stays below `cut` all the way, the end is `limit`, which may be infinite.
+    """
+    side, root_cut = copysign(1.0, guess - estimate), sqrt(cut)
+    unit = abs(guess - estimate)
+    inside, outside, value = estimate, limit, guess
+    for _ in range(300):
+        if not side * inside < side * value < side * outside:
+            reach = estimate + 4 * (inside - estimate)
+            value = (inside + outside) / 2 if isfinite(outside) else reach
+        if not isfinite(outside) and abs(value - estimate) > 1e12 * unit:
+            return outside
+        options.time_left()
+        statistic, slope = curve(value)
+        if statistic < cut:
+            inside = value
+        else:
+            outside = value
+        step = side * inf
+        if 0 < statistic < inf and side * slope > 0:
+            root = sqrt(statistic)
+            step = 2 * root * (root_cut - root) / slope
+        resolution = 2 * ulp(value)
+        if isfinite(step) and (
+            abs(statistic - cut) <= 2 * options.tolerance or abs(step) <= resolution
+        ):
+            return value + step
+        if abs(outside - inside) <= max(resolution, 1e-13 * abs(value - estimate)):
+            return limit if outside == limit else inside
+        # A flat stretch must not throw the search far past where the curve turns up.
+        value += side * min(side * step, 9 * abs(value - estimate))
+    raise SolverFailure("the search for an end of the interval did not converge")

@@ -1,0 +1,171 @@
+"""Newton steps that hold the constraints: each is a small cone program."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from cigopt.core.formulation import Posed
+from cigopt.errors import SolverFailure
+from cigopt.linalg import Polyhedron, Quadratic
+from cigopt.solvers.conic import Compiled
+from cigopt.solvers.newton import Step
+from cigopt.solvers.records import Effort, Options
+from cigopt.solvers.table import Solver
+from cigopt.validation import Array
+
+# Past this change in curvature, the coordinates of the compiled steps are no longer standard.
+DRIFT = 1e3
+
+
+class Coordinates:
+    """x = centre + basis z, where a unit of z is about one standard error."""
+
+    def __init__(self, centre: Array, model: Quadratic) -> None:
+        self.centre, self.z = centre, cp.Variable(centre.size)
+        self.basis, self.inverse = model.basis, model.root
+        if model.indefinite is not None:  # Whitening would stretch a flat direction without end.
+            lengths = np.linalg.norm(model.root, axis=0)
+            self.basis, self.inverse = np.diag(1 / lengths), np.diag(lengths)
+        self.x = self.basis @ self.z + centre
+
+    def tidy(self, x: Array) -> Array:
+        """`x` with exact zeros where only the rounding of this change of variables hid them."""
+        z = self.inverse @ (x - self.centre)
+        rounding = 1e-13 * (np.abs(self.centre) + np.abs(self.basis) @ (1 + np.abs(z)))
+        return np.where(np.abs(x) <= rounding, 0.0, x)
+
+
+Pose = Callable[[Coordinates, cp.Expression | None, Polyhedron | None], Posed]
+
+
+class ConeStepper:
+    """Minimises a quadratic model under the problem's penalty and constraints.
+
+    These are compiled once, and each step swaps in its own objective. Rows of the domain join
+    only when a step would cross them, so the program does not grow with the data.
+
+    Args:
+        pose: Gives the problem with a loss expression (None for zero) and some of the domain.
+        linearised: The variables that `pose` gives only to first order about the centre.
+    """
+
+    def __init__(
+        self,
+        pose: Pose,
+        domain: Polyhedron | None,
+        linearised: frozenset[str],
+        solver: Solver,
+        options: Options,
+    ) -> None:
+        self._pose, self._domain, self._linearised = pose, domain, linearised
+        self._solver, self._options = solver, options
+        self._held = np.zeros(0, dtype=int)
+        self._built: tuple[Coordinates, Posed, Compiled] | None = None
+        self._prices: list[Array] = []
+
+    def __call__(self, x: Array, model: Quadratic) -> Step:
+        effort = Effort()
+        while True:
+            step = self._step(x, model)
+            effort += step.effort
+            crossed = self._domain.crossed(step.target, self._held) if self._domain else ()
+            if not len(crossed):
+                return replace(step, effort=effort)
+            self._held, self._built = np.append(self._held, crossed), None
+
+    def _step(self, x: Array, model: Quadratic) -> Step:
+        fresh = self._built is None or self._is_stale(self._built[0], self._built[1], x, model)
+        if fresh or self._built is None:
+            self._built = self._build(x, model)
+        coordinates, posed, compiled = self._built
+        columns, program = compiled.columns(coordinates.z), compiled.program
+        if self._solver.takes_quadratics:
+            root = model.root @ coordinates.basis
+            here = model.root @ (x - coordinates.centre)
+            c = program.c.copy()
+            c[columns] += model.gradient @ coordinates.basis - here @ root
+            program = replace(program, c=c, P=_add_block(program, columns, root.T @ root))
+        outcome = compiled.solve(self._options, program)
+        if outcome.point is None:
+            raise SolverFailure(f"a Newton step came back {outcome.claimed}")
+        point = outcome.point
+        target = coordinates.centre + coordinates.basis @ point.x[columns]
+        violation, debt = outcome.violation, None
+        if posed.reads(self._linearised) or posed.curved:
+            compiled.unpack(point)
+            violation = max(violation, posed.curved_violation())
+        if posed.reads(self._linearised):
+            debt = self._debt(posed, model)
+
+        def multipliers() -> tuple[dict[str, Any], tuple[str, ...]]:
+            compiled.unpack(point)
+            return posed.multipliers(), posed.binding()
+
+        return Step(
+            coordinates.tidy(target) if outcome.refined else target,
+            abs(program.objective(point.x) - outcome.bound),
+            violation,
+            multipliers,
+            compiled.effort if fresh else Effort(),
+            debt,
+        )
+
+    def _is_stale(self, coordinates: Coordinates, posed: Posed, x: Array, model: Quadratic) -> bool:
+        lengths = np.linalg.norm(model.root @ coordinates.basis, axis=0)
+        distance = np.abs(model.root @ (x - coordinates.centre)).max()
+        drifted = max(lengths.max(), 1 / lengths.min(), distance / 0.03) > DRIFT
+        return bool(drifted) or posed.reads(self._linearised) or not self._solver.takes_quadratics
+
+    def _build(self, x: Array, model: Quadratic) -> tuple[Coordinates, Posed, Compiled]:
+        coordinates, walls = Coordinates(x, model), None
+        if self._domain is not None and self._held.size:
+            walls = Polyhedron(self._domain.matrix[self._held], self._domain.bound[self._held])
+        loss = None if self._solver.takes_quadratics else quadratic_loss(coordinates, model)
+        posed = self._pose(coordinates, loss, walls)
+        problem = cp.Problem(posed.form.objective, posed.constraints())
+        return coordinates, posed, posed.compile(problem, self._solver)
+
+    def _debt(self, posed: Posed, model: Quadratic) -> Callable[[Array], float]:
+        """An exact penalty on the true constraints, with Powell's (1978) update of its prices."""
+        parts = [part for parts in posed.named.values() for part in parts]
+        prices = [2 * np.abs(np.asarray(part.dual_variables[0].value)) for part in parts]
+        if self._prices:
+            prices = [
+                np.maximum(new, (new + old) / 2)
+                for new, old in zip(prices, self._prices, strict=True)
+            ]
+        self._prices = prices
+
+        def debt(x: Array) -> float:
+            coordinates = Coordinates(x, model)
+            coordinates.z.value = np.zeros(x.size)
+            there = self._pose(coordinates, None, None)
+            twins = [part for parts in there.named.values() for part in parts]
+            for twin, part in zip(twins, parts, strict=True):
+                for mine, theirs in zip(twin.variables(), part.variables(), strict=True):
+                    if mine.value is None:  # The constraint's own auxiliary variable.
+                        mine.save_value(theirs.value)
+            return float(sum(np.sum(p * t.residual) for p, t in zip(prices, twins, strict=True)))
+
+        return debt
+
+
+def quadratic_loss(coordinates: Coordinates, model: Quadratic) -> cp.Expression:
+    """The model's change from the centre of `coordinates`."""
+    z, basis = coordinates.z, coordinates.basis
+    return (model.gradient @ basis) @ z + cp.sum_squares((model.root @ basis) @ z) / 2
+
+
+def _add_block(program: Any, columns: slice, block: Array) -> Any:
+    size = program.c.size
+    if isinstance(program.A, np.ndarray):
+        P = np.zeros((size, size))
+        P[columns, columns] = block
+    else:
+        row, column = np.indices(block.shape).reshape(2, -1) + columns.start
+        P = sparse.csc_array((block.ravel(), (row, column)), (size, size))
+    return P if program.P is None else P + program.P

@@ -1,0 +1,171 @@
+"""Problems that maximise a smooth likelihood less a penalty, by any of the three routes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from time import perf_counter
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cigopt.core.diagnosis import diagnose
+from cigopt.core.formulation import Formulation, Posed
+from cigopt.core.problem import Problem, S
+from cigopt.core.sequential import ConeStepper, Coordinates, quadratic_loss
+from cigopt.errors import InputError, NotConvex, SolverFailure
+from cigopt.linalg import Polyhedron
+from cigopt.models.base import Likelihood
+from cigopt.solvers import newton
+from cigopt.solvers.policy import Routes
+from cigopt.solvers.records import Answer, Options
+from cigopt.solvers.steps import direct_step
+from cigopt.solvers.table import Solver
+from cigopt.validation import Array
+
+# Past this many entries in the Jacobian, Newton steps beat one cone program.
+ORDINARY_SIZE = 2_000
+
+
+class SmoothProblem(Problem[S]):
+    """maximise  loglik(alpha) - penalty(alpha)  over the likelihood's domain.
+
+    Attributes:
+        penalty: None, or an object with `expression(alpha)`. The direct route also needs its
+            `value`, `gradient`, `hessian` and `proximal`.
+        start: Where Newton's method begins, if not at the likelihood's own start.
+    """
+
+    likelihood: Likelihood
+    penalty: Any = None
+    start: Array | None = None
+
+    def formulate(self) -> Formulation:
+        """The exact cone form, or else the convex model at the start."""
+        likelihood, coordinates = self.likelihood, self._coordinates()
+        if not likelihood.has_cone_form:
+            model = likelihood.derivatives(coordinates.centre)
+            loss = likelihood.loss(coordinates.centre) + quadratic_loss(coordinates, model)
+            return self._formulate(coordinates, loss, likelihood.domain)
+        loss = likelihood.expression(coordinates.x)
+
+        def read(point: dict[str, Any]) -> tuple[dict[str, Any], float]:
+            alpha = coordinates.tidy(point["alpha"])
+            return {"alpha": alpha}, -likelihood.loss(alpha) - self.penalty_at(alpha)
+
+        return replace(self._formulate(coordinates, loss, likelihood.domain), read=read)
+
+    def direct(self, options: Options) -> Answer:
+        stepper = partial(direct_step, self.penalty, self.likelihood.domain)
+        return self._descend(self._start, stepper, options, newton.FULL_PRECISION)
+
+    def sequential(self, options: Options, solver: Solver) -> Answer:
+        """Newton steps, each solved by `solver` under the constraints."""
+        likelihood = self.likelihood
+        stepper = ConeStepper(
+            self._pose_step, likelihood.domain, likelihood.linearised, solver, options
+        )
+        target = newton.FULL_PRECISION if options.refine else options.tolerance / 100
+        return self._descend(self._start, stepper, options, target)
+
+    def routes(self, options: Options) -> Routes:
+        likelihood, base = self.likelihood, super().routes(options)
+        closed = self.penalty is None or hasattr(self.penalty, "proximal")
+        exact = likelihood.has_cone_form and not (self.constraints and likelihood.linearised)
+        return Routes(
+            direct=base.direct if closed else None,
+            conic=base.conic if exact else None,
+            sequential=partial(self.sequential, options),
+            diagnose=partial(self._diagnose, options),
+            large=likelihood.size > ORDINARY_SIZE,
+        )
+
+    def penalty_at(self, alpha: Array) -> float:
+        """The penalty's value."""
+        if self.penalty is None:
+            return 0.0
+        if hasattr(self.penalty, "value"):
+            return float(self.penalty.value(alpha))
+        return float(np.asarray(self._penalty_expression(cp.Constant(alpha)).value).sum())
+
+    def variables(self, coordinates: Coordinates) -> Mapping[str, Any]:
+        """What constraints see as `v`."""
+        alpha = coordinates.x
+        return {"alpha": alpha, **self.likelihood.variables(alpha, coordinates.centre)}
+
+    @cached_property
+    def _start(self) -> Array:
+        with np.errstate(all="ignore"):
+            return self.likelihood.start() if self.start is None else self.start
+
+    def _coordinates(self) -> Coordinates:
+        with np.errstate(all="ignore"):
+            return Coordinates(self._start, self.likelihood.derivatives(self._start))
+
+    def _penalty_expression(self, alpha: cp.Expression) -> cp.Expression:
+        name = type(self.penalty).__name__
+        try:
+            term = self.penalty.expression(alpha)
+        except (ValueError, TypeError, IndexError) as error:
+            raise InputError(f"penalty {name} could not be built: {error}") from error
+        if not isinstance(term, cp.Expression) or not term.is_scalar():
+            raise InputError(f"penalty {name} must give one number, as a cvxpy expression")
+        if not term.is_convex():
+            raise NotConvex(f"penalty {name} is not convex by cvxpy's rules", name)
+        return term
+
+    def _formulate(
+        self, coordinates: Coordinates, loss: cp.Expression | None, walls: Polyhedron | None
+    ) -> Formulation:
+        alpha = coordinates.x
+        total = np.zeros(alpha.size) @ coordinates.z if loss is None else loss
+        if self.penalty is not None:
+            total = total + self._penalty_expression(alpha)
+        return Formulation(
+            cp.Maximize(-total),
+            self.variables(coordinates),
+            domain=[] if walls is None else [walls.matrix @ alpha <= walls.bound],
+            offset=self.likelihood.saturated,
+        )
+
+    def _pose_step(
+        self, coordinates: Coordinates, loss: cp.Expression | None, walls: Polyhedron | None
+    ) -> Posed:
+        return Posed(self._formulate(coordinates, loss, walls), self.constraints)
+
+    def _diagnose(self, options: Options) -> None:
+        if not self.constraints:
+            return
+        coordinates, likelihood = self._coordinates(), self.likelihood
+        form = self._formulate(coordinates, None, likelihood.domain)
+        if (barrier := likelihood.barrier) is not None:
+            room = barrier.bound - barrier.matrix @ coordinates.centre
+            positive = (barrier.bound - barrier.matrix @ coordinates.x) / room
+            form = replace(form, positive=positive)
+        posed = Posed(form, self.constraints)
+        # That a linearised set is empty proves nothing about the true one.
+        for name, constraint in self.constraints.items():
+            if Posed(form, {name: constraint}).reads(likelihood.linearised):
+                del posed.named[name]
+        diagnose(posed, options)
+
+    def _descend(
+        self, start: Array, stepper: newton.Stepper, options: Options, target_gap: float
+    ) -> Answer:
+        likelihood, started = self.likelihood, perf_counter()
+        found = newton.minimize(likelihood, self.penalty_at, start, stepper, options, target_gap)
+        if not np.isfinite(found.value):
+            raise SolverFailure("the Newton steps did not reach a feasible point of the domain")
+        effort, (duals, binding) = found.effort, found.last.multipliers()
+        linearised = found.last.debt is not None
+        return Answer(
+            {"alpha": found.x},
+            likelihood.saturated - found.value,
+            found.gap + (found.last.debt(found.x) if found.last.debt else 0.0),
+            found.last.violation,
+            duals,
+            "optimal" if found.gap <= options.tolerance else "stalled",
+            "optimal" if likelihood.convex and not linearised else "local",
+            replace(effort, solve_time=perf_counter() - started - effort.compile_time),
+            binding,
+        )

@@ -1,0 +1,180 @@
+"""Penalties s(alpha), subtracted from the log-likelihood as in Efron (4.1).
+
+A penalty is any object with `expression(alpha)`, a convex cvxpy expression. With `gradient` and
+`hessian` it serves for stability too, and with `value` and `proximal` as well it takes the direct
+route. The built-in ones use nothing else.
+"""
+
+from abc import abstractmethod
+
+import cvxpy as cp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cigopt import validation as check
+from cigopt.errors import InputError, SolverFailure
+from cigopt.frozen import Frozen
+from cigopt.linalg import Quadratic, triangular_factor
+from cigopt.validation import Array
+
+
+class _Weighted(Frozen):
+    """c times a function of weights * alpha. A zero weight spares a parameter."""
+
+    def __init__(self, c: float = 1.0, weights: ArrayLike | None = None) -> None:
+        self.c = check.scalar("c", c, low=0)
+        self.weights = None
+        if weights is not None:
+            self.weights = check.non_negative("weights", check.vector("weights", weights))
+
+    @property
+    def is_zero(self) -> bool:
+        """Whether this is no penalty at all."""
+        return self.c == 0
+
+    def weights_for(self, size: int) -> Array:
+        """The weight of each of `size` parameters."""
+        if self.weights is None:
+            return np.ones(size)
+        if self.weights.size != size:
+            raise InputError(
+                f"the penalty has {self.weights.size} weights, but the model has {size} parameters"
+            )
+        return self.weights
+
+    def _weighted(self, alpha: cp.Expression) -> cp.Expression:
+        return alpha if self.weights is None else cp.multiply(self.weights_for(alpha.size), alpha)
+
+    @abstractmethod
+    def proximal(self, alpha: Array, model: Quadratic) -> Array:
+        """The minimiser of the penalty plus `model`, a quadratic about `alpha`."""
+
+    def __repr__(self) -> str:
+        weights = "" if self.weights is None else f", weights={self.weights.tolist()}"
+        return f"{type(self).__name__}({self.c:g}{weights})"
+
+
+class Ridge(_Weighted):
+    """s = c sum_j (w_j alpha_j)^2."""
+
+    def expression(self, alpha: cp.Expression) -> cp.Expression:
+        return cp.sum_squares(np.sqrt(self.c) * self._weighted(alpha))
+
+    def value(self, alpha: Array) -> float:
+        return float(alpha @ self.gradient(alpha)) / 2
+
+    def gradient(self, alpha: Array) -> Array:
+        return 2 * self.c * self.weights_for(alpha.size) ** 2 * alpha
+
+    def hessian(self, alpha: Array) -> Array:
+        return np.diag(2 * self.c * self.weights_for(alpha.size) ** 2)
+
+    def proximal(self, alpha: Array, model: Quadratic) -> Array:
+        roots = np.sqrt(2 * self.c) * self.weights_for(alpha.size)
+        return alpha + _with_ridge(alpha, model, roots).newton_step
+
+
+class Norm(_Weighted):
+    """s = c sqrt(sum_j (w_j alpha_j)^2), Efron (4.2). It has a kink where that sum is 0."""
+
+    def expression(self, alpha: cp.Expression) -> cp.Expression:
+        return self.c * cp.norm(self._weighted(alpha), 2)
+
+    def value(self, alpha: Array) -> float:
+        return self.c * float(np.linalg.norm(self.weights_for(alpha.size) * alpha))
+
+    def gradient(self, alpha: Array) -> Array:
+        """At the kink, the subgradient 0."""
+        value = self.value(alpha)
+        return (self.c * self.weights_for(alpha.size)) ** 2 * alpha / (value or 1.0)
+
+    def hessian(self, alpha: Array) -> Array:
+        """At the kink, that of the face on which the penalized parameters stay 0."""
+        value, gradient = self.value(alpha), self.gradient(alpha)
+        squares = np.diag((self.c * self.weights_for(alpha.size)) ** 2)
+        return (squares - np.outer(gradient, gradient)) / (value or np.inf)
+
+    def proximal(self, alpha: Array, model: Quadratic) -> Array:
+        """Off the kink this is a ridge step, whose strength solves strength * |w alpha| = 1."""
+        weights = self.c * self.weights_for(alpha.size)
+        spared = weights == 0
+        kink = _minimise_over(spared, alpha, model, np.zeros(alpha.size))
+        pull = _slope(alpha, model, kink)[~spared] / weights[~spared]
+        if np.linalg.norm(pull) <= 1:
+            return kink
+        strength = 1 / (self.value(alpha) or 1.0)
+        for _ in range(200):
+            ridged = _with_ridge(alpha, model, np.sqrt(strength) * weights)
+            target = alpha + ridged.newton_step
+            length = np.linalg.norm(weights * target)
+            # 1 / length is concave in the strength, so Newton's method is safe from above.
+            miss = 1 / length - strength
+            slope = np.square((weights**2 * target) @ ridged.basis).sum() / length**3 - 1
+            if abs(miss) <= 1e-14 * strength or not length:
+                break
+            change = -miss / slope if slope < 0 else np.inf
+            strength = np.clip(strength + change, strength / 1e3, strength * 1e3)
+        return target
+
+
+class Lasso(_Weighted):
+    """s = c sum_j w_j |alpha_j|."""
+
+    def expression(self, alpha: cp.Expression) -> cp.Expression:
+        return self.c * cp.norm1(self._weighted(alpha))
+
+    def value(self, alpha: Array) -> float:
+        return float(alpha @ self.gradient(alpha))
+
+    def gradient(self, alpha: Array) -> Array:
+        """At a zero, the subgradient 0."""
+        return self.c * self.weights_for(alpha.size) * np.sign(alpha)
+
+    def hessian(self, alpha: Array) -> Array:
+        return np.zeros((alpha.size, alpha.size))
+
+    def proximal(self, alpha: Array, model: Quadratic) -> Array:
+        """An active-set search over sign patterns, which gives exact zeros."""
+        weights = self.c * self.weights_for(alpha.size)
+        spared, signs, current = weights == 0, np.sign(alpha), None
+        for _ in range(100 + 20 * alpha.size):
+            active = spared | (signs != 0)
+            target = _minimise_over(active, alpha, model, weights * signs)
+            flipped = active & ~spared & (target * signs <= 0)
+            if not flipped.any():
+                current, slope = target, _slope(alpha, model, target)
+                pull = np.abs(slope) / np.where(active, np.inf, weights)
+                joining = pull.argmax()
+                if pull[joining] <= 1 + 1e-10:
+                    return current
+                signs[joining] = -np.sign(slope[joining])
+            elif current is None:
+                signs[flipped] = 0
+            else:
+                shares = np.where(flipped, current / (current - target), np.inf)
+                leaving = shares.argmin()
+                if not shares[leaving] > 0:  # Only rounding made it want to join.
+                    return current
+                current = current + shares[leaving] * (target - current)
+                current[leaving] = signs[leaving] = 0
+        raise SolverFailure("the lasso's active set did not settle")
+
+
+def _with_ridge(alpha: Array, model: Quadratic, roots: Array) -> Quadratic:
+    """`model` plus |roots * alpha|^2 / 2."""
+    root = triangular_factor(np.vstack([model.root, np.diag(roots)]))
+    return Quadratic(model.gradient + roots**2 * alpha, root)
+
+
+def _slope(alpha: Array, model: Quadratic, point: Array) -> Array:
+    """The gradient at `point` of `model`, a quadratic about `alpha`."""
+    return model.gradient + (model.root @ (point - alpha)) @ model.root
+
+
+def _minimise_over(free: Array, alpha: Array, model: Quadratic, tilt: Array) -> Array:
+    """Minimise `model` plus a linear `tilt`, with the parameters that are not `free` at zero."""
+    point = np.where(free, alpha, 0.0)
+    if free.any():
+        slope = (_slope(alpha, model, point) + tilt)[free]
+        point[free] += Quadratic(slope, triangular_factor(model.root[:, free])).newton_step
+    return point
