@@ -1,0 +1,1 @@
+"""Analyses layered on solutions."""

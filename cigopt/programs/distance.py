@@ -1,0 +1,89 @@
+"""The Fisher distance from a distribution to a face of the simplex: Anaya-Izquierdo et al., Thm 3."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import cvxpy as cp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cigopt import validation as check
+from cigopt.core.formulation import Formulation
+from cigopt.core.problem import Problem
+from cigopt.core.result import frame
+from cigopt.core.solution import Solution
+from cigopt.errors import InputError
+from cigopt.frozen import Lazy
+from cigopt.solvers.records import Answer, Options
+from cigopt.validation import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class NearestFace(Solution):
+    """The nearest distribution `pi` on the face, at squared Fisher distance `value` from `start`."""
+
+    pi: Array
+    start: Array
+    labels: Any
+
+    def headline(self) -> list[str]:
+        return [f"Squared Fisher distance to the face: {self.value:.7g}"]
+
+    def to_frame(self) -> "pd.DataFrame":
+        return frame({"start": self.start, "pi": self.pi}, self.labels, "cell")
+
+
+class BoundaryDistance(Problem[NearestFace]):
+    """minimise  sum_i (pi_i - start_i)^2 / start_i  over distributions that are 0 on `cells`.
+
+    Without constraints the minimum is m / (1 - m), where m is the mass of those cells.
+
+    Args:
+        pi: The distribution to start from. A cell where it is 0 stays 0.
+        cells: Positions counted from 0, or a boolean mask.
+    """
+
+    def __init__(self, pi: ArrayLike, cells: ArrayLike) -> None:
+        self.start, self.labels = check.distribution("pi", pi), check.row_labels(pi)
+        self.cells = check.subset("cells", cells, self.start.size)
+        self.kept = np.where(self.cells, 0.0, self.start)
+        if not self.kept.any():
+            raise InputError("cells hold all the mass of pi, so that face is infinitely far away")
+
+    def formulate(self) -> Formulation:
+        root, mass = np.sqrt(self.kept), self.start[self.cells].sum()
+        unit = max(1.0, mass / self.kept.sum())
+        move = cp.Variable(root.size, name="move")  # Standardised: its length is the distance.
+        pi = cp.multiply(root * np.sqrt(unit), move) + self.kept
+
+        def read(point: dict[str, Any]) -> tuple[dict[str, Any], float]:
+            nearest = np.where(point["pi"] < 1e-13 * self.kept, 0.0, point["pi"])
+            nearest /= nearest.sum()
+            return {"pi": nearest}, (self._distance(nearest) - mass) / unit
+
+        return Formulation(
+            cp.Minimize(cp.sum_squares(move)),
+            {"pi": pi, "omega": Lazy(lambda: pi - self.start), "values": np.arange(root.size)},
+            domain=[root @ move == mass / np.sqrt(unit), move >= -root / np.sqrt(unit)],
+            scale=unit,
+            offset=mass,
+            read=read,
+        )
+
+    def direct(self, options: Options) -> Answer:
+        pi = self.kept / self.kept.sum()
+        bound = self.start[self.cells].sum() / self.kept.sum()  # By Cauchy-Schwarz.
+        return Answer(
+            {"pi": pi}, bound, abs(self._distance(pi) - bound) / max(1, bound), abs(pi.sum() - 1)
+        )
+
+    def solution(self, answer: Answer) -> NearestFace:
+        pi = answer.point["pi"]
+        return NearestFace(**answer.report(), pi=pi, start=self.start, labels=self.labels)
+
+    def _distance(self, pi: Array) -> float:
+        held = self.start > 0
+        return float(((pi - self.start)[held] ** 2 / self.start[held]).sum())

@@ -1,0 +1,93 @@
+"""A distribution over the cells of a table, as the variable of a problem."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import cvxpy as cp
+import numpy as np
+
+from cigopt import validation as check
+from cigopt.core.result import frame
+from cigopt.core.solution import Solution
+from cigopt.data import Counts
+from cigopt.frozen import Lazy
+from cigopt.validation import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_CELLS = 200_000
+# Below this a weight of order 1 is the rounding of a zero.
+DUST = 1e-13
+
+
+class Simplex:
+    """pi = unit * weights, where the weights are of order 1.
+
+    Args:
+        data: The table whose cells these are.
+        unit: A typical probability for each cell; by default all alike.
+        bounded: The cells that need pi >= 0 stated, because no logarithm implies it.
+    """
+
+    def __init__(self, data: Counts, unit: Array | None = None, bounded: Array | None = None):
+        size = len(data)
+        check.within_limit(
+            "data", size, MAX_CELLS, "distinct values for a cone program", "Bin them."
+        )
+        self.data, self.weights = data, cp.Variable(size, name="weights")
+        self.unit = np.full(size, 1 / size) if unit is None else unit
+        self.bounded = np.ones(size, dtype=bool) if bounded is None else bounded
+        self.pi = cp.multiply(self.unit, self.weights)
+
+    def expectation(self, function: Array) -> cp.Expression:
+        """E(function), given its value in each cell."""
+        return (function * self.unit) @ self.weights
+
+    @property
+    def domain(self) -> list[cp.Constraint]:
+        """The probabilities sum to 1 and none is negative."""
+        total = (self.unit / self.unit.mean()) @ self.weights == 1 / self.unit.mean()
+        if self.bounded.all():
+            return [total, self.weights >= 0]
+        return [total, self.weights[self.bounded] >= 0] if self.bounded.any() else [total]
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        """What constraints see as `v`."""
+        data = self.data
+        return {
+            "pi": self.pi,
+            "omega": Lazy(lambda: self.pi - data.frequencies),
+            "values": data.values,
+            "data": data,
+            "best_fit": data.frequencies,
+        }
+
+    def tidy(self, pi: Array) -> Array:
+        """A solver's `pi` as a true distribution, with exact zeros."""
+        pi = np.where(pi < DUST * self.unit * self.bounded, 0.0, pi)
+        return pi / pi.sum()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Distribution(Solution):
+    """A solution that is a distribution `pi` over the cells of `data`."""
+
+    data: Counts
+    pi: Array
+
+    @property
+    def values(self) -> Array:
+        """The sorted distinct values that `pi` runs over."""
+        return self.data.values
+
+    @property
+    def omega(self) -> Array:
+        """`pi` less the data's own frequencies."""
+        return self.pi - self.data.frequencies
+
+    def to_frame(self) -> "pd.DataFrame":
+        data = self.data
+        columns = {"count": data.counts, "frequency": data.frequencies, "pi": self.pi}
+        return frame(columns, data.index, "value")
