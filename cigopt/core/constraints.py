@@ -115,6 +115,8 @@ def _multiplier(part: cp.Constraint, rate: float) -> Any:
     if isinstance(part, Equality | Inequality):
         left, right = part.args
         rate = rate if left.is_constant() and not right.is_constant() else -rate
+    elif isinstance(part, cp.Zero):
+        rate = -rate
     dual = part.dual_value
     if isinstance(dual, list):
         return tuple(read_only(rate * np.asarray(piece) + 0.0) for piece in dual)

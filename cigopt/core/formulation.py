@@ -106,9 +106,8 @@ class Posed:
             if variable.value is None:  # It appears nowhere, so any value is optimal.
                 variable.value = np.zeros(variable.shape)
         point = {name: np.array(item.value) for name, item in self.expressions.items()}
-        objective: Any = compiled.problem.value
-        if form.read:
-            point, objective = form.read(point)
+        read = form.read or (lambda point: (point, float(np.asarray(form.objective.value).sum())))
+        point, objective = read(point)
         return Answer(
             point,
             form.offset + form.scale * objective,
@@ -125,7 +124,10 @@ class Posed:
         return tuple(
             name
             for name, parts in self.named.items()
-            if any(not isinstance(c, Equality) and np.any(c.dual_variables[0].value) for c in parts)
+            if any(
+                not isinstance(c, Equality | cp.Zero) and np.any(c.dual_variables[0].value)
+                for c in parts
+            )
         )
 
     def multipliers(self) -> dict[str, Any]:

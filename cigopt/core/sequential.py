@@ -13,6 +13,7 @@ from cigopt.errors import SolverFailure
 from cigopt.linalg import Polyhedron, Quadratic
 from cigopt.solvers.conic import Compiled
 from cigopt.solvers.newton import Step
+from cigopt.solvers.program import Point
 from cigopt.solvers.records import Effort, Options
 from cigopt.solvers.table import Solver
 from cigopt.validation import Array
@@ -65,6 +66,7 @@ class ConeStepper:
         self._solver, self._options = solver, options
         self._held = np.zeros(0, dtype=int)
         self._built: tuple[Coordinates, Posed, Compiled] | None = None
+        self._last: Point | None = None
         self._prices: list[Array] = []
 
     def __call__(self, x: Array, model: Quadratic) -> Step:
@@ -89,10 +91,13 @@ class ConeStepper:
             c = program.c.copy()
             c[columns] += model.gradient @ coordinates.basis - here @ root
             program = replace(program, c=c, P=_add_block(program, columns, root.T @ root))
-        outcome = compiled.solve(self._options, program)
+        outcome = None
+        if self._last is not None and not fresh and self._options.refine:
+            outcome = compiled.resume(program, self._last)
+        outcome = outcome or compiled.solve(self._options, program)
         if outcome.point is None:
             raise SolverFailure(f"a Newton step came back {outcome.claimed}")
-        point = outcome.point
+        point = self._last = outcome.point
         target = coordinates.centre + coordinates.basis @ point.x[columns]
         violation, debt = outcome.violation, None
         if posed.reads(self._linearised) or posed.curved:

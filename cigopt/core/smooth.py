@@ -24,7 +24,9 @@ from cigopt.solvers.table import Solver
 from cigopt.validation import Array
 
 # Past this many entries in the Jacobian, Newton steps beat one cone program.
-ORDINARY_SIZE = 2_000
+ORDINARY_SIZE = 200
+# A named solver is given the whole problem up to this many, since that is what it is compared on.
+CONIC_LIMIT = 100_000
 
 
 class SmoothProblem(Problem[S]):
@@ -77,7 +79,7 @@ class SmoothProblem(Problem[S]):
             conic=base.conic if exact else None,
             sequential=partial(self.sequential, options),
             diagnose=partial(self._diagnose, options),
-            large=likelihood.size > ORDINARY_SIZE,
+            large=likelihood.size > (ORDINARY_SIZE if options.refine else CONIC_LIMIT),
         )
 
     def penalty_at(self, alpha: Array) -> float:

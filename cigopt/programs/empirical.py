@@ -16,7 +16,7 @@ from cigopt.core.formulation import Formulation
 from cigopt.core.inference import Interval, Profile, TestResult
 from cigopt.core.problem import Problem
 from cigopt.data import Counts, tabulate
-from cigopt.errors import Infeasible, SolverFailure
+from cigopt.errors import Infeasible
 from cigopt.programs.empirical_dual import MeanDual
 from cigopt.programs.extremum import Extremum
 from cigopt.programs.simplex import Distribution, Simplex
@@ -104,7 +104,7 @@ class EmpiricalLikelihood(Problem[EmpiricalFit]):
         if self.support == "observed" and not seen.all():
             domain = [domain[0], simplex.weights[~seen] == 0]
         if self.mean is not None:
-            own["mean"] = simplex.expectation(data.values - self.mean) == 0
+            own["mean"] = cp.Zero(simplex.expectation(data.values - self.mean))
 
         def read(point: dict[str, Any]) -> tuple[dict[str, Any], float]:
             pi = simplex.tidy(point["pi"] * (seen | (self.support == "declared")))
@@ -176,8 +176,11 @@ class EmpiricalLikelihood(Problem[EmpiricalFit]):
         """The likelihood ratio test of `mean`. The other arguments are those of `solve`."""
         mean = check.scalar("mean", mean)
         options = table.options(solver, tolerance, time_limit)
-        statistics, calibration = self._statistics(np.array([mean]), options)
-        statistic = float(statistics[0])
+        if self._is_direct(options):
+            statistic, calibration = 2 * self._dual.loss_at(mean, options)[0], inference.CHI_SQUARE
+        else:
+            statistics, calibration = self._statistics(np.array([mean]), options)
+            statistic = float(statistics[0])
         pvalue = float(inference.pvalue(statistic))
         return TestResult(
             name="mean", null=mean, statistic=statistic, pvalue=pvalue, calibration=calibration
@@ -237,10 +240,7 @@ class EmpiricalLikelihood(Problem[EmpiricalFit]):
 
     def _statistics(self, means: Array, options: Options) -> tuple[Array, str]:
         if self._is_direct(options):
-            statistics = 2 * self._dual.profile(means, options)
-            if np.isnan(statistics).any():
-                raise SolverFailure("the multiplier of the mean did not converge")
-            return statistics, inference.CHI_SQUARE
+            return 2 * self._dual.profile(means, options), inference.CHI_SQUARE
         answers, losses = [self._alternative(options)], np.full(means.size, inf)
         for i, mean in enumerate(means):
             try:
@@ -258,11 +258,9 @@ class EmpiricalLikelihood(Problem[EmpiricalFit]):
 
         def curve(mean: float) -> tuple[float, float]:
             nonlocal rate
-            if not dual.surrounds(mean):
-                return inf, inf
-            tilt = dual.solve(mean, options, rate * (mean - estimate))
-            rate = tilt.multiplier / (mean - estimate or inf)
-            return 2 * float(tilt.loss), -2 * dual.total * float(tilt.multiplier)
+            loss, multiplier = dual.loss_at(mean, options, rate * (mean - estimate))
+            rate = multiplier / (mean - estimate or inf)
+            return 2 * loss, -2 * dual.total * multiplier
 
         low, high = (
             inference.find_end(curve, estimate, guess, limit, cut, options)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cigopt.errors import SolverFailure
 from cigopt.solvers.records import Options
 from cigopt.validation import Array
 
@@ -77,26 +78,33 @@ class MeanDual:
             if wider:
                 step = np.clip(lam + step, *limits) - lam
             lam, gap = lam + step, step * slope
-            if not (gap.max() if many else gap) > target:
+            if (gap.max() if many else gap) <= target:
                 break
             options.time_left()
+        else:
+            raise SolverFailure("the multiplier of the mean did not converge")
         loss = sum(_total(np.log1p(_tilted(x, mean, lam)), counts) for x, counts in self._blocks)
         return Tilt(lam, loss, gap, steps)
 
+    def loss_at(self, mean: float, options: Options, trial: float = 0.0) -> tuple[float, float]:
+        """-log R at any mean, and its multiplier."""
+        if not self.surrounds(mean):
+            return 0.0 if self.least == mean == self.greatest else inf, 0.0
+        tilt = self.solve(mean, options, trial)
+        return max(float(tilt.loss), 0.0), float(tilt.multiplier)
+
     def profile(self, means: Array, options: Options) -> Array:
-        """-log R at each mean, or NaN where the gap is not within the tolerance."""
-        losses = np.full(means.size, inf)
-        if self.least == self.greatest:
-            losses[means == self.least] = 0
-        inside = np.flatnonzero(self.surrounds(means))
-        inside = inside[np.argsort(means[inside])]
-        batch, lam = BLOCK // self.values.size, 0.0
-        for start in range(0, inside.size, batch if batch > 8 else 1):
-            chosen = inside[start : start + batch] if batch > 8 else inside[start]
-            tilt = self.solve(means[chosen], options, lam)
-            losses[chosen] = np.where(tilt.gap <= options.tolerance, tilt.loss, np.nan)
-            lam = tilt.multiplier
-        return np.maximum(losses, 0)
+        """-log R at each mean: many at once for small data, and otherwise each from the last."""
+        losses, inside = np.empty(means.size), self.surrounds(means)
+        batch, multiplier = BLOCK // self.values.size, 0.0
+        together = np.flatnonzero(inside & (batch > 8))
+        for start in range(0, together.size, max(batch, 1)):
+            chosen = together[start : start + batch]
+            losses[chosen] = np.maximum(self.solve(means[chosen], options).loss, 0)
+        alone = np.flatnonzero(~inside | (batch <= 8))
+        for i in alone[np.argsort(means[alone])]:
+            losses[i], multiplier = self.loss_at(means[i], options, multiplier)
+        return losses
 
     def first_guess(self, cut: float) -> tuple[float, float, float, float]:
         """The sample mean, the two ends of the interval to second order, and the variance."""

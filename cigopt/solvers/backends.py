@@ -70,7 +70,9 @@ def _run_restated(program: ConeProgram, solver: Solver, settings: dict[str, Any]
     if program.P is not None:
         objective += cp.quad_form(x, sparse.csc_array(program.P) / 2, assume_PSD=True)
     parts = _restate(program, x)
-    problem = cp.Problem(cp.Minimize(objective), [constraint for constraint, _ in parts])
+    # SCS refuses a program with no rows.
+    constraints = [constraint for constraint, _ in parts] or [0 * x[0] <= 1]
+    problem = cp.Problem(cp.Minimize(objective), constraints)
     try:
         data, chain, inverse = problem.get_problem_data(solver.name, solver_opts=settings)
     except cp.SolverError as error:

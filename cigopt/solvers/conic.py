@@ -1,7 +1,7 @@
 """The conic route: compile a cvxpy problem, scale it, solve it, and bound its optimum."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 from types import SimpleNamespace
 
@@ -10,12 +10,13 @@ import numpy as np
 
 from cigopt.errors import InputError
 from cigopt.solvers import backends
-from cigopt.solvers.polish import polish
+from cigopt.solvers.polish import can_polish, polish
 from cigopt.solvers.program import ConeProgram, Point
 from cigopt.solvers.records import Effort, Options
 from cigopt.solvers.scaling import condition
 from cigopt.solvers.table import Solver
-from cigopt.validation import Array
+
+ENOUGH_TO_POLISH = 1e-8
 
 
 @dataclass(frozen=True)
@@ -62,37 +63,49 @@ class Compiled:
     def solve(self, options: Options, program: ConeProgram | None = None) -> Outcome:
         """Solve the program, or a copy of it with another objective."""
         program = program or self.program
-        settings = self.solver.settings(self._accuracy(options), options.time_left())
+        # Solvers' tolerances are relative and ours is absolute, so large costs need more.
+        accuracy = options.tolerance * 1e-3 / np.sqrt(max(np.abs(program.c).sum(), 1.0))
+        if not (options.refine and can_polish(program)):
+            return self._run(program, accuracy, options)
+        first = self._run(program, ENOUGH_TO_POLISH, options)
+        if first.refined or first.infeasible:
+            return first
+        second = self._run(program, min(accuracy, 1e-11), options)
+        better = second if second.point is not None or first.point is None else first
+        return replace(better, effort=first.effort + second.effort)
+
+    def resume(self, program: ConeProgram, point: Point) -> Outcome | None:
+        """The optimum of `program`, if it lies on the same face as that of a program much like it."""
+        found = polish(program, point, rounds=1)
+        if found is None:
+            return None
+        bound, violation = program.lower_bound(found), program.violation(found.x)
+        return Outcome("optimal", Effort(), found, bound, violation, refined=True)
+
+    def _run(self, program: ConeProgram, accuracy: float, options: Options) -> Outcome:
+        settings = self.solver.settings(accuracy, options.time_left())
         claim = backends.run(program, self._chain, self.solver, settings)
         options.time_left()
         if claim.point is None:
             refuted = claim.ray is not None and program.refuted_by(claim.ray)
             return Outcome(claim.status, claim.effort, infeasible=refuted)
-        point = claim.point
         # Any multipliers give a valid bound, so refined ones may judge an unrefined answer.
-        better = polish(program, point)
-        bound = program.lower_bound(better or point)
+        better = polish(program, claim.point)
+        bound = program.lower_bound(better or claim.point)
         refined = better is not None and options.refine
-        if better is not None and refined:
-            point = better
-        else:
-            point = program.without_idle_multipliers(point)
-        return Outcome(
-            claim.status, claim.effort, point, bound, program.violation(point.x), refined
-        )
-
-    def _accuracy(self, options: Options) -> float:
-        """Solvers' tolerances are relative, and ours is absolute, so large costs need more."""
-        if options.refine and self.solver.name == "CLARABEL" and not self.program.cones.dims.psd:
-            return min(options.tolerance, 1e-9)
-        weight = float(np.abs(self.program.c).sum())
-        return options.tolerance * 1e-3 / max(weight, 1.0) ** 0.5
+        point = better if better and refined else program.without_idle_multipliers(claim.point)
+        violation = program.violation(point.x)
+        return Outcome(claim.status, claim.effort, point, bound, violation, refined)
 
     def unpack(self, point: Point) -> None:
         """Set the cvxpy problem's variables and multipliers to `point`."""
         original = self._scaling.undo(point)
-        x: Array = original.x
         raw = SimpleNamespace(
-            status="Solved", x=x, z=original.y, obj_val=0.0, solve_time=0.0, iterations=0
+            status="Solved", x=original.x, z=original.y, obj_val=0.0, solve_time=0.0, iterations=0
         )
-        self.problem.unpack_results(raw, self._chain, self._inverse)
+        solution = self._chain.invert(raw, self._inverse)
+        for variable in self.problem.variables():
+            variable.save_value(solution.primal_vars[variable.id])
+        for constraint in self.problem.constraints:
+            if constraint.id in solution.dual_vars:
+                constraint.save_dual_value(solution.dual_vars[constraint.id])

@@ -25,14 +25,19 @@ PROXIMAL = 1e-10
 SETTLED = 1e-13
 
 
-def polish(program: ConeProgram, point: Point) -> Point | None:
+def can_polish(program: ConeProgram) -> bool:
+    """Semidefinite and power cones are left as the solver found them."""
+    return not (program.cones.dims.psd or program.cones.exponents)
+
+
+def polish(program: ConeProgram, point: Point, rounds: int = ROUNDS) -> Point | None:
     """A point that satisfies the optimality conditions to rounding, or None if none is found."""
     cones = program.cones
-    if cones.dims.psd or cones.exponents:
+    if not can_polish(program):
         return None
     # Complementarity compares a slack with its multiplier, so they need the same unit.
     unit = max(np.abs(program.c).max(), np.abs(program.curvature(point.x)).max(initial=0), 1e-3)
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         slack = program.b - program.A @ point.x
         face = _Face.near(cones, slack, point.y / unit)
         point, settled = _solve_on_face(program, face, point, slack, unit)
@@ -143,7 +148,7 @@ def _solve_on_face(
     term, row, value, signs = face.bends(slack, y)
     solve = _factorise(
         None if program.P is None else program.P / unit,
-        A,
+        program,
         (
             np.concatenate([normal, value]),
             np.concatenate([owner, count + term]),
@@ -171,13 +176,13 @@ def _solve_on_face(
 
 
 def _factorise(
-    P: Any, A: Any, entries: tuple[Array, Array, Array], diagonal: Array
+    P: Any, program: ConeProgram, entries: tuple[Array, Array, Array], diagonal: Array
 ) -> Callable[[Array], Array]:
     """A solver for  [[P, B'], [B, -diagonal]]  with B = CA, where C has the given `entries`."""
-    value, row, column = entries
+    (value, row, column), A, columns = entries, program.A, program.columns
     (height, width), count = A.shape, diagonal.size
     shifts = np.concatenate([np.full(width, PROXIMAL), -diagonal])
-    if isinstance(A, np.ndarray) and width + count <= 300:
+    if isinstance(A, np.ndarray) and width + count <= 150:
         C = np.zeros((count, height))
         C[row, column] = value
         system = np.diag(shifts)
@@ -187,11 +192,17 @@ def _factorise(
             system[:width, :width] += P
         factors, pivots, _ = lapack.dgetrf(system, overwrite_a=True)
         return lambda residual: lapack.dgetrs(factors, pivots, residual)[0]
-    B = sparse.csr_array((value, (row, column)), (count, height)) @ sparse.csr_array(A)
-    P = sparse.csr_array((width, width) if P is None else P)
-    whole = sparse.block_array([[P, B.T], [B, None]], format="csc") + sparse.diags_array(shifts)
+    B = (sparse.csc_array((value, (row, column)), (count, height)) @ columns).tocoo()
+    everything = np.arange(width + count)
+    triplets = [(B.data, B.row + width, B.col), (B.data, B.col, B.row + width)]
+    triplets.append((shifts, everything, everything))
+    if P is not None:
+        P = sparse.coo_array(P)
+        triplets.append((P.data, P.row, P.col))
+    value, row, column = (np.concatenate(part) for part in zip(*triplets, strict=True))
+    whole = sparse.csc_array((value, (row, column)), (everything.size, everything.size))
     try:
         # Pivoting off the diagonal would fill the factors in through the dense rows.
-        return splu(whole.tocsc(), diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
+        return splu(whole, diag_pivot_thresh=0, relax=1, panel_size=1).solve
     except RuntimeError:
         return lambda residual: np.full(residual.size, np.nan)

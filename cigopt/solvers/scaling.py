@@ -40,7 +40,7 @@ class Scaling:
 def condition(
     data: dict[str, Any], offset: float, standardised: Array
 ) -> tuple[ConeProgram, Scaling]:
-    """Scale cvxpy's `data`. The `standardised` columns already have a natural unit."""
+    """Scale cvxpy's `data`, in place. The `standardised` columns already have a natural unit."""
     cones, A, b = Cones(data["dims"]), data["A"], data["b"].copy()
     A, b, shares = _centre(A, b) if cones.dims.zero else (A, b, None)
     height, width = A.shape
@@ -61,7 +61,6 @@ def condition(
     # The formulations scale these by their constant entry, which should stay at 1.
     rows[cones.psd.stop :] = 1
 
-    A = A.copy()
     A.data = entries * rows[row]
     small = height * width <= DENSE_ENTRIES
     P = data.get("P")

@@ -1,0 +1,46 @@
+"""Empirical likelihood for a mean."""
+
+import numpy as np
+from statsmodels.emplike.descriptive import DescStat
+
+import cigopt as cg
+from tests.benchmarks.harness import Job
+
+
+def jobs():
+    rng = np.random.default_rng(2027)
+    for size, test_target, interval_target in ((100, 1, 3), (10**4, 2, 10), (10**6, 2, 10)):
+        yield from _jobs(rng.gamma(2.0, size=size), test_target, interval_target)
+
+
+def _jobs(x, test_target, interval_target):
+    error = x.std() / np.sqrt(x.size)
+    null, grid = x.mean() + 1.5 * error, x.mean() + error * np.linspace(-4, 4, 200)
+
+    def interval():
+        found = cg.EmpiricalLikelihood(x).interval()
+        return found.low, found.high
+
+    yield Job(
+        f"test, n = {x.size:,}",
+        lambda: cg.EmpiricalLikelihood(x).test(null).statistic,
+        lambda: DescStat(x).test_mean(null)[0],
+        "statsmodels",
+        test_target,
+    )
+    yield Job(
+        f"interval, n = {x.size:,}",
+        interval,
+        lambda: DescStat(x).ci_mean(),
+        "statsmodels",
+        interval_target,
+    )
+    # At a million observations the peer takes minutes over 200 points.
+    grid = grid if x.size < 10**6 else grid[95:105]
+    yield Job(
+        f"{grid.size}-point profile, n = {x.size:,}",
+        lambda: cg.EmpiricalLikelihood(x).profile(grid).statistic,
+        lambda: [DescStat(x).test_mean(mean)[0] for mean in grid],
+        "statsmodels",
+        10,
+    )
