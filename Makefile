@@ -6,7 +6,7 @@ READY := .venv/.installed
 export OMP_NUM_THREADS := 1
 export OPENBLAS_NUM_THREADS := 1
 
-.PHONY: demo test bench
+.PHONY: demo test bench stress docs
 
 demo: $(READY)
 	$(BIN)/python examples/demo.py
@@ -19,6 +19,9 @@ test: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m tests.benchmarks $(JOBS)
+
+stress: $(READY)
+	$(BIN)/python -m tests.stress --bare --jobs 2
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,5 +1,6 @@
 """How far a likelihood result can be trusted: existence, stability and model sensitivity."""
 
+from cigopt.analysis.compare import compare
 from cigopt.core.formulation import Formulation
 from cigopt.core.problem import Problem
 from cigopt.core.solution import Solution

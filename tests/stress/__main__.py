@@ -1,0 +1,75 @@
+"""`make stress`: judge each solver on generated instances, and print a Markdown table."""
+
+import argparse
+import sys
+from collections import Counter, defaultdict
+from time import perf_counter
+
+from joblib import Parallel, delayed
+
+from cigopt.progress import progress
+from tests.stress import runner
+from tests.stress.runner import CRASHED, REFUSED, RIGHT, UNSUPPORTED, WRONG
+from tests.support import CONIC
+
+
+def run(kind, seed, solvers, bare):
+    started = perf_counter()
+    case, verdicts = runner.generate(kind, seed), {}
+    for name in solvers:
+        verdicts[name] = runner.judge(case, None if name == "default" else name)
+        # Only on the conic route is `to_cvxpy` the whole problem and not a local model.
+        if bare and name != "default" and runner.is_conic(case, name):
+            verdicts[f"bare {name}"] = runner.judge_bare(case, name)
+    return kind, seed, verdicts, perf_counter() - started
+
+
+def show(title, tallies):
+    print(f"\n| {title} | instances | right | wrong | refused | crashed |\n{'|---' * 6}|")
+    for name, tally in tallies.items():
+        cells = [
+            tally.total() - tally[UNSUPPORTED],
+            *map(tally.get, (RIGHT, WRONG, REFUSED, CRASHED)),
+        ]
+        print(f"| {name} | {' | '.join(f'{cell or 0:,}' for cell in cells)} |")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.stress")
+    parser.add_argument(
+        "kinds", nargs="*", help=f"default: all of {', '.join(runner.generators())}"
+    )
+    parser.add_argument("-n", "--instances", type=int, default=5_000, help="over all the kinds")
+    parser.add_argument("--seed", type=int, default=0, help="of each kind's first instance")
+    parser.add_argument("--solvers", nargs="+", default=["default", *CONIC])
+    parser.add_argument("--bare", action="store_true", help="also judge cvxpy's unchecked answers")
+    parser.add_argument("--jobs", type=int, default=1)
+    given = parser.parse_args()
+    kinds = given.kinds or list(runner.generators())
+    each = -(-given.instances // len(kinds))
+    tasks = [
+        delayed(run)(kind, given.seed + seed, given.solvers, given.bare)
+        for seed in range(each)
+        for kind in kinds
+    ]
+    by_solver, by_kind, faults = defaultdict(Counter), defaultdict(Counter), 0
+    results = Parallel(given.jobs, return_as="generator")(tasks)
+    for kind, seed, verdicts, seconds in progress(results, "instances", len(tasks)):
+        if seconds > 10:
+            print(f"{kind}, seed {seed}: took {seconds:.0f} s", file=sys.stderr, flush=True)
+        for name, (verdict, why) in verdicts.items():
+            by_solver[name][verdict] += 1
+            fault = verdict in (WRONG, CRASHED) and not name.startswith("bare")
+            faults += fault
+            if name == "default":
+                by_kind[kind][verdict] += 1
+            if fault or (name == "default" and verdict != RIGHT):
+                line = f"{kind}, seed {seed}, {name}: {verdict}: {why[:400]}"
+                print(line, file=sys.stderr, flush=True)
+    show("solver", dict(sorted(by_solver.items(), key=lambda item: item[0].startswith("bare"))))
+    show("kind, by default", by_kind)
+    return bool(faults)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,13 @@
+import pytest
+
+from tests.stress import runner
+
+
+@pytest.mark.parametrize("kind", runner.generators())
+def test_the_first_generated_instances_are_solved_and_none_is_wrongly_certified(kind):
+    for seed in range(6):
+        case = runner.generate(kind, seed)
+        verdict, why = runner.judge(case, None)
+        assert verdict == runner.RIGHT, f"seed {seed}: {why}"
+        verdict, why = runner.judge(case, "CLARABEL")
+        assert verdict not in (runner.WRONG, runner.CRASHED), f"seed {seed}: {why}"
