@@ -8,7 +8,10 @@ from typing import Any, Self
 import cvxpy as cp
 import numpy as np
 
-from cigopt.frozen import Frozen
+from cigopt import validation as check
+from cigopt.data import Counts
+from cigopt.errors import InputError
+from cigopt.frozen import Frozen, read_only
 from cigopt.linalg import Polyhedron, Quadratic
 from cigopt.validation import Array
 
@@ -19,8 +22,9 @@ class Geometry:
 
     Attributes:
         velocity: M eta', n by p, so that the expected information (2.12) is velocity' velocity.
-        acceleration: Given a slice of the n rows, M eta'' for them, rows by p by p. It is asked
-            for in chunks, so that memory does not grow as n p^2.
+        acceleration: Given a slice of the n rows and a p by k `basis`, basis' (M eta'') basis for
+            them, rows by k by k. It is asked for in chunks, so that memory does not grow as
+            n p^2. None for a family that is known to be uncurved.
         mean: The expectation of the data vector. None where the rows are quadrature nodes that
             stand in for unbinned observations, so that there is no such vector.
         root_variance: M of Efron (3.1): its diagonal, or the whole matrix. None as for `mean`.
@@ -28,10 +32,25 @@ class Geometry:
     """
 
     velocity: Array
-    acceleration: Callable[[slice], Array]
+    acceleration: Callable[[slice, Array], Array] | None
     mean: Array | None
     root_variance: Array | None
     total: Array | None = None
+
+    def standardise(self, rows: Array) -> Array:
+        """M^-1 times each row."""
+        root = self._root()
+        return rows / root if root.ndim == 1 else np.linalg.solve(root, rows.T).T
+
+    def restore(self, rows: Array) -> Array:
+        """M times each row."""
+        root = self._root()
+        return rows * root if root.ndim == 1 else rows @ root
+
+    def _root(self) -> Array:
+        if self.root_variance is None:
+            raise InputError("unbinned observations have no data vector; bin them with edges=")
+        return self.root_variance
 
 
 class Likelihood(Frozen):
@@ -48,6 +67,8 @@ class Likelihood(Frozen):
         barrier: The walls at which it becomes infinite.
         default_norm: c of the `Norm` penalty that a fit takes when it is given none.
         needs_dispersion: Whether a working sd or shape stands in for one yet to be estimated.
+        residual_df: The degrees of freedom on which it was estimated; infinite if it was given.
+        rows: Which of the user's observations the rows of `geometry` are.
     """
 
     names: tuple[Hashable, ...]
@@ -60,6 +81,8 @@ class Likelihood(Frozen):
     barrier: Polyhedron | None = None
     default_norm: float = 0.0
     needs_dispersion: bool = False
+    residual_df: float = np.inf
+    rows: Any = slice(None)
 
     @abstractmethod
     def start(self) -> Array:
@@ -89,6 +112,20 @@ class Likelihood(Frozen):
     def with_data(self, data: Any) -> Self:
         """The same likelihood, with the same dispersion, grid and bins, for other data."""
 
+    def observed(self) -> Array:
+        """The data vector, whose expectation is `geometry(alpha).mean`."""
+        return self._table().counts
+
+    def draw(self, alpha: Array, rng: np.random.Generator, count: int) -> Array:
+        """`count` simulated data vectors, in rows. A model may do this faster in one call."""
+        return np.array(
+            [self.with_data(self.simulate(alpha, rng)).observed() for _ in range(count)]
+        )
+
+    def resample(self, rng: np.random.Generator) -> Self:
+        """This likelihood for cases drawn with replacement."""
+        return self.with_data(resample_counts(self._table(), rng))
+
     def expression(self, alpha: cp.Expression) -> cp.Expression:
         """The loss in cvxpy, where `has_cone_form`."""
         raise NotImplementedError
@@ -109,6 +146,12 @@ class Likelihood(Frozen):
         """This likelihood with its sd or shape estimated from the unpenalized fit `alpha`."""
         return self
 
+    def _table(self) -> Counts:
+        data = getattr(self, "data", None)
+        if not isinstance(data, Counts):
+            raise InputError(f"{type(self).__name__} does not hold its data as a table of counts")
+        return data
+
 
 class Model(Frozen):
     """A family of distributions indexed by `alpha`."""
@@ -116,3 +159,23 @@ class Model(Frozen):
     @abstractmethod
     def likelihood(self, data: Any) -> Likelihood:
         """Check `data` and bind the model to it."""
+
+    def planned(self, alpha: Array, size: float | None) -> Likelihood:
+        """The model bound to stand-in data, so that its geometry can be had before any are seen.
+
+        `size` is the number of observations, for a model that does not fix it.
+        """
+        raise InputError(f"{type(self).__name__} needs data; pass a problem in place of the model")
+
+
+def resample_counts(data: Counts, rng: np.random.Generator) -> Counts:
+    """As many cases as `data` holds, drawn from it with replacement, over the same cells."""
+    return data.replace(counts=read_only(resample_frequencies("counts", data.counts, rng)))
+
+
+def resample_frequencies(name: str, frequencies: Array, rng: np.random.Generator) -> Array:
+    """How often each case comes up in a draw with replacement."""
+    check.require(name, frequencies, frequencies % 1 == 0, "be whole numbers to be resampled")
+    total, seen, drawn = frequencies.sum(), frequencies > 0, np.zeros(frequencies.size)
+    drawn[seen] = rng.multinomial(int(total), frequencies[seen] / total)
+    return drawn
