@@ -1,7 +1,8 @@
-"""Exponential families on finitely many cells: Anaya-Izquierdo et al., Definition 8."""
+"""Exponential families on finitely many cells: Anaya-Izquierdo et al., Definitions 6, 8 and 9."""
 
-from collections.abc import Hashable, Mapping
-from typing import Any, Self
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
+from typing import Any, Self, TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -10,89 +11,260 @@ from scipy import special
 
 from cigopt import validation as check
 from cigopt.data import Counts, tabulate
-from cigopt.frozen import read_only
+from cigopt.errors import InputError
+from cigopt.frozen import Lazy, read_only
 from cigopt.linalg import Quadratic, dependent_columns
 from cigopt.models.base import Geometry, Likelihood, Model
-from cigopt.validation import Array
+from cigopt.validation import Array, Labels
+
+MAX_CELLS = 10_000_000
+# A trial step may lift no cell's log-probability, to first order, above this.
+HEADROOM = 5.0
+
+Statistic: TypeAlias = ArrayLike | Callable[[Array], ArrayLike]
 
 
 class FiniteFamily(Model):
-    """pi_i proportional to  base_i exp(statistics_i' alpha).
+    """pi_i proportional to  base_i exp(statistics_i' alpha): equation (12).
+
+    In a fit, constraints see `v.alpha`, and to first order `v.pi` and `v.mean`, the expectation
+    of the first statistic.
 
     Args:
-        base: A positive weight for each cell.
+        base: A positive weight for each cell. A pandas index of names labels the cells.
         statistics: A row per cell and a column per statistic. The first's mean is of interest.
-        values: What the data call each cell, in increasing order; by default 0, 1, ...
+        values: What the data call each cell; by default a numeric pandas index, or 0, 1, ...
     """
+
+    log_base: Array
+    statistics: Array
+    names: tuple[Hashable, ...]
+    values: Array
+    labels: Labels | None = None
+    title: str = "finite family"
 
     def __init__(
         self, base: ArrayLike, statistics: ArrayLike, values: ArrayLike | None = None
     ) -> None:
-        self.log_base = read_only(np.log(check.positive("base", check.vector("base", base))))
-        size = self.log_base.size
-        self.statistics = check.matrix("statistics", statistics, size)
-        self.names = check.column_labels(statistics, self.statistics.shape[1], "alpha")
-        self.values = check.vector("values", np.arange(size) if values is None else values, size)
-        check.require("values", self.values[1:], np.diff(self.values) > 0, "increase")
+        check.same_rows("base", check.row_labels(base), "statistics", check.row_labels(statistics))
+        weights = check.positive("base", check.vector("base", base))
+        if weights.size < 2:
+            raise InputError("base must have at least two cells; got one")
+        table = check.matrix("statistics", statistics, weights.size)
+        cells, self.labels = _cells(base, statistics, values, weights.size)
+        order = np.argsort(cells)
+        self.log_base, self.statistics = read_only(np.log(weights[order])), read_only(table[order])
+        self.values = read_only(cells[order])
+        check.require("values", self.values[1:], np.diff(self.values) > 0, "all differ")
+        self.names = check.column_labels(statistics, table.shape[1], "alpha")
 
     @classmethod
-    def binomial(cls, trials: int) -> Self:
-        """The binomial family on 0, ..., `trials`."""
-        count = np.arange(check.integer("trials", trials, 1) + 1.0)
-        log_base = -special.gammaln(count + 1) - special.gammaln(count[::-1] + 1)
-        return cls(np.ones(count.size), count).replace(log_base=read_only(log_base))
+    def least_informative(cls, base: ArrayLike, values: ArrayLike | None = None) -> "FiniteFamily":
+        """The family through `base` whose only statistic is the value itself (Definition 9)."""
+        family = FiniteFamily(base, np.zeros(check.vector("base", base).size), values)
+        statistics = read_only(family.values[:, None])
+        return family.replace(statistics=statistics, names=("x",), title="least informative model")
+
+    @classmethod
+    def binomial(cls, trials: int, extension: str | None = None) -> "FiniteFamily":
+        """The binomial on 0, ..., `trials`, or one of its extensions in Definition 6.
+
+        Args:
+            trials: The largest count.
+            extension: "zero_inflated", "altham" (multiplicative) or "double" (Efron's).
+        """
+        size = check.integer("trials", trials, 1, MAX_CELLS)
+        hits = np.arange(size + 1.0)
+        misses = hits[::-1]
+        added = {
+            "zero_inflated": hits == 0,
+            "altham": -hits * misses,
+            "double": special.xlogy(hits, hits / size) + special.xlogy(misses, misses / size),
+        }
+        check.choice("extension", extension, (None, *added))
+        log_base = -special.gammaln(hits + 1) - special.gammaln(misses + 1)
+        family = _counting(log_base, hits, f"binomial({size})")
+        return family if extension is None else family.extend(added[extension], extension)
+
+    @classmethod
+    def poisson(cls, largest: int, smallest: int = 0) -> "FiniteFamily":
+        """The Poisson family, given that the count is from `smallest` to `largest`."""
+        low = check.integer("smallest", smallest)
+        counts = np.arange(low, check.integer("largest", largest, low + 1, low + MAX_CELLS) + 1.0)
+        return _counting(-special.gammaln(counts + 1), counts, f"Poisson({low}..{counts[-1]:.0f})")
+
+    @classmethod
+    def hardy_weinberg(cls) -> "FiniteFamily":
+        """Example 1: the genotypes aa, Aa, AA, or 0, 1, 2 copies of an allele of frequency p.
+
+        The statistic is -1, 0, 1. Its mean is 2p - 1, and alpha is log(p / (1 - p)).
+        """
+        family = FiniteFamily([1, 2, 1], [-1, 0, 1])
+        return family.replace(names=("AA - aa",), labels=("aa", "Aa", "AA"), title="Hardy-Weinberg")
+
+    def extend(self, statistic: Statistic, name: Hashable = None) -> Self:
+        """This family with one more statistic, as in (3): an array, or a function of the values."""
+        column = self.over_cells("statistic", statistic)
+        if name is None:
+            name = getattr(statistic, "name", None) or f"alpha[{len(self.names)}]"
+        return self.replace(
+            statistics=read_only(np.column_stack([self.statistics, column])),
+            names=(*self.names, name),
+            title=f"{self.title} + {name}",
+        )
+
+    def free_cell(self, value: Hashable) -> Self:
+        """This family with the weight of one cell, given by its value or label, left free."""
+        cells = Counts(np.ones(self.values.size), self.values).replace(labels=self.labels)
+        return self.extend(cells_of(cells, [value], "value"), f"cell {value}")
+
+    def with_interest(self, statistic: Statistic, name: Hashable = "interest") -> Self:
+        """This family with `statistic` first, so that its mean is the one of interest.
+
+        It joins the sufficient statistic, as Definition 1(e) requires, and takes the place of one
+        that it makes redundant. For a tail probability, pass `lambda x: x >= 10`.
+        """
+        statistics = np.column_stack([self.over_cells("statistic", statistic), self.statistics])
+        redundant, names = dependent_columns(statistics - statistics[0]), (name, *self.names)
+        if 0 in redundant:
+            raise InputError("statistic is the same in every cell, so its mean is known")
+        kept = [j for j in range(len(names)) if j not in redundant]
+        return self.replace(
+            statistics=read_only(statistics[:, kept]), names=tuple(names[j] for j in kept)
+        )
+
+    def perturb(self, omega: Statistic, delta: float = 1.0, at: ArrayLike | None = None) -> Self:
+        """The family through  pi + delta omega,  as in (2), with the same statistics.
+
+        Args:
+            omega: A change of probabilities that sums to 0, such as a `SensitiveDirection` gives.
+            delta: How far to go.
+            at: The natural parameter of pi; by default 0, the base itself. The new family has
+                the perturbed distribution at this same parameter.
+        """
+        change = self.over_cells("omega", omega)
+        if abs(change.sum()) > 1e-6 * np.abs(change).sum():
+            raise InputError(f"omega must sum to 0; got a sum of {change.sum():.6g}")
+        alpha = (
+            np.zeros(len(self.names)) if at is None else check.per_unit("at", at, len(self.names))
+        )
+        change, log_pi = check.scalar("delta", delta) * change, self.log_probabilities(alpha)
+        moved = np.exp(log_pi) + change
+        check.require("pi + delta omega", moved, (moved > 0) | (change == 0), "be positive")
+        log_moved = np.log(moved, out=log_pi.copy(), where=change != 0)
+        log_base = read_only(self.log_base + (log_moved - log_pi))
+        return self.replace(log_base=log_base, title=f"perturbed {self.title}")
+
+    def probabilities(self, alpha: ArrayLike) -> Array:
+        """pi at the natural parameter `alpha`, or at each of a grid of them along the last axis."""
+        return np.exp(self.log_probabilities(along_last_axis("alpha", alpha, len(self.names))))
+
+    def mean(self, alpha: ArrayLike) -> Array:
+        """The mean parameter, the expectation of each statistic, at `alpha` or a grid of them."""
+        return self.probabilities(alpha) @ self.statistics
 
     def log_probabilities(self, alpha: Array) -> Array:
-        """log pi at the natural parameter `alpha`."""
-        return special.log_softmax(self.log_base + (self.statistics - self.statistics[0]) @ alpha)
+        """log pi at the natural parameter `alpha`, which is not checked."""
+        return normalise(self.log_base + alpha @ (self.statistics - self.statistics[0]).T)
+
+    def over_cells(self, name: str, statistic: Statistic) -> Array:
+        """`statistic` as a number for each cell. A pandas Series is matched by its index."""
+        given: Any = statistic(self.values) if callable(statistic) else statistic
+        index, cells = check.row_labels(given), list(self.labels or self.values)
+        if index is not None and index.is_unique and set(index) == set(cells):
+            given = given.loc[cells]
+        return check.vector(name, given, self.values.size)
 
     def tabulate(self, data: Any) -> Counts:
-        """The data as counts over the model's cells."""
-        return Counts(tabulate(data).on(self.values), self.values)
+        """The data as counts over the model's cells. Labels are matched if both have them."""
+        table, labels = tabulate(data), self.labels
+        if table.labels is not None and labels is not None:
+            position = {label: i for i, label in enumerate(labels)}
+            if strays := [label for label in table.labels if label not in position]:
+                raise InputError(
+                    f"data has the label {strays[0]!r}, which is not one of the model's; use its "
+                    f"labels, or give the counts as a list in the order of its cells"
+                )
+            counts = np.bincount([position[one] for one in table.labels], table.counts, len(labels))
+        else:
+            counts = table.on(self.values)
+            if table.labels is not None and np.array_equal(table.values, self.values):
+                labels = table.labels
+        return Counts(counts, self.values).replace(labels=labels)
 
     def likelihood(self, data: Any) -> "FiniteLikelihood":
         return FiniteLikelihood(self, data)
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.title}, {self.values.size} cells)"
+
 
 class FiniteLikelihood(Likelihood):
-    """A `FiniteFamily` with its counts."""
+    """A `FiniteFamily` with its counts. `centred` is the statistics less their sample means."""
 
     convex = has_cone_form = True
+    linearised = frozenset({"pi", "mean"})
 
     def __init__(self, model: FiniteFamily, data: Any) -> None:
         self.model, self.data, self.names = model, model.tabulate(data), model.names
-        self.centred = model.statistics - self.data.frequencies @ model.statistics
+        frequencies = self.data.frequencies
+        shifted = model.statistics - model.statistics[frequencies.argmax()]
+        self.centred = read_only(shifted - frequencies @ shifted)
+        self.log_base = read_only(model.log_base - model.log_base[frequencies.argmax()])
         self.size = self.centred.size
-        self.saturated = float(special.xlogy(self.data.counts, self.data.frequencies).sum())
+        self.saturated = float(special.xlogy(self.data.counts, frequencies).sum())
+        self._seen = np.flatnonzero(frequencies)
+        self._unseen = self.data.total * (frequencies == 0)
+        self._counts = self.data.counts[self._seen]
+        self._log_frequencies = np.log(frequencies[self._seen])
 
     def start(self) -> Array:
-        """Weighted least squares on the log frequencies."""
+        """Weighted least squares on the log frequencies, unless the base itself fits better."""
         weights = self.data.counts + 0.5 / len(self.data)
         rows = self.centred - weights @ self.centred / weights.sum()
-        miss = self.model.log_base - np.log(weights)
-        return Quadratic.from_rows((weights * miss) @ rows, rows, weights).newton_step
+        miss = self.log_base - np.log(weights)
+        guess = Quadratic.from_rows((weights * miss) @ rows, rows, weights).newton_step
+        return min(np.zeros(guess.size), guess, key=self.loss)
+
+    def log_fitted(self, alpha: Array) -> Array:
+        """log pi at `alpha`, or at each of its rows."""
+        return normalise(self.log_base + alpha @ self.centred.T)
+
+    def loss_of(self, log_pi: Array) -> Any:
+        """Half the deviance of a distribution, or of each of a stack of them."""
+        log_ratio = log_pi[..., self._seen] - self._log_frequencies
+        return (np.expm1(log_ratio) - log_ratio) @ self._counts + np.exp(log_pi) @ self._unseen
 
     def loss(self, alpha: Array) -> float:
-        data, log_pi = self.data, self.model.log_probabilities(alpha)
-        seen = data.counts > 0
-        log_ratio = log_pi[seen] - np.log(data.frequencies[seen])
-        unseen = data.total * np.exp(log_pi[~seen]).sum()
-        return float(data.counts[seen] @ (np.expm1(log_ratio) - log_ratio) + unseen)
+        return float(self.loss_of(self.log_fitted(alpha)))
 
     def derivatives(self, alpha: Array) -> Quadratic:
         pi, total = self.fitted(alpha), self.data.total
         mean = pi @ self.centred
         return Quadratic.from_rows(total * mean, self.centred - mean, total * pi)
 
+    def step_limit(self, alpha: Array, step: Array) -> float:
+        return float(safe_share(self.log_fitted(alpha), self.centred @ step))
+
     def expression(self, alpha: cp.Expression) -> cp.Expression:
-        log_base = self.model.log_base - self.data.frequencies @ self.model.log_base
+        log_base = self.log_base - self.data.frequencies @ self.log_base
         return self.data.total * cp.log_sum_exp(self.centred @ alpha + log_base) + self.saturated
 
     def variables(self, alpha: cp.Expression, at: Array) -> Mapping[str, Any]:
-        return {"names": self.names, "values": self.data.values, "data": self.data}
+        pi, interest = self.fitted(at), self.model.statistics[:, 0]
+        jacobian = pi[:, None] * (self.centred - pi @ self.centred)
+        tangent = partial(_tangent, alpha, at)
+        return {
+            "pi": Lazy(partial(tangent, pi, jacobian)),
+            "mean": Lazy(partial(tangent, pi @ interest, self.centred[:, 0] @ jacobian)),
+            "names": self.names,
+            "values": self.data.values,
+            "data": self.data,
+            "best_fit": self.data.frequencies,
+        }
 
     def fitted(self, alpha: Array) -> Array:
-        return np.exp(self.model.log_probabilities(alpha))
+        return np.exp(self.log_fitted(alpha))
 
     def geometry(self, alpha: Array) -> Geometry:
         pi = self.fitted(alpha)
@@ -107,7 +279,8 @@ class FiniteLikelihood(Likelihood):
         )
 
     def simulate(self, alpha: Array, rng: np.random.Generator) -> Counts:
-        return Counts(rng.multinomial(round(self.data.total), self.fitted(alpha)), self.data.values)
+        counts = rng.multinomial(max(round(self.data.total), 1), self.fitted(alpha))
+        return Counts(counts, self.data.values).replace(labels=self.data.labels)
 
     def with_data(self, data: Any) -> Self:
         return type(self)(self.model, data)
@@ -115,3 +288,62 @@ class FiniteLikelihood(Likelihood):
     def aliased(self) -> list[Hashable]:
         statistics = self.model.statistics
         return [self.names[j] for j in dependent_columns(statistics - statistics[0])]
+
+
+def normalise(log_weights: Array) -> Array:
+    """Log-probabilities from log weights along the last axis."""
+    shifted = log_weights - log_weights.max(-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
+
+
+def safe_share(log_pi: Array, change: Array) -> Any:
+    """The share, at most 1, of a change in the log weights that stays where a model can see."""
+    rise = change - np.vecdot(np.exp(log_pi), change)[..., None]
+    return 1 / np.maximum((rise / (HEADROOM - log_pi)).max(-1), 1)
+
+
+def along_last_axis(name: str, value: ArrayLike, size: int) -> Array:
+    """`value` with `size` parameters along its last axis, which a single parameter may omit."""
+    array = check.numbers(name, value)
+    if size == 1 and array.shape[-1:] != (1,):
+        return array[..., None]
+    if array.shape[-1:] != (size,):
+        raise InputError(
+            f"{name} must have {size} entries in its last axis; got shape {array.shape}"
+        )
+    return array
+
+
+def cells_of(data: Counts, which: Any, name: str) -> Array:
+    """A mask over the cells, from their values or labels, a mask, or a test of the values."""
+    chosen = which(data.values) if callable(which) else which
+    listed = list(chosen) if np.iterable(chosen) and not isinstance(chosen, str) else [chosen]
+    if data.labels is not None and not all(isinstance(one, bool | np.bool_) for one in listed):
+        named = np.array([label in listed for label in data.labels])
+        if named.sum() == len(set(listed)):
+            return named
+    if any(isinstance(one, str | tuple) for one in listed):
+        raise InputError(f"{name} must name cells of the data; got {listed!r}")
+    given = check.vector(name, listed)
+    if np.asarray(listed).dtype == bool:
+        return check.vector(name, given, len(data)) > 0
+    return Counts.from_samples(given).on(data.values, name, "the cells") > 0
+
+
+def _tangent(x: cp.Expression, at: Array, value: Any, jacobian: Array) -> cp.Expression:
+    return jacobian @ (x - at) + value
+
+
+def _counting(log_base: Array, values: Array, title: str) -> FiniteFamily:
+    family = FiniteFamily.least_informative(np.ones(values.size), values)
+    return family.replace(log_base=read_only(log_base), title=title)
+
+
+def _cells(base: Any, statistics: Any, values: Any, size: int) -> tuple[Array, Labels | None]:
+    """The cells' values and labels, as `Counts` would take them from a pandas index."""
+    if values is not None:
+        return check.vector("values", values, size), None
+    index = check.row_labels(base if check.row_labels(base) is not None else statistics)
+    if index is not None and np.asarray(index).dtype.kind in "biuf":
+        return check.vector("values", index, size), None
+    return np.arange(float(size)), None if index is None else tuple(index)
