@@ -1,1 +1,3 @@
 """Public names for boundary."""
+
+from cigopt.programs.recession import Recession

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from cigopt import validation as check
 from cigopt.errors import InputError
 from cigopt.frozen import Lazy
-from cigopt.linalg import EPS, Polyhedron, Quadratic, dependent_columns
+from cigopt.linalg import EPS, Polyhedron, Quadratic
+from cigopt.models import design
 from cigopt.models.base import Geometry, Likelihood, Model
 from cigopt.models.families import Family, link_for
 from cigopt.validation import Array
@@ -22,7 +23,8 @@ class GLM(Model):
     """link(mean) = X alpha + offset.
 
     Args:
-        X: The design, a row per observation. No intercept is added.
+        X: The design, a row per observation. No intercept is added. A scipy sparse matrix stays
+            sparse.
         family: `Normal`, `Poisson`, `Binomial` or `Gamma`.
         link: "identity", "log", "sqrt", "logit", "probit" or "inverse"; by default the canonical.
         offset: A known term of the linear predictor.
@@ -37,7 +39,7 @@ class GLM(Model):
         offset: ArrayLike | None = None,
         weights: ArrayLike | None = None,
     ) -> None:
-        self.X = check.matrix("X", X)
+        self.X = design.design("X", X)
         size, width = self.X.shape
         check.within_limit("X", width, MAX_COLUMNS, "columns")
         self.names = check.column_labels(X, width, "alpha")
@@ -76,7 +78,7 @@ class GLMLikelihood(Likelihood):
 
     def __init__(self, model: GLM, data: ArrayLike) -> None:
         self.model, self.names, self.link = model, model.names, model.link
-        self.response = check.vector("data", data, len(model.X))
+        self.response = check.vector("data", data, model.X.shape[0])
         check.same_rows("X", model.index, "data", check.row_labels(data))
         model.family.check_response("data", self.response)
         informative = (model.weights > 0) & model.family.informative()
@@ -85,9 +87,10 @@ class GLMLikelihood(Likelihood):
                 f"no row has both a positive weight and a usable {model.family.argument}"
             )
         self.rows = rows = slice(None) if informative.all() else np.flatnonzero(informative)
-        self.X, self.y = model.X[rows], self.response[rows]
+        self.X = model.X if informative.all() else model.X[rows]
+        self.y = self.response[rows]
         self.offset, self.weights = model.offset[rows], model.weights[rows]
-        self.family = family = model.family.for_units(len(model.X), rows)
+        self.family = family = model.family.for_units(self.response.size, rows)
         self.needs_dispersion = family.is_estimated
         if self.needs_dispersion:
             self.family = family.with_dispersion(family.working_dispersion(self.y))
@@ -101,6 +104,15 @@ class GLMLikelihood(Likelihood):
         self.domain = self._walls(reach_low, reach_high)
         self.barrier = self._walls(~reach_low, ~reach_high)
 
+    def subset(self, kept: Array, columns: Array | None = None) -> Self:
+        """The likelihood of some of the informative rows, and of these `columns` if given."""
+        model, weights = self.model, np.zeros(self.response.size)
+        weights[self.rows] = self.weights * kept
+        if columns is not None:
+            names = tuple(self.names[j] for j in columns)
+            model = model.replace(X=model.X[:, columns], names=names)
+        return type(self)(model.replace(weights=weights), self.response)
+
     def start(self) -> Array:
         """Weighted least squares on the link's scale, moved inside the domain if need be."""
         family, link = self.family, self.link
@@ -111,13 +123,13 @@ class GLMLikelihood(Likelihood):
         weights = (
             self.weights * family.variance(link, eta) * family.natural_slopes(link, eta)[0] ** 2
         )
-        model = Quadratic.from_rows((weights * (self.offset - eta)) @ self.X, self.X, weights)
+        model = design.quadratic((weights * (self.offset - eta)) @ self.X, self.X, weights)
         alpha = model.newton_step
         walls = [wall for wall in (self.barrier, self.domain) if wall is not None]
         if not walls:
             return alpha
         # Keep a margin from the walls at which the likelihood vanishes.
-        matrix = np.vstack([wall.matrix for wall in walls])
+        matrix = design.stack([wall.matrix for wall in walls])
         bound = np.concatenate([wall.bound for wall in walls])
         margin = np.zeros(bound.size)
         if self.barrier is not None:
@@ -146,7 +158,7 @@ class GLMLikelihood(Likelihood):
     def derivatives(self, alpha: Array) -> Quadratic:
         first, second = self.family.slopes(self.y, self.link, self.predictor(alpha))
         curvature = self.weights * (np.maximum(second, 0) if self.convex else second)
-        return Quadratic.from_rows((self.weights * first) @ self.X, self.X, curvature)
+        return design.quadratic((self.weights * first) @ self.X, self.X, curvature)
 
     def expression(self, alpha: cp.Expression) -> cp.Expression:
         eta = self.X @ alpha + self.offset if self.offset.any() else self.X @ alpha
@@ -168,7 +180,7 @@ class GLMLikelihood(Likelihood):
 
     def geometry(self, alpha: Array) -> Geometry:
         """A row of weight w stands for the average of w responses."""
-        X, family, eta = self.X, self.family, self.predictor(alpha)
+        X, family, eta = design.dense(self.X), self.family, self.predictor(alpha)
         with np.errstate(all="ignore"):
             variance = family.variance(self.link, eta)
             root = np.sqrt(self.weights * variance)
@@ -197,7 +209,7 @@ class GLMLikelihood(Likelihood):
         return type(self)(self.model, data)._with_family(self.family)
 
     def aliased(self) -> list[Hashable]:
-        return [self.names[j] for j in dependent_columns(self.X)]
+        return [self.names[j] for j in design.dependent(self.X)]
 
     def with_dispersion(self, alpha: Array) -> Self:
         """Pearson's estimate on n - p degrees of freedom."""
@@ -224,6 +236,6 @@ class GLMLikelihood(Likelihood):
         if not sides:
             return None
         return Polyhedron(
-            np.vstack([sign * self.X[rows] for sign, _, rows in sides]),
+            design.stack([sign * self.X[rows] for sign, _, rows in sides]),
             np.concatenate([sign * (wall - self.offset[rows]) for sign, wall, rows in sides]),
         )
