@@ -1,1 +1,5 @@
-"""Public names for bayes."""
+"""Empirical Bayes."""
+
+from cigopt.models.bases import Polynomial, Spline
+from cigopt.models.gmodel import GModel
+from cigopt.models.mixture import Mixture

@@ -1,0 +1,199 @@
+"""Efron's g-model (5.11)-(5.16): a prior in an exponential family, seen through a mixture."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, Self
+
+import cvxpy as cp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cigopt import validation as check
+from cigopt.data import Counts
+from cigopt.errors import InputError
+from cigopt.frozen import Lazy, read_only
+from cigopt.linalg import Quadratic, dependent_columns
+from cigopt.models import grids
+from cigopt.models.base import Geometry, Likelihood, Model
+from cigopt.models.bases import Spline
+from cigopt.models.mixture import Mixture, blocks, describe_grid
+from cigopt.models.sample import Sample
+from cigopt.validation import Array
+
+# A step may change the log odds of two grid points by this much.
+LONGEST_STEP = 4.0
+DEFAULT_BASIS = Spline(5)
+
+
+class GModel(Model):
+    """The prior  g = exp(Q alpha) / C(alpha)  on a mixture's grid. Fit it with `PenalizedMLE`.
+
+    Args:
+        mixture: The kernel and the grid.
+        basis: `Spline(df)`, `Polynomial(degree)`, any function from the grid to Q, or Q itself
+            with a row for each point of the sorted grid.
+        spike: A value of theta, such as 0, whose probability gets a parameter of its own. It is
+            added to a default grid, and must be on a given one.
+    """
+
+    def __init__(
+        self,
+        mixture: Mixture,
+        basis: Callable[[Array], ArrayLike] | ArrayLike = DEFAULT_BASIS,
+        spike: float | None = None,
+    ) -> None:
+        check.instance("mixture", mixture, Mixture, "a mixture, such as cg.Mixture(cg.Normal(1))")
+        if isinstance(basis, type):
+            raise InputError(f"basis is a class; pass an instance, as in {basis.__name__}(5)")
+        self.mixture, self.spike, grid = mixture, None, mixture.grid
+        self.basis: Any = basis
+        self._labels = None
+        if not callable(basis):
+            if grid is None:
+                raise InputError("basis can be a matrix only if the mixture is given its grid")
+            self.basis = check.matrix("basis", basis, grid.size)
+            self._labels = check.column_labels(basis, self.basis.shape[1], "alpha")
+        if spike is not None:
+            bounds = mixture.kernel.family.bounds if grid is None else (-np.inf, np.inf)
+            self.spike = check.scalar("spike", spike, *bounds)
+            if grid is not None and grids.find(grid, self.spike) is None:
+                nearest = grid[np.abs(grid - self.spike).argmin()]
+                raise InputError(
+                    f"spike must be on the grid; got {self.spike:g}, and the nearest of its "
+                    f"{describe_grid(grid)} is {nearest:.15g}"
+                )
+
+    def likelihood(self, data: Any) -> "GLikelihood":
+        units = self.mixture.units(data)
+        grid = self.mixture.grid_for(units)
+        if self.mixture.grid is None and self.spike is not None:
+            grid = grids.including(grid, self.spike)
+        Q = (
+            check.matrix("basis", self.basis(grid), grid.size)
+            if callable(self.basis)
+            else self.basis
+        )
+        names = self._labels or check.column_labels(None, Q.shape[1], "alpha")
+        if self.spike is not None:
+            Q = np.column_stack([np.arange(grid.size) == grids.find(grid, self.spike), Q])
+            names = ("spike", *names)
+        return GLikelihood(Sample(self.mixture, units, grid), Q, names)
+
+    def planned(self, alpha: Array, size: float | None) -> "GLikelihood":
+        mixture = self.mixture
+        if size is None or mixture.grid is None or not mixture.is_table:
+            raise InputError(
+                "a g-model with no data needs a size, a grid, edges and a single kernel"
+            )
+        flat = self.likelihood(Counts(np.ones(np.size(mixture.cells)), mixture.cells))
+        alpha = check.vector("alpha", alpha, len(flat.names))
+        return flat.with_data(Counts(size * flat.fitted(alpha), mixture.cells))
+
+    def __repr__(self) -> str:
+        basis = repr(self.basis) if callable(self.basis) else f"{self.basis.shape[1]} columns"
+        spike = "" if self.spike is None else f", spike={self.spike:g}"
+        return f"GModel({self.mixture!r}, {basis}{spike})"
+
+
+class GLikelihood(Likelihood):
+    """The marginal likelihood of a g-model, with the derivatives of Efron's Remark I."""
+
+    linearised = frozenset({"g", "pi"})
+    default_norm = 1.0
+
+    def __init__(self, sample: Sample, Q: Array, names: tuple[Hashable, ...]) -> None:
+        self.sample, self.Q, self.names = sample, read_only(Q), names
+        self.size, self.saturated = sample.counts.size * len(names), sample.offset
+
+    def prior(self, alpha: Array) -> Array:
+        """g, Efron (5.11)."""
+        log = self.Q @ alpha
+        g = np.exp(log - log.max())
+        return g / g.sum()
+
+    def prior_jacobian(self, alpha: Array) -> Array:
+        """dg / d alpha."""
+        g = self.prior(alpha)
+        return g[:, None] * (self.Q - g @ self.Q)
+
+    def start(self) -> Array:
+        return np.zeros(len(self.names))
+
+    def loss(self, alpha: Array) -> float:
+        return -float(self.sample.counts @ np.log(self.prior(alpha) @ self.sample.matrix))
+
+    def derivatives(self, alpha: Array) -> Quadratic:
+        sample, g = self.sample, self.prior(alpha)
+        centred, marginal = self.Q - g @ self.Q, g @ sample.matrix
+        scores = ((centred.T * g) @ sample.matrix) / marginal
+        surplus = g * (sample.matrix @ (sample.counts / marginal) - sample.total)
+        hessian = (scores * sample.counts) @ scores.T - (centred.T * surplus) @ centred
+        return Quadratic.from_hessian(-surplus @ centred, hessian)
+
+    def step_limit(self, alpha: Array, step: Array) -> float:
+        """A long step can leave some grid points so little mass that they never regain it."""
+        change = self.Q @ step
+        return min(1.0, LONGEST_STEP / (change.max() - change.min() + 1e-300))
+
+    def fitted(self, alpha: Array) -> Array:
+        return self.sample.fitted(self.prior(alpha))
+
+    def variables(self, alpha: cp.Expression, at: Array) -> Mapping[str, Any]:
+        sample = self.sample
+        g = Lazy(lambda: self.prior(at) + self.prior_jacobian(at) @ (alpha - at))
+        return {"names": self.names, "g": g, **sample.variables(lambda: g.expression)}
+
+    def geometry(self, alpha: Array) -> Geometry:
+        """(6.21)-(6.25), over the cells or over quadrature nodes for each distinct kernel."""
+        mixture, g, nodes = self.sample.mixture, self.prior(alpha), self.sample.nodes
+        centred = self.Q - g @ self.Q
+        scores, mean = np.empty((nodes.x.size, alpha.size)), nodes.weights.copy()
+        for rows in blocks(nodes.x.size, g.size):
+            posterior, marginal = nodes.posteriors(g, rows)
+            scores[rows] = posterior @ centred
+            mean[rows] *= marginal if nodes.are_outcomes else 1
+        root = np.sqrt(mean)
+        velocity = root[:, None] * scores
+
+        def constant_terms() -> Array:
+            parts = np.split(velocity, np.flatnonzero(np.diff(nodes.group)) + 1)
+            each = np.array([part.T @ part for part in parts])
+            # How many units have each kernel is fixed: only the grand total is left free to vary.
+            sizes = np.bincount(nodes.group, mean)[:, None, None]
+            return each / sizes - each.sum(axis=0) / mean.sum() - (centred.T * g) @ centred
+
+        constant = Lazy(constant_terms)
+
+        def acceleration(rows: slice, basis: Array) -> Array:
+            columns, score = centred @ basis, scores[rows] @ basis
+            products, chosen = columns[:, :, None] * columns[:, None, :], np.arange(root.size)[rows]
+            second = (basis.T @ constant.expression @ basis)[nodes.group[rows]]
+            second -= score[:, :, None] * score[:, None, :]
+            for part in blocks(chosen.size, g.size):
+                second[part] += np.tensordot(nodes.posteriors(g, chosen[part])[0], products, 1)
+            return root[rows, None, None] * second
+
+        total = root / np.linalg.norm(root)
+        if mixture.is_table:
+            return Geometry(velocity, acceleration, mean, root, total)
+        return Geometry(velocity, acceleration, None, None, total)
+
+    def observed(self) -> Array:
+        if not self.sample.mixture.is_table:
+            raise InputError("unbinned observations have no data vector; bin them with edges=")
+        return self.sample.marginal.data.counts
+
+    def draw(self, alpha: Array, rng: np.random.Generator, count: int) -> Array:
+        pi = self.fitted(alpha)
+        return rng.multinomial(round(self.observed().sum()), pi / pi.sum(), count).astype(float)
+
+    def simulate(self, alpha: Array, rng: np.random.Generator) -> Any:
+        return self.sample.simulate(self.prior(alpha), rng)
+
+    def resample(self, rng: np.random.Generator) -> Self:
+        return type(self)(self.sample.resample(rng), self.Q, self.names)
+
+    def with_data(self, data: Any) -> Self:
+        return type(self)(self.sample.with_data(data), self.Q, self.names)
+
+    def aliased(self) -> list[Hashable]:
+        return [self.names[j] for j in dependent_columns(self.Q - self.Q[0])]

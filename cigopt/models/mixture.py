@@ -1,0 +1,279 @@
+"""Mixtures: each unit draws theta from a prior on a grid, then x from a kernel. Efron (5.1)-(5.10)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cigopt import validation as check
+from cigopt.data import Counts
+from cigopt.errors import InputError
+from cigopt.frozen import Frozen, read_only
+from cigopt.models import grids
+from cigopt.models.families import Family
+from cigopt.models.kernels import kernel_for
+from cigopt.validation import Array
+
+MAX_GRID = 5_000
+MAX_ENTRIES = 400_000_000
+# Blocks of this many entries stay in the processor's cache.
+BLOCK = 2**16
+# Quadrature covers this many standard errors about each grid point, at this many nodes to each.
+REACH, NODES_PER_ERROR = 8, 4
+EVERY_COUNT_UP_TO = 1_000
+
+
+@dataclass(frozen=True)
+class Units:
+    """Observations, with equal ones merged into rows.
+
+    Attributes:
+        x, argument, counts: Each row's value, its kernel's argument, and its frequency.
+        row: For each of the user's observations (or each cell of a table), its row.
+        values, weights, labels: Those observations as given, their frequencies and their labels.
+    """
+
+    x: Array
+    argument: Array
+    counts: Array
+    row: Array
+    values: Array
+    weights: Array | None
+    labels: Any
+
+    @classmethod
+    def merge(
+        cls, x: Array, argument: Array, values: Array, weights: Array | None, labels: Any
+    ) -> "Units":
+        order = np.lexsort((argument, x)) if argument.ndim else np.argsort(x)
+        x, argument = x[order], np.broadcast_to(argument, x.shape)[order]
+        fresh = np.append(True, (x[1:] != x[:-1]) | (argument[1:] != argument[:-1]))
+        row = np.empty(x.size, dtype=np.intp)
+        row[order] = fresh.cumsum() - 1
+        counts = np.bincount(row, weights).astype(float)
+        return cls(x[fresh], argument[fresh], counts, row, values, weights, labels)
+
+
+class Mixture(Frozen):
+    """x_i ~ kernel(theta_i), where the theta_i come from an unknown prior g on `grid`.
+
+    Args:
+        kernel: `Normal(sd)`, `Poisson(exposure, truncated)` or `Binomial(trials)`. Its argument
+            may differ by unit.
+        grid: The values that theta may take. They are sorted, and repeats are merged. By default
+            they come from the data.
+        edges: Bins the data, as for `numpy.histogram`, except that the two end bins are open, so
+            that no observation is dropped. `Counts` may then hold one count for each bin.
+    """
+
+    grid: Array | None
+    edges: Array | None = None
+    has_kernel = True
+
+    def __init__(
+        self, kernel: Family, grid: ArrayLike | None = None, edges: ArrayLike | None = None
+    ) -> None:
+        self.kernel = kernel_for(kernel)
+        self.grid = None
+        if grid is not None:
+            points, (low, high) = check.vector("grid", grid), kernel.bounds
+            within = (points >= low) & (points <= high)
+            check.require("grid", points, within, f"lie from {low:g} to {high:g} for {kernel!r}")
+            self.grid = read_only(np.unique(points))
+            check.within_limit("grid", self.grid.size, MAX_GRID, "points")
+        if edges is not None:
+            self.edges = check.vector("edges", edges, infinite=True)
+            if self.edges.size < 3 or not (self.edges[1:] > self.edges[:-1]).all():
+                raise InputError("edges must be increasing, and make at least two bins")
+            if self.kernel.discrete and not np.diff(np.ceil(self.edges[1:-1])).all():
+                raise InputError("edges must leave a whole number in every bin of counts")
+
+    @staticmethod
+    def from_matrix(P: ArrayLike, grid: ArrayLike | None = None) -> "Mixture":
+        """The mixture in which outcome k has probability P[k, j] when theta is grid[j].
+
+        Its data are `Counts` over P's rows. With `data=None`, each row is one unit's likelihood.
+        """
+        return MatrixMixture(P, grid)
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether units differ in their kernels."""
+        argument = self.kernel.argument
+        return bool(argument.ndim and argument.min() < argument.max())
+
+    @property
+    def is_table(self) -> bool:
+        """Whether the data are one multinomial table."""
+        return self.cells is not None and not self.is_pooled
+
+    @cached_property
+    def cells(self) -> Array | None:
+        """A value in each of the cells that the data are counted in; None for unbinned data."""
+        if self.edges is None:
+            return None
+        edges, inner = self.edges.copy(), self.edges[1:-1]
+        width = 1.0 if inner.size == 1 else np.diff(inner).min()
+        edges[[0, -1]] = np.where(np.isinf(edges), inner.mean(), edges)[[0, -1]]
+        edges[0], edges[-1] = min(edges[0], inner[0] - width), max(edges[-1], inner[-1] + width)
+        if not self.kernel.discrete:
+            return (edges[1:] + edges[:-1]) / 2
+        edges = np.ceil(edges)
+        return np.maximum(np.floor((edges[1:] + edges[:-1] - 1) / 2), np.append(0, edges[1:-1]))
+
+    def units(self, data: Any, name: str = "data") -> Units:
+        """Check `data`, bin them if there are edges, and merge equal rows."""
+        kernel, argument = self.kernel, self.kernel.argument
+        if isinstance(data, Counts):
+            if self.is_pooled:
+                raise InputError(
+                    f"{name} must be one observation for each unit, not Counts, when the kernel's "
+                    f"{kernel.family.argument} differs by unit"
+                )
+            argument, values = np.asarray(argument.flat[0]), self._values_of(data, name)
+            weights, labels = data.counts, data.index if values is data.values else values
+            if values is data.values:
+                kernel.check_outcomes(name, values[weights > 0], argument)
+        else:
+            values = check.vector(name, np.atleast_1d(data) if np.isscalar(data) else data)
+            weights, labels = None, check.row_labels(data)
+            check.same_rows(name, labels, kernel.family.argument, kernel.family.index)
+            labels = kernel.family.index if labels is None else labels
+            if argument.ndim:
+                argument = check.vector(
+                    kernel.family.argument, argument, values.size, infinite=True
+                )
+            kernel.check_outcomes(name, values, argument)
+        x = values if self.cells is None else self.cells[self.cell_of(values)]
+        return Units.merge(x, argument, values, weights, labels)
+
+    def _values_of(self, table: Counts, name: str) -> Array:
+        """A table with no values of its own, and as many cells as there are bins, counts them."""
+        cells, numbered = self.cells, np.arange(len(table))
+        if cells is None or cells.size != len(table) or (table.values != numbered).any():
+            if table.labels is not None:
+                raise InputError(f"{name} must have numbers as its values; got labels")
+            return table.values
+        if (
+            self.kernel.discrete
+            and table.labels is None
+            and (self.cell_of(numbered) != numbered).any()
+        ):
+            raise InputError(
+                f"{name} could count either the values 0 to {len(table) - 1} or the bins; give a "
+                f"value from each bin, as in Counts(counts, edges[:-1]), or the raw observations"
+            )
+        return cells
+
+    def cell_of(self, x: Array) -> Array:
+        """The bin of each value."""
+        return np.searchsorted(np.asarray(self.edges)[1:-1], x, side="right")
+
+    def grid_for(self, units: Units) -> Array:
+        """The given grid, or else the one that these data imply."""
+        if self.has_kernel and not (self.kernel.error(units.argument) < np.inf).any():
+            raise InputError(f"data say nothing about theta under {self.kernel.family!r}")
+        if self.grid is not None:
+            return self.grid
+        seen = units.counts > 0
+        most = min(grids.MOST_POINTS, max(int(0.75 * MAX_ENTRIES / seen.sum()), 100))
+        return grids.default_grid(self.kernel, units.x[seen], units.argument[seen], most)
+
+    def log_matrix(self, x: Array, argument: Array, grid: Array) -> Array:
+        """log p(x_i | theta_j), with a row for each grid point."""
+        if self.edges is None:
+            return self.kernel.log_density(x, argument, grid[:, None])
+        edges, cell = np.concatenate([[-np.inf], self.edges[1:-1], [np.inf]]), self.cell_of(x)
+        return self.kernel.log_between(edges[cell], edges[cell + 1], argument, grid[:, None])
+
+    def outcomes(self, argument: float, grid: Array) -> tuple[Array, Array]:
+        """Nodes and weights with which to sum over all that one unit could show."""
+        if self.cells is not None:
+            return self.cells, np.ones(self.cells.size)
+        kernel = self.kernel
+        step, span = kernel.error(argument) / NODES_PER_ERROR, REACH * NODES_PER_ERROR
+        centres = np.unique(np.round(kernel.stabilise(grid) / step))
+        nodes = np.unique(centres[:, None] + np.arange(-span, span + 1))
+        x = kernel.gain(argument) * kernel.restore(step * nodes)
+        if not kernel.discrete:
+            return x, np.full(x.size, step)
+        x = np.unique(np.clip(np.round(x), *kernel.outcome_range(argument)))
+        if x[-1] - x[0] <= EVERY_COUNT_UP_TO:
+            x = np.arange(x[0], x[-1] + 1)
+        return x, grids.cell_widths(x)
+
+    def __repr__(self) -> str:
+        bins = "" if self.edges is None else f", {self.edges.size - 1} bins"
+        grid = "default grid" if self.grid is None else describe_grid(self.grid)
+        return f"Mixture({self.kernel.family!r}, {grid}{bins})"
+
+
+class MatrixMixture(Mixture):
+    """A mixture whose kernel is a given matrix. An observation is the number of a row."""
+
+    grid: Array
+    has_kernel = False
+
+    def __init__(self, P: ArrayLike, grid: ArrayLike | None) -> None:
+        matrix = check.non_negative("P", check.matrix("P", P))
+        width = matrix.shape[1]
+        check.within_limit("P", width, MAX_GRID, "columns")
+        points = check.vector("grid", np.arange(width) if grid is None else grid, width)
+        order = np.argsort(points)
+        self.grid, self.P = read_only(points[order]), read_only(matrix.T[order])
+        if not np.diff(self.grid).all():
+            raise InputError("grid must have a different value for each column of P")
+        self.labels = check.row_labels(P)
+
+    @property
+    def is_pooled(self) -> bool:
+        return False
+
+    @cached_property
+    def cells(self) -> Array | None:
+        """None if a column sums to more than 1, so that the rows cannot be one unit's outcomes."""
+        exclusive = self.P.sum(axis=1).max() <= 1.001
+        return np.arange(self.P.shape[1], dtype=float) if exclusive else None
+
+    def units(self, data: Any, name: str = "data") -> Units:
+        rows = np.arange(self.P.shape[1], dtype=float)
+        if data is None:
+            return Units.merge(rows, np.array(1.0), rows, None, self.labels)
+        if isinstance(data, Counts):
+            whole = len(data) == rows.size
+            if whole and data.labels is not None and self.labels is not None:
+                check.same_rows("P", self.labels, name, type(self.labels)(data.labels))
+            if not whole:
+                raise InputError(
+                    f"{name} must have a count for each of P's {rows.size} rows; got {len(data)}"
+                )
+            labels = data.index if self.labels is None else self.labels
+            return Units.merge(rows, np.array(1.0), rows, data.counts, labels)
+        x = check.vector(name, np.atleast_1d(data) if np.isscalar(data) else data)
+        rule = f"be rows of P, from 0 to {rows.size - 1} (for frequencies, use cg.Counts)"
+        check.require(name, x, np.isin(x, rows), rule)
+        return Units.merge(x, np.array(1.0), x, None, check.row_labels(data))
+
+    def cell_of(self, x: Array) -> Array:
+        return x.astype(np.intp)
+
+    def log_matrix(self, x: Array, argument: Array, grid: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(self.P[:, self.cell_of(x)][np.searchsorted(self.grid, grid)])
+
+    def __repr__(self) -> str:
+        return f"Mixture(matrix of {self.P.shape[1]} rows, {describe_grid(self.grid)})"
+
+
+def describe_grid(grid: Array) -> str:
+    """A grid in a few words."""
+    return f"{grid.size} grid points from {grid[0]:.6g} to {grid[-1]:.6g}"
+
+
+def blocks(rows: int, width: int) -> Iterator[slice]:
+    """Slices of `rows` that make blocks of a convenient size."""
+    step = max(BLOCK // width, 64)
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))

@@ -1,0 +1,182 @@
+"""A mixture bound to its data: the matrix of likelihoods from which every prior is judged."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cigopt import validation as check
+from cigopt.data import Counts
+from cigopt.errors import InputError
+from cigopt.frozen import Frozen, Lazy, read_only
+from cigopt.models import grids
+from cigopt.models.base import resample_frequencies
+from cigopt.models.marginal import Marginal, Nodes
+from cigopt.models.mixture import MAX_ENTRIES, Mixture, Units, blocks, describe_grid
+from cigopt.validation import Array
+
+# Likelihood ratios under exp(-300) are stored as 0: their products would be denormal, and slow.
+NEGLIGIBLE = -300.0
+MAX_DRAWS = 10**8
+
+
+class Sample(Frozen):
+    """The rows that were seen, against the grid.
+
+    Attributes:
+        counts: The frequency of each row.
+        matrix: p(x_i | theta_j), a row for each grid point, with each column's largest entry 1.
+        offset: The log-likelihood that this scaling took out.
+    """
+
+    def __init__(self, mixture: Mixture, units: Units, grid: Array) -> None:
+        self.mixture, self.units, self.grid = mixture, units, read_only(grid)
+        seen = units.counts > 0
+        self.x, self.argument, self.counts = units.x[seen], units.argument[seen], units.counts[seen]
+        self.total = float(self.counts.sum())
+        advice = "Bin the data with edges=, or use fewer grid points."
+        entries = self.x.size * grid.size
+        check.within_limit("the mixture", entries, MAX_ENTRIES, "rows times grid points", advice)
+        matrix, peaks = np.empty((grid.size, self.x.size)), np.empty(self.x.size)
+        for rows in blocks(self.x.size, grid.size):
+            log = mixture.log_matrix(self.x[rows], self.argument[rows], grid)
+            peaks[rows] = log.max(axis=0)
+            require_possible(self.x[rows], peaks[rows], "data", "every value of the grid")
+            log -= peaks[rows]
+            if log.min() < NEGLIGIBLE:
+                kept = log > NEGLIGIBLE
+                np.multiply(np.exp(np.maximum(log, NEGLIGIBLE)), kept, out=matrix[:, rows])
+            else:
+                np.exp(log, out=matrix[:, rows])
+        self.matrix, self.offset = read_only(matrix), float(self.counts @ peaks)
+
+    @cached_property
+    def marginal(self) -> Marginal:
+        """The data in cells, and each cell's probability under each grid point."""
+        return Marginal.of(self.mixture, self.units, self.grid)
+
+    @cached_property
+    def nodes(self) -> Nodes:
+        """Where expectations over the data are taken."""
+        return Nodes.of(self.mixture, self.units, self.grid)
+
+    def variables(self, g: Callable[[], Any]) -> dict[str, Any]:
+        """What constraints see besides the prior `g()`: its grid, and its marginal over cells."""
+        return {
+            "grid": self.grid,
+            "pi": Lazy(lambda: self.marginal.matrix @ g()),
+            "data": Lazy(lambda: self.marginal.data),
+            "values": Lazy(lambda: self.marginal.data.values),
+            "pooled": self.mixture.is_pooled,
+        }
+
+    def with_data(self, data: Any) -> "Sample":
+        """Other data for the same units, on the same grid."""
+        return Sample(self.mixture, self.mixture.units(data), self.grid)
+
+    def resample(self, rng: np.random.Generator) -> "Sample":
+        """Units drawn with replacement, each with its own kernel, on the same grid."""
+        mixture, units = self.mixture, self.units
+        if units.weights is not None:
+            weights = resample_frequencies("counts", units.weights, rng)
+            drawn = replace(units, counts=np.bincount(units.row, weights), weights=weights)
+            return Sample(mixture, drawn, self.grid)
+        chosen = rng.integers(units.row.size, size=units.row.size)
+        row = units.row[chosen]
+        if mixture.is_pooled:
+            family = mixture.kernel.with_argument(units.argument[row]).replace(index=None)
+            mixture = mixture.replace(kernel=mixture.kernel.replace(family=family))
+        return Sample(mixture, mixture.units(units.values[chosen]), self.grid)
+
+    def loglik(self, g: Array) -> float:
+        """The log-likelihood of the prior `g`."""
+        return self.offset + float(self.counts @ np.log(g @ self.matrix))
+
+    def fitted(self, g: Array) -> Array:
+        """The marginal probability of each cell, or for unbinned data its density at each unit."""
+        mixture, units = self.mixture, self.units
+        x, argument, row = units.x, units.argument, units.row
+        if mixture.is_table:
+            x, row = mixture.cells, np.arange(mixture.cells.size)
+            argument = np.full(x.size, argument[0])
+        parts = [
+            g @ np.exp(mixture.log_matrix(x[rows], argument[rows], self.grid))
+            for rows in blocks(x.size, g.size)
+        ]
+        return np.concatenate(parts)[row]
+
+    def simulate(self, g: Array, rng: np.random.Generator) -> Any:
+        """Data drawn from the prior `g`, for the same units."""
+        mixture, units, total = self.mixture, self.units, round(self.total)
+        if mixture.is_table:
+            pi = self.fitted(g)
+            return Counts(rng.multinomial(total, pi / pi.sum()), mixture.cells)
+        if not mixture.has_kernel:
+            raise InputError(
+                "P's columns sum to more than 1, so its rows are not outcomes that can be drawn"
+            )
+        kernel, argument = mixture.kernel, units.argument[0]
+        if units.weights is not None and kernel.discrete:
+            x, widths = mixture.outcomes(argument, self.grid)
+            if (widths == 1).all():
+                pi = g @ np.exp(mixture.log_matrix(x, argument, self.grid))
+                return Counts(rng.multinomial(total, pi / pi.sum()), x)
+        check.within_limit("data", total, MAX_DRAWS, "units to draw", "Bin them with edges=.")
+        if units.weights is None:
+            argument = units.argument[units.row]
+        theta = self.grid[np.searchsorted(g.cumsum()[:-1], rng.random(total), side="right")]
+        # A unit of infinite sd says nothing, whatever it shows.
+        x = kernel.with_argument(np.where(argument < np.inf, argument, 1.0)).sample(theta, rng)
+        return x if units.weights is None else Counts.from_samples(x)
+
+    def crowded_ends(self, g: Array) -> tuple[float, ...]:
+        """The ends of the grid at which `g` piles up mass that the data would put beyond them."""
+        grid = self.grid
+        if grid.size < 3:
+            return ()
+        density, crowded = g / grids.cell_widths(grid), []
+        marginal = g @ self.matrix
+        for end, outward in ((0, -1), (-1, 1)):
+            piled = g[end] >= 0.01 and density[end] > density[end - outward]
+            if self.mixture.has_kernel:
+                kernel = self.mixture.kernel
+                there = self.counts * g[end] * self.matrix[end] / marginal
+                if grid[end] in kernel.family.bounds or not there.any():
+                    continue
+                beyond = kernel.locate(self.x, self.argument) - kernel.stabilise(grid[end])
+                pull = outward * there @ (beyond / kernel.error(self.argument))
+                piled = pull > (0 if piled else 3 * np.sqrt(there.sum()))
+            if piled:
+                crowded.append(float(grid[end]))
+        return tuple(crowded)
+
+    def unresolved_share(self) -> float:
+        """The share of the units that fall between grid points, over 2 standard errors from each."""
+        if not self.mixture.has_kernel or self.mixture.edges is not None or self.grid.size < 3:
+            return 0.0
+        kernel = self.mixture.kernel
+        points, position = kernel.stabilise(self.grid), kernel.locate(self.x, self.argument)
+        above = np.clip(np.searchsorted(points, position), 1, points.size - 1)
+        distance = np.minimum(points[above] - position, position - points[above - 1])
+        return float(self.counts @ (distance > 2 * kernel.error(self.argument))) / self.total
+
+    def describe(self, g: Array) -> list[str]:
+        """The grid in words, and any sign that it holds the prior `g` back."""
+        source = "chosen from the data" if self.mixture.grid is None else "as given"
+        lines = [f"{self.total:g} units; {describe_grid(self.grid)}, {source}"]
+        lines += [
+            f"Mass piles up at the grid's end {end:.6g}: widen the grid"
+            for end in self.crowded_ends(g)
+        ]
+        if (share := self.unresolved_share()) > 0.01:
+            lines.append(f"The grid is too coarse for {share:.0%} of the units: refine it")
+        return lines
+
+
+def require_possible(x: Array, log_likelihood: Array, name: str, under: str) -> None:
+    """Refuse an observation that has probability zero."""
+    if not log_likelihood.min() > -np.inf:
+        value = x[np.argmin(log_likelihood > -np.inf)]
+        raise InputError(f"{name} has the value {value:g}, which is impossible under {under}")
