@@ -1,1 +1,3 @@
 """Public names for stability."""
+
+from cigopt.core.resampling import ByCase, bootstrap

@@ -17,23 +17,31 @@ if TYPE_CHECKING:
     import pandas as pd
 
 CHI_SQUARE = "chi-square"
+# A curve that is still below the cut-off this many first guesses away never reaches it.
+FAR = 1e10
 
 # Gives -2 log R at a value, and its slope there. Where nothing is feasible, it gives infinity.
 Curve = Callable[[float], tuple[float, float]]
 
 
-def approximate(*reasons: str) -> str:
-    """The `calibration` of a chi-square cut-off that these things make approximate."""
-    return f"{CHI_SQUARE}, approximate ({'; '.join(reasons)})" if reasons else CHI_SQUARE
+def approximate(*reasons: str, residual_df: float = inf) -> str:
+    """The `calibration` of a cut-off that these things make approximate."""
+    law = CHI_SQUARE if residual_df == inf else f"F(1, {residual_df:g})"
+    return f"{law}, approximate ({'; '.join(reasons)})" if reasons else law
 
 
-def cutoff(confidence_level: float, df: int = 1) -> float:
-    """The chi-square quantile."""
-    return 2 * float(special.gammaincinv(df / 2, check.level("confidence_level", confidence_level)))
+def cutoff(confidence_level: float, df: int = 1, residual_df: float = inf) -> float:
+    """The chi-square quantile, or df times the F quantile if a dispersion was estimated."""
+    level = check.level("confidence_level", confidence_level)
+    if residual_df < inf:
+        return df * float(special.fdtri(df, residual_df, level))
+    return 2 * float(special.gammaincinv(df / 2, level))
 
 
-def pvalue(statistic: Any, df: int = 1) -> Any:
-    """The chi-square tail probability."""
+def pvalue(statistic: Any, df: int = 1, residual_df: float = inf) -> Any:
+    """The tail probability of the law that `cutoff` uses."""
+    if residual_df < inf:
+        return special.fdtrc(df, residual_df, statistic / df)
     return special.chdtrc(df, statistic)
 
 
@@ -85,12 +93,16 @@ class Profile(Result):
     grid: Array
     statistic: Array
     calibration: str = CHI_SQUARE
+    residual_df: float = inf
 
     def describe(self) -> list[str]:
         return [f"Profile deviance of {self.name}; p-values by {self.calibration}"]
 
     def to_frame(self) -> "pd.DataFrame":
-        columns = {"statistic": self.statistic, "pvalue": pvalue(self.statistic)}
+        columns = {
+            "statistic": self.statistic,
+            "pvalue": pvalue(self.statistic, 1, self.residual_df),
+        }
         return frame(columns, self.grid, self.name)
 
 
@@ -109,7 +121,7 @@ def find_end(
         if not side * inside < side * value < side * outside:
             reach = estimate + 4 * (inside - estimate)
             value = (inside + outside) / 2 if isfinite(outside) else reach
-        if not isfinite(outside) and abs(value - estimate) > 1e12 * unit:
+        if not isfinite(outside) and abs(value - estimate) > FAR * unit:
             return outside
         options.time_left()
         statistic, slope = curve(value)

@@ -1,6 +1,6 @@
 """Problems that maximise a smooth likelihood less a penalty, by any of the three routes."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from time import perf_counter
@@ -10,16 +10,32 @@ import cvxpy as cp
 import numpy as np
 
 from cigopt.core.diagnosis import diagnose
+from cigopt.core.face import (
+    Face,
+    Restriction,
+    active_constraints,
+    is_differentiable,
+    kinks,
+    touched_walls,
+)
 from cigopt.core.formulation import Formulation, Posed
 from cigopt.core.problem import Problem, S
 from cigopt.core.sequential import ConeStepper, Coordinates, quadratic_loss
 from cigopt.errors import InputError, NotConvex, SolverFailure
-from cigopt.linalg import Polyhedron
+from cigopt.linalg import Polyhedron, Quadratic, cholesky
 from cigopt.models.base import Likelihood
 from cigopt.solvers import newton
+from cigopt.solvers.nonconvex import (
+    Steppers,
+    best_of,
+    lower_points,
+    past_saddles,
+    scatter,
+    step_within_walls,
+)
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Options
-from cigopt.solvers.steps import direct_step
+from cigopt.solvers.steps import PINNED, Pin, direct_step, pinned_step
 from cigopt.solvers.table import Solver
 from cigopt.validation import Array
 
@@ -36,11 +52,17 @@ class SmoothProblem(Problem[S]):
         penalty: None, or an object with `expression(alpha)`. The direct route also needs its
             `value`, `gradient`, `hessian` and `proximal`.
         start: Where Newton's method begins, if not at the likelihood's own start.
+        restarts: How many random starts to try as well, if the likelihood is not concave.
+        seed: Their seed.
+        pin: The value at which a profile holds a contrast.
     """
 
     likelihood: Likelihood
     penalty: Any = None
     start: Array | None = None
+    restarts: int = 0
+    seed: int = 0
+    pin: Pin | None = None
 
     def formulate(self) -> Formulation:
         """The exact cone form, or else the convex model at the start."""
@@ -58,17 +80,19 @@ class SmoothProblem(Problem[S]):
         return replace(self._formulate(coordinates, loss, likelihood.domain), read=read)
 
     def direct(self, options: Options) -> Answer:
-        stepper = partial(direct_step, self.penalty, self.likelihood.domain)
-        return self._descend(self._start, stepper, options, newton.FULL_PRECISION)
+        step = direct_step if self.pin is None else partial(pinned_step, self.pin)
+        return self._search(
+            lambda walls: partial(step, self.penalty, walls), options, newton.FULL_PRECISION
+        )
 
     def sequential(self, options: Options, solver: Solver) -> Answer:
         """Newton steps, each solved by `solver` under the constraints."""
-        likelihood = self.likelihood
-        stepper = ConeStepper(
-            self._pose_step, likelihood.domain, likelihood.linearised, solver, options
-        )
+
+        def stepper(walls: Polyhedron | None) -> newton.Stepper:
+            return ConeStepper(self._pose_step, walls, self.likelihood.linearised, solver, options)
+
         target = newton.FULL_PRECISION if options.refine else options.tolerance / 100
-        return self._descend(self._start, stepper, options, target)
+        return self._search(stepper, options, target)
 
     def routes(self, options: Options) -> Routes:
         likelihood, base = self.likelihood, super().routes(options)
@@ -94,6 +118,27 @@ class SmoothProblem(Problem[S]):
         """What constraints see as `v`."""
         alpha = coordinates.x
         return {"alpha": alpha, **self.likelihood.variables(alpha, coordinates.centre)}
+
+    def face(self, alpha: Array, gap: float, binding: Collection[str]) -> Face:
+        """What holds `alpha`, an optimum to within `gap`, in place."""
+        likelihood, closeness = self.likelihood, float(np.clip(10 * np.sqrt(gap), 1e-8, 1e-3))
+        with np.errstate(all="ignore"):
+            scale = 1 / np.linalg.norm(likelihood.derivatives(alpha).root, axis=0)
+            found = [
+                *touched_walls(likelihood.walls(alpha), alpha, closeness * scale),
+                *kinks(self.penalty, alpha, scale, closeness),
+            ]
+        if self.pin is not None:
+            found.append(Restriction(PINNED, self.pin.contrast[None], one_sided=False))
+        if self.constraints:
+            coordinates = Coordinates(alpha, Quadratic(np.zeros(alpha.size), np.diag(1 / scale)))
+            form = Formulation(cp.Minimize(0), self.variables(coordinates))
+            for name, constraint in self.constraints.items():
+                posed = Posed(form, {name: constraint})
+                active = active_constraints(posed.named, coordinates.z, scale, closeness, binding)
+                curved = posed.reads(likelihood.linearised)
+                found += [replace(one, normals=None) if curved else one for one in active]
+        return Face(scale, tuple(found))
 
     @cached_property
     def _start(self) -> Array:
@@ -123,9 +168,11 @@ class SmoothProblem(Problem[S]):
         total = np.zeros(alpha.size) @ coordinates.z if loss is None else loss
         if self.penalty is not None:
             total = total + self._penalty_expression(alpha)
+        pin = self.pin
         return Formulation(
             cp.Maximize(-total),
             self.variables(coordinates),
+            {} if pin is None else {PINNED: pin.contrast @ alpha == pin.value},
             domain=[] if walls is None else [walls.matrix @ alpha <= walls.bound],
             offset=self.likelihood.saturated,
         )
@@ -136,7 +183,7 @@ class SmoothProblem(Problem[S]):
         return Posed(self._formulate(coordinates, loss, walls), self.constraints)
 
     def _diagnose(self, options: Options) -> None:
-        if not self.constraints:
+        if not self.constraints and self.pin is None:
             return
         coordinates, likelihood = self._coordinates(), self.likelihood
         form = self._formulate(coordinates, None, likelihood.domain)
@@ -151,13 +198,27 @@ class SmoothProblem(Problem[S]):
                 del posed.named[name]
         diagnose(posed, options)
 
-    def _descend(
-        self, start: Array, stepper: newton.Stepper, options: Options, target_gap: float
-    ) -> Answer:
+    def _search(self, steppers: Steppers, options: Options, target_gap: float) -> Answer:
+        """Newton's method; where the loss is not convex, from every start and past any saddle."""
         likelihood, started = self.likelihood, perf_counter()
-        found = newton.minimize(likelihood, self.penalty_at, start, stepper, options, target_gap)
-        if not np.isfinite(found.value):
-            raise SolverFailure("the Newton steps did not reach a feasible point of the domain")
+
+        def descend(start: Array) -> newton.Descent:
+            stepper = steppers(likelihood.domain)
+            if type(likelihood).walls is not Likelihood.walls:
+                stepper = partial(step_within_walls, likelihood, stepper, steppers)
+            found = newton.minimize(
+                likelihood, self.penalty_at, start, stepper, options, target_gap
+            )
+            if not np.isfinite(found.value):
+                raise SolverFailure("the Newton steps did not reach a feasible point of the domain")
+            return found
+
+        if likelihood.convex:
+            found = descend(self._start)
+        else:
+            starts = scatter(likelihood, self._start, self.restarts, self.seed)
+            found = best_of(descend, starts, options)
+            found = past_saddles(descend, found, self._ways_down, options)
         effort, (duals, binding) = found.effort, found.last.multipliers()
         linearised = found.last.debt is not None
         return Answer(
@@ -171,3 +232,19 @@ class SmoothProblem(Problem[S]):
             replace(effort, solve_time=perf_counter() - started - effort.compile_time),
             binding,
         )
+
+    def _ways_down(self, found: newton.Descent) -> Iterator[Array]:
+        """The second-order check: better points, along directions where the Hessian is not positive."""
+        alpha, hessian = found.x, found.model.indefinite
+        if hessian is None:
+            return
+        if is_differentiable(self.penalty):
+            hessian = hessian + self.penalty.hessian(alpha)
+        if cholesky(hessian, 1e-6) is not None:
+            return
+        face = self.face(alpha, found.gap, found.last.multipliers()[1])
+        # The face's own directions, and then those that leave a bound which has no multiplier.
+        for basis in (face.basis(), face.basis(one_sided=False))[: 1 + bool(face.reasons)]:
+            yield from lower_points(
+                lambda x: self.likelihood.loss(x) + self.penalty_at(x), alpha, hessian, basis
+            )

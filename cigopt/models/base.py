@@ -112,6 +112,16 @@ class Likelihood(Frozen):
     def with_data(self, data: Any) -> Self:
         """The same likelihood, with the same dispersion, grid and bins, for other data."""
 
+    def information_root(self, alpha: Array) -> Array:
+        """Any matrix whose cross-product is the expected information of Efron (2.12).
+
+        A mean at the end of its range has no variance, and is left out.
+        """
+        velocity = self.geometry(alpha).velocity
+        if np.isfinite(velocity.sum()):
+            return velocity
+        return velocity[np.isfinite(velocity).all(axis=1)]
+
     def observed(self) -> Array:
         """The data vector, whose expectation is `geometry(alpha).mean`."""
         return self._table().counts
@@ -133,6 +143,10 @@ class Likelihood(Frozen):
     def variables(self, alpha: cp.Expression, at: Array) -> Mapping[str, Any]:
         """What constraints see besides `v.alpha`; those in `linearised` are expanded about `at`."""
         return {"names": self.names}
+
+    def walls(self, alpha: Array) -> Polyhedron | None:
+        """`domain`, or for a domain whose walls are curved, their tangents near `alpha`."""
+        return self.domain
 
     def step_limit(self, alpha: Array, step: Array) -> float:
         """The largest share of a Newton step that is worth trying."""

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from cigopt.errors import SolverFailure
-from cigopt.linalg import Polyhedron, Quadratic
+from cigopt.linalg import Quadratic
 from cigopt.solvers.records import Effort, Options
 from cigopt.validation import Array
 
@@ -19,10 +19,6 @@ FULL_PRECISION = 1e-15
 
 class Loss(Protocol):
     """A smooth function to minimise, infinite outside its domain."""
-
-    @property
-    def domain(self) -> Polyhedron | None:
-        """The walls of the domain at which the loss stays finite, so that a step must mind them."""
 
     def loss(self, x: Array, /) -> float:
         """The function's value."""

@@ -1,13 +1,26 @@
 """Newton steps by linear algebra: the direct route."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from cigopt.errors import SolverFailure, Unsupported
-from cigopt.linalg import Polyhedron, Quadratic, cholesky
+from cigopt.linalg import EPS, Polyhedron, Quadratic, cholesky, triangular_factor
 from cigopt.solvers.newton import Step
 from cigopt.validation import Array
+
+PINNED = "value under test"
+# Each pass of the method of multipliers cuts the miss by about this factor.
+STIFFNESS = 1e3
+
+
+@dataclass(frozen=True)
+class Pin:
+    """The equality  contrast' x = value."""
+
+    contrast: Array
+    value: float
 
 
 def direct_step(penalty: Any, domain: Polyhedron | None, x: Array, model: Quadratic) -> Step:
@@ -22,7 +35,42 @@ def direct_step(penalty: Any, domain: Polyhedron | None, x: Array, model: Quadra
     nearest = domain.nearest(target, model.basis)
     if nearest is None:
         raise SolverFailure("a Newton step could not be kept inside the domain")
-    return Step(nearest)
+    # A wall such as  x >= 0  leaves an exact zero, but for the rounding of the move to it.
+    return Step(np.where(np.abs(nearest) <= 4 * EPS * np.abs(target), 0.0, nearest))
+
+
+def pinned_step(
+    pin: Pin, penalty: Any, domain: Polyhedron | None, x: Array, model: Quadratic
+) -> Step:
+    """`direct_step` that holds `pin`, by the method of multipliers.
+
+    The first multiplier is exact where there is no penalty or wall, so that one pass is usual.
+    """
+    contrast, miss = pin.contrast, float(pin.contrast @ x - pin.value)
+    row = contrast @ model.basis
+    variance = float(row @ row)
+    stiffness = STIFFNESS / variance
+    pull = model.gradient if penalty is None else model.gradient + penalty.gradient(x)
+    price = float(miss - row @ (pull @ model.basis)) / variance
+    for _ in range(12):
+        gradient = model.gradient + (price + stiffness * miss) * contrast
+        root = triangular_factor(np.vstack([model.root, np.sqrt(stiffness) * contrast]))
+        stiff = Quadratic(gradient, root)
+        if model.indefinite is not None:
+            hessian = model.indefinite + stiffness * np.outer(contrast, contrast)
+            exact = cholesky(hessian, 1e-6)
+            stiff = (
+                Quadratic(gradient, root, hessian) if exact is None else Quadratic(gradient, exact)
+            )
+        target = direct_step(penalty, domain, x, stiff).target
+        left = miss + float(contrast @ (target - x))
+        rounding = 8 * EPS * float(np.abs(contrast) @ (np.abs(x) + np.abs(target)))
+        unit = min(np.sqrt(variance), 1 / (abs(price) + 1e-300))
+        if abs(left) <= 1e-10 * unit + rounding:
+            return Step(target, multipliers=lambda: ({PINNED: price}, ()))  # noqa: B023
+        price += stiffness * left
+        stiffness *= 10
+    raise SolverFailure("a Newton step could not reach the value under test")
 
 
 def _penalised_target(penalty: Any, x: Array, model: Quadratic) -> Array:

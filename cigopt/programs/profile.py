@@ -1,0 +1,238 @@
+"""The profile likelihood of a linear function of the parameters."""
+
+from collections.abc import Mapping, Sequence
+from math import copysign, inf, isfinite, nan, sqrt
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cigopt import validation as check
+from cigopt.core import inference
+from cigopt.core.formulation import Formulation
+from cigopt.core.problem import Problem
+from cigopt.core.sequential import Coordinates
+from cigopt.core.smooth import SmoothProblem
+from cigopt.core.solution import Solution
+from cigopt.errors import Infeasible, InputError, SolverFailure
+from cigopt.linalg import Quadratic
+from cigopt.solvers.records import Answer, Options
+from cigopt.solvers.steps import PINNED, Pin
+from cigopt.validation import Array, Labels
+
+
+def read_contrast(parameter: Any, names: Labels) -> tuple[str, Array]:
+    """A name, a position, a vector of weights, or weights by name, as a label and a vector."""
+    labels = check.row_labels(parameter)
+    if labels is not None and list(labels) != list(range(len(names))):
+        parameter = dict(parameter.items())
+    if isinstance(parameter, Mapping):
+        contrast = np.zeros(len(names))
+        for name, weight in parameter.items():
+            contrast[_position(name, names)] += check.scalar("each weight of parameter", weight)
+    elif np.ndim(parameter) == 0 or (isinstance(parameter, tuple) and parameter in names):
+        contrast = np.eye(1, len(names), _position(parameter, names))[0]
+    else:
+        contrast = check.vector("parameter", parameter, len(names))
+    if not contrast.any():
+        raise InputError("parameter has no weight that is not zero")
+    terms = [
+        f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):g} '}{name}"
+        for name, weight in zip(names, contrast, strict=True)
+        if weight
+    ]
+    return " ".join(terms).removeprefix("+ "), contrast
+
+
+def _position(name: Any, names: Labels) -> int:
+    if (count := list(names).count(name)) > 1:
+        raise InputError(f"parameter {name!r} names {count} columns; give its position")
+    if count:
+        return list(names).index(name)
+    if isinstance(name, int | np.integer) and -len(names) <= name < len(names):
+        return int(name) % len(names)
+    shown = ", ".join(map(repr, names[:20]))
+    raise InputError(
+        f"parameter must be a position below {len(names)}, a vector of weights or one of {shown}; "
+        f"got {name!r}"
+    )
+
+
+class ProfileCurve:
+    """Twice the fall in the objective when contrast' alpha is held at a value.
+
+    Each solve starts from the nearest one before it. An instance serves one call, in one thread.
+
+    Args:
+        problem: Its penalty and constraints hold at every value.
+        alpha: The optimum; where that is not attained, any point close to it in value.
+        value: The objective there.
+        reasons: What makes the cut-off approximate. Solves add to them.
+    """
+
+    def __init__(
+        self,
+        problem: SmoothProblem[Any],
+        contrast: Array,
+        alpha: Array,
+        value: float,
+        options: Options,
+        reasons: Sequence[str] = (),
+    ) -> None:
+        self.problem, self.contrast, self.value, self.options = problem, contrast, value, options
+        self.alpha, self.estimate = alpha, float(contrast @ alpha)
+        self.reasons = dict.fromkeys(reasons)
+        if problem.penalty is not None:
+            self.reasons["the fit is penalized"] = None
+        with np.errstate(all="ignore"):
+            self._coordinates = Coordinates(alpha, problem.likelihood.derivatives(alpha))
+        row = contrast @ self._coordinates.basis
+        self.unit = sqrt(row @ row)
+        self._tangent = self._coordinates.basis @ row / self.unit**2
+        self._path = {self.estimate: alpha}
+        self._last: Answer | None = None
+
+    def solve(self, held: float) -> Answer | None:
+        """The best fit with the contrast at `held`, or None if there is no such point."""
+        likelihood = self.problem.likelihood
+        near = min(self._path, key=lambda done: abs(done - held))
+        start = self._path[near]
+        ahead = start + (held - near) * self._slope(near)
+        with np.errstate(all="ignore"):
+            rise = likelihood.loss(ahead) - likelihood.loss(start)
+        pinned = self.problem.replace(
+            likelihood=likelihood,
+            pin=Pin(self.contrast, held),
+            start=ahead if rise < 1e3 + ((held - near) / self.unit) ** 2 else start,
+        )
+        try:
+            answer = pinned.answer(self.options)
+        except Infeasible:
+            return None
+        except SolverFailure:
+            self.options.time_left()
+            # No cone program can prove a value outside a domain that only the loss knows.
+            if isfinite(rise) or likelihood.convex:
+                raise
+            return None
+        if answer.value > self.value + 10 * self.options.tolerance + 1e-12 * abs(self.value):
+            raise SolverFailure(
+                f"the fit is only a local optimum: alpha = {answer.point['alpha'].tolist()} is "
+                f"better. Pass that as start=, or ask for restarts="
+            )
+        self._path[held], self._last = answer.point["alpha"], answer
+        return answer
+
+    def statistic(self, held: float) -> float:
+        """The likelihood ratio statistic; infinite where nothing is feasible."""
+        statistic = self.evaluate(held)[0]
+        if isfinite(statistic):
+            self._note_face()
+        return statistic
+
+    def ends(self, cut: float) -> tuple[float, float]:
+        """The least and greatest values whose statistic is at most `cut`."""
+        reach = max(sqrt(cut) * self.unit, 8 * np.spacing(abs(self.estimate)))
+        low, high = (self.end(self.estimate, self.estimate + d, cut) for d in (-reach, reach))
+        return low, high
+
+    def end(self, inside: float, guess: float, cut: float) -> float:
+        """The end that lies beyond `inside` on the side of `guess`."""
+        side, self._last = copysign(1.0, guess - inside), None
+        unreached: list[float] = []
+
+        def curve(held: float) -> tuple[float, float]:
+            statistic, slope = self.evaluate(held)
+            if (
+                statistic == inf
+                and not unreached
+                and (limit := self._limit(side, held)) is not None
+            ):
+                unreached.append(limit)
+                raise _Limited
+            return statistic, slope
+
+        try:
+            end = inference.find_end(curve, inside, guess, side * inf, cut, self.options)
+        except _Limited:
+            end = limit = unreached[0]
+            near = limit - side * 1e-7 * self.unit
+            if side * (near - inside) > 0 and self.evaluate(near)[0] > cut:
+                end = inference.find_end(
+                    curve, inside, (inside + near) / 2, near, cut, self.options
+                )
+            else:
+                self.reasons["an end is set by the constraints or the domain"] = None
+        if isfinite(end):
+            self._note_face()
+        return end
+
+    def grid(self) -> Array:
+        """Values that span the 99.9% interval, or as much of it as is near the data."""
+        centre = float(self.contrast @ self.alpha)
+        ends = np.array(self.ends(inference.cutoff(0.999)))
+        finite = np.abs(ends - centre)[np.isfinite(ends)]
+        reach = 10 * (finite.max() if finite.size and finite.max() > 0 else self.unit)
+        return np.linspace(max(ends[0], centre - reach), min(ends[1], centre + reach), 61)
+
+    def evaluate(self, held: float) -> tuple[float, float]:
+        """The statistic and its slope."""
+        answer = self.solve(held)
+        if answer is None:
+            return inf, nan
+        return max(2 * (self.value - answer.value), 0.0), -2 * float(answer.duals[PINNED])
+
+    def _slope(self, at: float) -> Array:
+        """How the optimum moves with the value held, from the nearest two solves."""
+        others = [done for done in self._path if abs(done - at) > 1e-4 * self.unit]
+        if not others:
+            return self._tangent
+        other = min(others, key=lambda done: abs(done - at))
+        return (self._path[at] - self._path[other]) / (at - other)
+
+    def _note_face(self) -> None:
+        problem, last = self.problem, self._last
+        if last is None:
+            return
+        alpha = last.point["alpha"]
+        if problem.constraints or problem.likelihood.walls(alpha) is not None:
+            self.reasons |= dict.fromkeys(problem.face(alpha, last.gap, last.binding).reasons)
+
+    def _limit(self, side: float, beyond: float) -> float | None:
+        """How far toward `beyond` the constraints and the domain let the contrast go, if known."""
+        likelihood = self.problem.likelihood
+        if not self.problem.constraints and likelihood.domain is None:
+            return None
+        reach = _Reach(self.problem, self.alpha, side * self.contrast, side * beyond)
+        alpha = reach.answer(self.options).point["alpha"]
+        limit = float(self.contrast @ alpha)
+        if side * (beyond - limit) <= 1e-6 * self.unit and likelihood.domain is None:
+            return None
+        return 0.0 if abs(limit) <= 1e-12 * self.unit else limit
+
+
+class _Limited(Exception):
+    """The search has met the edge of the feasible set."""
+
+
+class _Reach(Problem[Solution]):
+    """maximise  contrast' alpha,  up to `cap`, over a problem's feasible set."""
+
+    def __init__(self, problem: SmoothProblem[Any], centre: Array, contrast: Array, cap: float):
+        self.problem, self.centre, self.contrast, self.cap = problem, centre, contrast, cap
+        self.constraints = problem.constraints
+
+    def formulate(self) -> Formulation:
+        likelihood = self.problem.likelihood
+        model: Quadratic = likelihood.derivatives(self.centre)
+        coordinates = Coordinates(self.centre, model)
+        alpha, row = coordinates.x, self.contrast @ coordinates.basis
+        walls = [wall for wall in (likelihood.domain, likelihood.barrier) if wall is not None]
+        return Formulation(
+            cp.Maximize(row / np.linalg.norm(row) @ coordinates.z),
+            self.problem.variables(coordinates),
+            domain=[
+                self.contrast @ alpha <= self.cap,
+                *(w.matrix @ alpha <= w.bound for w in walls),
+            ],
+        )
