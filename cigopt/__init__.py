@@ -6,6 +6,7 @@ from cigopt.core.problem import Problem
 from cigopt.core.solution import Solution
 from cigopt.data import Counts
 from cigopt.errors import Error, Infeasible, InputError, NotConvex, SolverFailure
+from cigopt.models.equations import EstimatingEquations, RegressionEquations
 from cigopt.models.families import Binomial, Gamma, Normal, Poisson
 from cigopt.models.finite import FiniteFamily
 from cigopt.models.glm import GLM

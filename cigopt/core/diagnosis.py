@@ -38,7 +38,8 @@ def diagnose(posed: Posed, options: Options) -> None:
 
 def _is_empty(posed: Posed, names: Sequence[str], options: Options) -> bool:
     anchor = sum(cp.sum(variable) for variable in posed.unknowns)
-    problem = cp.Problem(cp.Minimize(0 * anchor), posed.constraints(names))
+    constraints = [*posed.constraints(names), *posed.form.objective.expr.domain]
+    problem = cp.Problem(cp.Minimize(0 * anchor), constraints)
     for solver in (table.CLARABEL, table.CAUTIOUS_CLARABEL):
         outcome = posed.compile(problem, solver).solve(options)
         if outcome.infeasible or outcome.violation <= 1e-9:

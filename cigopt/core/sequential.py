@@ -154,7 +154,9 @@ class ConeStepper:
                 for mine, theirs in zip(twin.variables(), part.variables(), strict=True):
                     if mine.value is None:  # The constraint's own auxiliary variable.
                         mine.save_value(theirs.value)
-            return float(sum(np.sum(p * t.residual) for p, t in zip(prices, twins, strict=True)))
+            return float(
+                sum(np.sum(p * abs(t.residual)) for p, t in zip(prices, twins, strict=True))
+            )
 
         return debt
 

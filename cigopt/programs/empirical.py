@@ -1,204 +1,144 @@
-"""Empirical likelihood for a mean: Anaya-Izquierdo et al., Theorem 4."""
+"""Empirical likelihood: Anaya-Izquierdo et al., Theorem 4, and its extension to equations."""
 
-from dataclasses import dataclass
 from functools import cached_property
-from math import inf, sqrt
-from typing import Any
+from typing import Any, Self
 
-import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
 from cigopt import validation as check
 from cigopt.core import inference
-from cigopt.core.formulation import Formulation
 from cigopt.core.inference import Interval, Profile, TestResult
-from cigopt.core.problem import Problem
-from cigopt.data import Counts, tabulate
-from cigopt.errors import Infeasible
+from cigopt.core.resampling import ByCase, Replicates, replicate
+from cigopt.data import Counts
+from cigopt.errors import InputError
+from cigopt.linalg import Quadratic, dependent_columns
+from cigopt.models.base import resample_counts
+from cigopt.models.equations import Equations, Means
 from cigopt.programs.empirical_dual import MeanDual
-from cigopt.programs.extremum import Extremum
-from cigopt.programs.simplex import Distribution, Simplex
+from cigopt.programs.empirical_ratio import EquationRatio, MeanRatio, Ratio
+from cigopt.programs.profile import read_contrast
+from cigopt.programs.reweighting import EmpiricalFit, Reweighting
 from cigopt.solvers import table
-from cigopt.solvers.records import Answer, Attempt, Effort, Options
-from cigopt.terms.regions import LikelihoodFloor
+from cigopt.solvers.records import Options
 from cigopt.validation import Array
 
-OUTSIDE_HULL = "outside_hull"
 
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class EmpiricalFit(Distribution):
-    """The most likely distribution `pi` with the given `mean`; `value` is its log-likelihood.
-
-    `statistic` is -2 log R against the same constraints without the mean. For a mean that no
-    distribution on the data can have, it is infinite, `pi` is NaN and `status` "outside_hull".
-    """
-
-    mean: float | None
-    statistic: float
-    pvalue: float
-    observations: Array | None
-
-    @property
-    def loglik(self) -> float:
-        """sum_i n_i log pi_i."""
-        return self.value
-
-    @property
-    def weights(self) -> Array:
-        """The weight of each observation in the order given; for `Counts`, of one in each cell."""
-        counts = self.data.counts
-        each = np.divide(self.pi, counts, out=np.zeros(counts.size), where=counts > 0)
-        if self.observations is None:
-            return each
-        return each[np.searchsorted(self.values, self.observations)]
-
-    def headline(self) -> list[str]:
-        if self.mean is None:
-            return [f"Empirical likelihood: log-likelihood {self.value:.7g}"]
-        return [
-            f"Empirical likelihood at mean {self.mean:.7g}: -2 log R {self.statistic:.7g}, "
-            f"p {self.pvalue:.4g}"
-        ]
-
-
-class EmpiricalLikelihood(Problem[EmpiricalFit]):
+class EmpiricalLikelihood(Reweighting, ByCase):
     """maximise  sum_i n_i log pi_i  over distributions pi with  sum_i t_i pi_i = mean.
 
     Added constraints are side information: they hold under the null and the alternative alike.
 
     Args:
-        data: Observations, or `Counts`.
-        mean: The hypothesis for `solve`. `test`, `interval` and `profile` set their own.
-        support: "observed" gives empty cells no mass, as Theorem 4's formula does. "declared"
-            lets the cells of `Counts` with a zero count take some.
+        data: Observations or `Counts`; a matrix with a row per observation, for a vector mean;
+            or `RegressionEquations` or `EstimatingEquations`.
+        mean: The hypothesis for `solve`; for equations, the value of their parameter.
+            `test`, `interval` and `profile` set their own.
+        support: "observed" gives cells with no count no mass, as Theorem 4's formula does.
+            "declared" lets them take some.
+        weights: Frequencies: an observation of weight 3 counts as three.
     """
 
     def __init__(
-        self, data: Counts | ArrayLike, mean: float | None = None, support: str = "observed"
+        self,
+        data: Counts | Equations | ArrayLike,
+        mean: ArrayLike | None = None,
+        support: str = "observed",
+        weights: ArrayLike | None = None,
     ) -> None:
-        self.mean = None if mean is None else check.scalar("mean", mean)
         self.support = check.choice("support", support, ("observed", "declared"))
-        self._given = data if isinstance(data, Counts) else check.vector("data", data)
-        if isinstance(data, Counts):
-            seen = data.counts > 0
-            ends = (data.values[0], data.values[-1]) if support == "declared" else None
-            self._dual = MeanDual(data.values[seen], data.counts[seen], ends)
-        else:
-            # The direct route does not need ties merged, and sorting would cost more than a test.
-            self._dual = MeanDual(np.asarray(self._given), None)
+        self._given = given = _read(data)
+        self.names = given.names if isinstance(given, Equations) else ("mean",)
+        self.theta = None if mean is None else self._whole("mean", mean)
+        self._weights = None
+        if weights is not None:
+            if isinstance(given, Counts):
+                raise InputError("weights cannot be added to Counts, which already are weights")
+            index = given.index if isinstance(given, Equations) else check.row_labels(data)
+            check.same_rows("data", index, "weights", check.row_labels(weights))
+            self._weights = check.per_unit("weights", weights, given.shape[0])
+            if not check.non_negative("weights", self._weights).any():
+                raise InputError("weights are all zero: there are no observations")
 
     @cached_property
-    def data(self) -> Counts:
-        """The data as a table."""
-        return tabulate(self._given)
+    def data(self) -> Counts:  # type: ignore[override]
+        """The counts of the cells that `pi` runs over."""
+        given = self._given
+        if isinstance(given, Counts):
+            return given
+        weights = np.ones(given.shape[0]) if self._weights is None else self._weights
+        if isinstance(given, Equations):
+            return Counts(weights).replace(labels=given.index)
+        return Counts(weights, given)
 
-    def formulate(self) -> Formulation:
-        data = self.data
-        seen, frequencies = data.counts > 0, data.frequencies
-        simplex = Simplex(data, np.where(seen, frequencies, 1 / len(data)), ~seen)
-        weights = simplex.weights if seen.all() else simplex.weights[seen]
-        own, domain = {}, simplex.domain
-        if self.support == "observed" and not seen.all():
-            domain = [domain[0], simplex.weights[~seen] == 0]
-        if self.mean is not None:
-            own["mean"] = cp.Zero(simplex.expectation(data.values - self.mean))
+    @cached_property
+    def equations(self) -> Equations:  # type: ignore[override]
+        """The equations that define the parameter, a term for each cell."""
+        if isinstance(self._given, Equations):
+            return self._given
+        return Means(self.data.values[:, None], self.names, self.data.values)
 
-        def read(point: dict[str, Any]) -> tuple[dict[str, Any], float]:
-            pi = simplex.tidy(point["pi"] * (seen | (self.support == "declared")))
-            return {"pi": pi}, -_loss(data, pi)
-
-        objective = cp.Maximize(data.counts[seen] @ cp.log(weights))
-        return Formulation(
-            objective, simplex.variables, own, domain, 1.0, _saturated(data), read, weights
-        )
-
-    def direct(self, options: Options) -> Answer:
-        data, mean = self.data, self.mean
-        if mean is None or not self._dual.surrounds(mean):
-            duals = {} if mean is None else {"mean": 0.0}
-            return Answer({"pi": data.frequencies}, _saturated(data), 0.0, 0.0, duals)
-        tilt, seen = self._dual.solve(mean, options), data.counts > 0
-        offsets, pi = data.values - mean, np.zeros(len(data))
-        pi[seen] = data.frequencies[seen] / (1 + tilt.multiplier * offsets[seen])
-        end = 0 if tilt.multiplier > 0 else -1
-        if (
-            self.support == "declared"
-            and not seen[end]
-            and 1 + tilt.multiplier * offsets[end] < 1e-12
-        ):
-            pi[end] = max(1 - pi.sum(), 0)
-        pi /= pi.sum()
-        loss = _loss(data, pi)
-        return Answer(
-            {"pi": pi},
-            _saturated(data) - loss,
-            max(abs(loss - tilt.loss) - 1e-12 * loss, tilt.gap),
-            abs(float(pi @ offsets)) / (sqrt(pi @ offsets**2) or 1.0),
-            {"mean": float(data.total * tilt.multiplier)},
-            effort=Effort(tilt.steps),
-        )
-
-    def answer(self, options: Options) -> Answer:
-        if self.mean is None or self._is_attainable(self.mean):
-            return super().answer(options)
-        # Solvers call this case optimal, so it is settled first. The hull is the certificate.
-        attempt = Attempt("direct", table.DIRECT, OUTSIDE_HULL, True, -inf, 0.0, 0.0)
-        point = {"pi": np.full(len(self.data), np.nan)}
-        return Answer(point, -inf, 0.0, 0.0, status=OUTSIDE_HULL, attempts=(attempt,))
+    def with_data(self, data: Counts) -> Self:
+        if isinstance(self._given, Equations):
+            return self.replace(_weights=data.counts)
+        return self.replace(_given=data, _weights=None)
 
     def solve_with(self, options: Options) -> EmpiricalFit:
-        answer = self.answer(options)
-        statistic = 0.0
-        if self.mean is not None:
-            statistic = max(
-                2 * (self._loss_of(answer) - self._loss_of(self._alternative(options))), 0.0
-            )
+        answer, theta = self.answer(options), self.theta
+        pi, statistic, freedom = answer.point["pi"], 0.0, 1
+        if theta is not None:
+            ratio = EquationRatio(self, None, options)
+            statistic, freedom = ratio.against_best(answer.point["loss"]), ratio.freedom(theta)
         return EmpiricalFit(
             **answer.report(),
             data=self.data,
-            pi=answer.point["pi"],
-            mean=self.mean,
+            pi=pi,
+            mean=theta if theta is None or theta.size > 1 else float(theta[0]),
             statistic=statistic,
-            pvalue=float(inference.pvalue(statistic)),
-            observations=None if isinstance(self._given, Counts) else self._given,
+            pvalue=float(inference.pvalue(statistic, freedom)),
+            weights=self._per_observation(pi),
+            equations=self.equations,
         )
 
     def test(
         self,
-        mean: float,
+        mean: ArrayLike,
         solver: str | None = None,
         tolerance: float = 1e-6,
         time_limit: float | None = None,
+        *,
+        parameter: Any = None,
+        bartlett: bool = False,
+        bootstrap: int | None = None,
+        seed: int = 0,
+        n_jobs: int = 1,
     ) -> TestResult:
-        """The likelihood ratio test of `mean`. The other arguments are those of `solve`."""
-        mean = check.scalar("mean", mean)
-        options = table.options(solver, tolerance, time_limit)
-        if self._is_direct(options):
-            statistic, calibration = 2 * self._dual.loss_at(mean, options)[0], inference.CHI_SQUARE
-        else:
-            statistics, calibration = self._statistics(np.array([mean]), options)
-            statistic = float(statistics[0])
-        pvalue = float(inference.pvalue(statistic))
-        return TestResult(
-            name="mean", null=mean, statistic=statistic, pvalue=pvalue, calibration=calibration
-        )
+        """The likelihood ratio test of `mean`.
 
-    def profile(
-        self,
-        grid: ArrayLike,
-        solver: str | None = None,
-        tolerance: float = 1e-6,
-        time_limit: float | None = None,
-    ) -> Profile:
-        """-2 log R at each mean in `grid`."""
-        means = check.vector("grid", grid)
-        statistics, calibration = self._statistics(
-            means, table.options(solver, tolerance, time_limit)
+        Args:
+            solver: As for `solve`, like `tolerance` and `time_limit`.
+            parameter: Test this one alone: a name or a position; or a contrast, as a vector or
+                as weights by name. The others are profiled out.
+            bartlett: Scale the chi-square law by the Bartlett factor of the sample's moments.
+            bootstrap: The number of resamples that replace the chi-square law. `seed` and `n_jobs`
+                are those of `cg.bootstrap`.
+        """
+        options = table.options(solver, tolerance, time_limit)
+        whole = parameter is None and len(self.names) > 1
+        value = self._whole("mean", mean) if whole else check.scalar("mean", mean)
+        name, problem, contrast = (
+            (", ".join(map(str, self.names)), self, None) if whole else self._focus(parameter)
         )
-        return Profile(name="mean", grid=means, statistic=statistics, calibration=calibration)
+        factor = problem._bartlett_factor(contrast, bootstrap) if bartlett else 1.0
+        ratio = problem._ratio(contrast, options)
+        statistic, freedom = ratio.statistic(value), ratio.freedom(value)
+        pvalue, law = float(inference.pvalue(statistic / factor, freedom)), _law(ratio, factor)
+        if bootstrap is not None:
+            drawn = problem._draw(ratio, contrast, bootstrap, seed, n_jobs)
+            pvalue, law = drawn.pvalue(statistic), drawn.calibration
+        return TestResult(
+            name=name, null=value, statistic=statistic, pvalue=pvalue, df=freedom, calibration=law
+        )
 
     def interval(
         self,
@@ -206,104 +146,149 @@ class EmpiricalLikelihood(Problem[EmpiricalFit]):
         solver: str | None = None,
         tolerance: float = 1e-6,
         time_limit: float | None = None,
+        *,
+        parameter: Any = None,
+        bartlett: bool = False,
+        bootstrap: int | None = None,
+        seed: int = 0,
+        n_jobs: int = 1,
     ) -> Interval:
-        """The means that `test` does not reject."""
-        cut = inference.cutoff(confidence_level)
-        options = table.options(solver, tolerance, time_limit)
-        find = self._ends_by_search if self._is_direct(options) else self._ends_by_cone
-        estimate, low, high, calibration = find(cut, options)
+        """The values that `test`, with the same arguments, does not reject."""
+        cut, options = (
+            inference.cutoff(confidence_level),
+            table.options(solver, tolerance, time_limit),
+        )
+        name, problem, contrast = self._focus(parameter)
+        factor = problem._bartlett_factor(contrast, bootstrap) if bartlett else 1.0
+        ratio, drawn = problem._ratio(contrast, options), None
+        if bootstrap is not None:
+            drawn = problem._draw(ratio, contrast, bootstrap, seed, n_jobs)
+            cut = drawn.cutoff(confidence_level)
+        # When too many resamples miss the estimate altogether, no value can be rejected.
+        low, high = ratio.ends(cut * factor) if cut < np.inf else (-np.inf, np.inf)
         return Interval(
-            name="mean",
-            estimate=float(estimate),
+            name=name,
+            estimate=float(ratio.estimate),
             low=float(low),
             high=float(high),
             confidence_level=confidence_level,
-            calibration=calibration,
+            calibration=drawn.calibration if drawn else _law(ratio, factor),
         )
 
-    def _is_direct(self, options: Options) -> bool:
-        return not self.constraints and options.solver in (None, table.DIRECT)
+    def profile(
+        self,
+        grid: ArrayLike | None = None,
+        solver: str | None = None,
+        tolerance: float = 1e-6,
+        time_limit: float | None = None,
+        *,
+        parameter: Any = None,
+    ) -> Profile:
+        """-2 log R at each value in `grid`; by default, across the 99.9% interval."""
+        name, problem, contrast = self._focus(parameter)
+        ratio = problem._ratio(contrast, table.options(solver, tolerance, time_limit))
+        if grid is None:
+            ends = ratio.ends(inference.cutoff(0.999))
+            if not np.isfinite(ends).all():
+                raise InputError(f"grid must be given: the 99.9% interval for {name} has no end")
+            grid = np.linspace(*ends, 101)
+        values = check.vector("grid", grid)
+        statistic = ratio.statistics(values)
+        return Profile(name=name, grid=values, statistic=statistic, calibration=_law(ratio, 1.0))
 
-    def _is_attainable(self, mean: float) -> bool:
-        dual = self._dual
-        return bool(dual.surrounds(mean)) or dual.least == mean == dual.greatest
+    def _whole(self, name: str, value: ArrayLike) -> Array:
+        """A value for every parameter. Labels, where it has them, say which is which."""
+        labels = check.row_labels(value)
+        if labels is not None and set(labels) == set(self.names):
+            value = value.loc[list(self.names)]  # type: ignore[union-attr]
+        return check.vector(name, np.atleast_1d(check.numbers(name, value)), len(self.names))
 
-    def _at(self, mean: float | None) -> "EmpiricalLikelihood":
-        return self.replace(mean=mean, data=self.data)
+    def _focus(self, parameter: Any) -> tuple[str, Self, Array]:
+        """The name of one number, the problem that is about it, and its contrast there."""
+        if parameter is None:
+            if len(self.names) > 1:
+                raise InputError(f"parameter must say which of the {len(self.names)} is meant")
+            return str(self.names[0]), self, _ONLY
+        (name, contrast), given = read_contrast(parameter, self.names), self.equations
+        if not isinstance(given, Means):
+            return name, self, contrast
+        # A contrast of means is itself a mean, so there is nothing to profile out.
+        one = Means((given.columns @ contrast)[:, None], (name,), given.values)
+        return name, self.replace(_given=one, _weights=self.data.counts, names=(name,)), _ONLY
 
-    def _alternative(self, options: Options) -> Answer:
-        free = self._at(None)
-        return free.answer(options) if self.constraints else free.direct(options)
+    def _ratio(self, contrast: Array | None, options: Options) -> Ratio:
+        given: Any = self._given
+        counts = self._weights
+        if isinstance(given, Counts):
+            given, counts = given.values, given.counts
+        elif isinstance(given, Means) and len(self.names) == 1:
+            given = given.columns[:, 0]
+        if isinstance(given, Equations) or not self.is_direct(options):
+            return EquationRatio(self, contrast, options)
+        # Ties need not be merged, and sorting would cost more than a test.
+        if counts is None:
+            return MeanRatio(MeanDual(given, None), options)
+        ends = (given.min(), given.max()) if self.support == "declared" else None
+        return MeanRatio(MeanDual(given[counts > 0], counts[counts > 0], ends), options)
 
-    def _loss_of(self, answer: Answer) -> float:
-        return inf if answer.status == OUTSIDE_HULL else _loss(self.data, answer.point["pi"])
+    def _per_observation(self, pi: Array) -> Array:
+        given, counts = self._given, self.data.counts
+        if isinstance(given, Equations):
+            return pi
+        each = np.divide(pi, counts, out=np.zeros(counts.size), where=counts > 0)
+        if isinstance(given, Counts):
+            return each
+        shares = each[np.searchsorted(self.data.values, given)]
+        return shares if self._weights is None else shares * self._weights
 
-    def _statistics(self, means: Array, options: Options) -> tuple[Array, str]:
-        if self._is_direct(options):
-            return 2 * self._dual.profile(means, options), inference.CHI_SQUARE
-        answers, losses = [self._alternative(options)], np.full(means.size, inf)
-        for i, mean in enumerate(means):
-            try:
-                answers.append(self._at(mean).answer(options))
-            except Infeasible:
-                continue
-            losses[i] = self._loss_of(answers[-1])
-        statistics = np.maximum(2 * (losses - self._loss_of(answers[0])), 0)
-        return statistics, self._calibration(answers)
+    def _draw(
+        self, ratio: Ratio, contrast: Array | None, count: int, seed: int, n_jobs: int
+    ) -> Replicates:
+        """The statistic of a true null: data come from the best fit, which has the estimate."""
+        estimate, data = ratio.estimate, self.data
+        if self.constraints or self.equations.surplus:
+            best = self.at(EquationRatio(self, None, ratio.options).estimate).answer(ratio.options)
+            data = data.replace(counts=best.point["pi"] * data.total)
 
-    def _ends_by_search(self, cut: float, options: Options) -> tuple[float, float, float, str]:
-        dual = self._dual
-        estimate, low, high, variance = dual.first_guess(cut)
-        rate = -1 / variance  # The multiplier is nearly proportional to the distance gone.
+        def statistic(rng: np.random.Generator, options: Options) -> float:
+            drawn = self.with_data(resample_counts(data, rng))
+            return drawn._ratio(contrast, options).statistic(estimate)
 
-        def curve(mean: float) -> tuple[float, float]:
-            nonlocal rate
-            loss, multiplier = dual.loss_at(mean, options, rate * (mean - estimate))
-            rate = multiplier / (mean - estimate or inf)
-            return 2 * loss, -2 * dual.total * multiplier
+        return replicate(statistic, count, seed, n_jobs, ratio.options)
 
-        low, high = (
-            inference.find_end(curve, estimate, guess, limit, cut, options)
-            if guess != estimate
-            else estimate
-            for guess, limit in ((low, dual.low), (high, dual.high))
-        )
-        return estimate, low, high, inference.CHI_SQUARE
-
-    def _ends_by_cone(self, cut: float, options: Options) -> tuple[float, float, float, str]:
-        """Each end is a convex problem: the extreme mean within `cut` of the best deviance."""
-        data, best = self.data, self._alternative(options)
-        floor = LikelihoodFloor(deviance=2 * self._loss_of(best) + cut)
-        region: list[Any] = [floor, *([_on_seen_cells] if self.support == "observed" else [])]
-        unit = sqrt(data.variance / data.total) or float(np.ptp(data.values)) or 1.0
-        ends = [
-            Extremum(data, data.values, greatest, unit)
-            .replace(constraints=self.constraints)
-            .subject_to(*region)
-            .answer(options)
-            for greatest in (False, True)
-        ]
-        estimate = data.mean + best.point["pi"] @ data.centred
-        return estimate, ends[0].value, ends[1].value, self._calibration([best, *ends])
-
-    def _calibration(self, answers: list[Answer]) -> str:
-        """An equality moves the null and the alternative alike, but a binding inequality does not."""
-        binding = [name for name in self.constraints if any(name in a.binding for a in answers)]
-        return inference.approximate(*(f"constraint {name!r} binds" for name in binding))
-
-
-def _on_seen_cells(v: Any) -> list[cp.Constraint]:
-    unseen = v.data.counts == 0
-    return [v.pi[unseen] == 0] if unseen.any() else []
+    def _bartlett_factor(self, contrast: Array | None, bootstrap: int | None) -> float:
+        """1 + (E|z|^4 / 2 - sum_jkl E(z_j z_k z_l)^2 / 3) / (n d), for whitened terms z."""
+        if bootstrap is not None:
+            raise InputError("bartlett and bootstrap are two calibrations; choose one")
+        equations, shares = self.equations, self.data.frequencies
+        if self.constraints or equations.surplus or (contrast is not None and contrast.size > 1):
+            raise InputError(
+                "bartlett has no formula with constraints, surplus equations or parameters that "
+                "are profiled out; use bootstrap"
+            )
+        terms, shares = equations.terms(equations.root(shares))[shares > 0], shares[shares > 0]
+        terms = np.delete(terms, dependent_columns(terms), axis=1)
+        if not terms.size:
+            return 1.0
+        z = terms @ Quadratic.from_rows(terms[0], terms, shares).basis
+        fourth = shares @ np.square(z).sum(axis=1) ** 2
+        third = sum(np.square((z.T * (shares * column)) @ z).sum() for column in z.T)
+        return float(1 + (fourth / 2 - third / 3) / (self.data.total * z.shape[1]))
 
 
-def _saturated(data: Counts) -> float:
-    return float(special.xlogy(data.counts, data.frequencies).sum())
+_ONLY = np.ones(1)
 
 
-def _loss(data: Counts, pi: Array) -> float:
-    """-log R, in a form that keeps its digits when the counts are large."""
-    seen = data.counts > 0
-    change = pi[seen] / data.frequencies[seen]
-    terms = change - 1 - np.log(change)
-    return float(data.counts[seen] @ terms + data.total * pi[~seen].sum())
+def _read(data: Any) -> Any:
+    if isinstance(data, Counts | Equations):
+        return data
+    array = check.numbers("data", data)
+    if array.ndim != 2 or array.shape[1] == 1:
+        return array if array.ndim == 1 else check.vector("data", array)
+    names = check.column_labels(data, array.shape[1], "mean")
+    return Means(array, names, array, check.row_labels(data))
+
+
+def _law(ratio: Ratio, factor: float) -> str:
+    law = inference.approximate(*ratio.caveats)
+    return law if factor == 1 else f"{law} times the Bartlett factor {factor:.4g}"

@@ -6,7 +6,7 @@ where 1 + lam (t - m) >= 0 for every t in the support, seen or not. The weights 
 pi_i = n_i / (N (1 + lam (t_i - m))), and an unseen end of the support takes what is left over.
 """
 
-from math import inf, sqrt
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -105,15 +105,6 @@ class MeanDual:
         for i in alone[np.argsort(means[alone])]:
             losses[i], multiplier = self.loss_at(means[i], options, multiplier)
         return losses
-
-    def first_guess(self, cut: float) -> tuple[float, float, float, float]:
-        """The sample mean, the two ends of the interval to second order, and the variance."""
-        mean, variance, third = self.moments()
-        if not variance:
-            return mean, (mean + self.low) / 2, (mean + self.high) / 2, inf
-        half = sqrt(cut * variance / self.total)
-        skew = max(-half / 2, min(half / 2, cut * third / (3 * self.total * variance)))
-        return mean, mean - half + skew, mean + half + skew, variance
 
     def _derivatives(self, mean: Any, lam: Any) -> tuple[Any, Any]:
         slope = bend = 0.0

@@ -65,7 +65,9 @@ def condition(
     small = height * width <= DENSE_ENTRIES
     P = data.get("P")
     if P is not None:
-        P = (P.toarray() if small else P) * columns * columns[:, None]
+        P = sparse.csc_array(P)
+        P.data = P.data * columns[P.indices] * np.repeat(columns, np.diff(P.indptr))
+        P = P.toarray() if small else P
     program = ConeProgram(
         P, data["c"] * columns, offset, A.toarray() if small else A, b * rows, cones, A
     )

@@ -1,7 +1,8 @@
-"""Empirical likelihood for a mean."""
+"""Empirical likelihood."""
 
 import numpy as np
 from statsmodels.emplike.descriptive import DescStat
+from statsmodels.tools import add_constant
 
 import cigopt as cg
 from tests.benchmarks.harness import Job
@@ -11,6 +12,8 @@ def jobs():
     rng = np.random.default_rng(2027)
     for size, test_target, interval_target in ((100, 1, 3), (10**4, 2, 10), (10**6, 2, 10)):
         yield from _jobs(rng.gamma(2.0, size=size), test_target, interval_target)
+    for size in (100, 10**4, 10**5):
+        yield from _vector_jobs(rng, size)
 
 
 def _jobs(x, test_target, interval_target):
@@ -44,3 +47,20 @@ def _jobs(x, test_target, interval_target):
         "statsmodels",
         10,
     )
+
+
+def _vector_jobs(rng, size):
+    x = rng.gamma(2.0, size=(size, 3))
+    null = x.mean(axis=0) + x.std(axis=0) / np.sqrt(size)
+    yield Job(
+        f"test of a vector mean, {size:,} x 3",
+        lambda: cg.EmpiricalLikelihood(x).test(null).statistic,
+        lambda: DescStat(x).mv_test_mean(null)[0],
+        "statsmodels",
+        2 if size == 10**4 else None,
+    )
+    known = cg.EmpiricalLikelihood(x).subject_to(lambda v: v.values[:, 0] @ v.pi == 2)
+    yield Job(f"interval with side information, n = {size:,}", lambda: known.interval(parameter=1))
+    X, y = add_constant(x[:, :2]), x.sum(axis=1)
+    problem = cg.EmpiricalLikelihood(cg.RegressionEquations(X, y))
+    yield Job(f"interval for a coefficient, {size:,} x 3", lambda: problem.interval(parameter=1))
