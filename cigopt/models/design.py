@@ -9,7 +9,15 @@ from scipy import linalg, sparse
 from cigopt import validation as check
 from cigopt.errors import InputError
 from cigopt.frozen import read_only
-from cigopt.linalg import EPS, WEAK_PIVOT, Quadratic, cholesky, dependent_columns, triangular_factor
+from cigopt.linalg import (
+    EPS,
+    RANK_TOLERANCE,
+    WEAK_PIVOT,
+    Quadratic,
+    cholesky,
+    dependent_columns,
+    triangular_factor,
+)
 from cigopt.validation import Array
 
 Design: TypeAlias = Any  # A numpy array or a scipy csr_array.
@@ -93,26 +101,28 @@ def compress(matrix: Design) -> Array:
     return root
 
 
+def root(rows: Design, weights: Array) -> Array:
+    """An upper triangle R with  R'R = rows' diag(weights) rows."""
+    factor = cholesky(gram(rows, weights), WEAK_PIVOT)
+    return compress(scale_rows(rows, np.sqrt(weights))) if factor is None else factor
+
+
 def quadratic(gradient: Array, rows: Design, weights: Array) -> Quadratic:
     """`Quadratic.from_rows`, for either kind of matrix."""
     if not sparse.issparse(rows):
         return Quadratic.from_rows(gradient, rows, weights)
-    hessian = gram(rows, weights)
     if weights.min() < 0:
-        return Quadratic.from_hessian(gradient, hessian)
-    if (root := cholesky(hessian, WEAK_PIVOT)) is not None:
-        return Quadratic(gradient, root)
-    root = compress(scale_rows(rows, np.sqrt(weights)))
-    return Quadratic.from_rows(gradient, root, np.ones(len(root)))
+        return Quadratic.from_hessian(gradient, gram(rows, weights))
+    factor = root(rows, weights)
+    if (np.abs(factor.diagonal()) > RANK_TOLERANCE * lengths(factor, 0)).all():
+        return Quadratic(gradient, factor)
+    return Quadratic.from_rows(gradient, factor, np.ones(len(factor)))
 
 
 def dependent(matrix: Design) -> list[int]:
     """`dependent_columns`, for either kind of matrix."""
-    if not sparse.issparse(matrix):
-        return dependent_columns(matrix)
-    if cholesky(dense(matrix.T @ matrix), WEAK_PIVOT) is not None:
-        return []
-    return dependent_columns(compress(matrix))
+    is_sparse = sparse.issparse(matrix)
+    return dependent_columns(root(matrix, np.ones(matrix.shape[0])) if is_sparse else matrix)
 
 
 class Span:

@@ -12,7 +12,7 @@ from cigopt.errors import InputError
 from cigopt.frozen import Lazy
 from cigopt.linalg import EPS, Polyhedron, Quadratic
 from cigopt.models import design
-from cigopt.models.base import Geometry, Likelihood, Model
+from cigopt.models.base import Geometry, Likelihood, Model, resample_frequencies
 from cigopt.models.families import Family, link_for
 from cigopt.validation import Array
 
@@ -55,6 +55,14 @@ class GLM(Model):
 
     def likelihood(self, data: ArrayLike) -> "GLMLikelihood":
         return GLMLikelihood(self, data)
+
+    def planned(self, alpha: Array, size: float | None) -> "GLMLikelihood":
+        if self.family.is_estimated:
+            raise InputError(f"{self.family.argument} must be given, since there are no data")
+        eta, (low, high) = self.X @ alpha + self.offset, self.walls
+        if eta.min() < low or eta.max() > high:
+            raise InputError("alpha puts a mean outside its family's range")
+        return self.likelihood(self.family.expectation(self.link.mean(eta)))
 
     @property
     def walls(self) -> tuple[float, float]:
@@ -104,14 +112,12 @@ class GLMLikelihood(Likelihood):
         self.domain = self._walls(reach_low, reach_high)
         self.barrier = self._walls(~reach_low, ~reach_high)
 
-    def subset(self, kept: Array, columns: Array | None = None) -> Self:
-        """The likelihood of some of the informative rows, and of these `columns` if given."""
+    def subset(self, kept: Array, columns: Any) -> Self:
+        """The likelihood of some of the informative rows, in the coefficients of `columns`."""
         model, weights = self.model, np.zeros(self.response.size)
         weights[self.rows] = self.weights * kept
-        if columns is not None:
-            names = tuple(self.names[j] for j in columns)
-            model = model.replace(X=model.X[:, columns], names=names)
-        return type(self)(model.replace(weights=weights), self.response)
+        names = tuple(self.names[j] for j in columns)
+        return self._like(model.replace(X=model.X[:, columns], names=names, weights=weights))
 
     def start(self) -> Array:
         """Weighted least squares on the link's scale, moved inside the domain if need be."""
@@ -173,10 +179,12 @@ class GLMLikelihood(Likelihood):
         }
 
     def fitted(self, alpha: Array) -> Array:
-        model = self.model
-        eta = np.clip(model.X @ alpha + model.offset, self.low, self.high)
+        return self.fitted_at(self.model.X @ alpha + self.model.offset)
+
+    def fitted_at(self, eta: Any) -> Array:
+        """The fitted value of every row, informative or not, at these linear predictors."""
         with np.errstate(all="ignore"):
-            return model.family.fitted(self.link.mean(eta))
+            return self.model.family.fitted(self.link.mean(np.clip(eta, self.low, self.high)))
 
     def geometry(self, alpha: Array) -> Geometry:
         """A row of weight w stands for the average of w responses."""
@@ -186,12 +194,34 @@ class GLMLikelihood(Likelihood):
             root = np.sqrt(self.weights * variance)
             first, second = (root * slope for slope in family.natural_slopes(self.link, eta))
             mean = family.expectation(self.link.mean(eta))
+
+        def acceleration(rows: slice, basis: Array) -> Array:
+            along = X[rows] @ basis
+            return second[rows, None, None] * along[:, :, None] * along[:, None, :]
+
         return Geometry(
             first[:, None] * X,
-            lambda rows: np.einsum("i,ij,ik->ijk", second[rows], X[rows], X[rows]),
+            None if self.link.name == family.links[0] else acceleration,
             mean,
             np.sqrt(variance / self.weights),
         )
+
+    def information_root(self, alpha: Array) -> Array:
+        if isinstance(self.X, np.ndarray):
+            return super().information_root(alpha)
+        eta, family = self.predictor(alpha), self.family
+        with np.errstate(all="ignore"):
+            weights = (
+                family.variance(self.link, eta) * family.natural_slopes(self.link, eta)[0] ** 2
+            )
+        return design.root(self.X, self.weights * np.where(np.isfinite(weights), weights, 0.0))
+
+    def observed(self) -> Array:
+        return self.y
+
+    def resample(self, rng: np.random.Generator) -> Self:
+        weights = resample_frequencies("weights", self.model.weights, rng)
+        return self._like(self.model.replace(weights=weights))
 
     def simulate(self, alpha: Array, rng: np.random.Generator) -> Array:
         """For a row of weight w, the average of w responses."""
@@ -206,7 +236,7 @@ class GLMLikelihood(Likelihood):
         return response
 
     def with_data(self, data: ArrayLike) -> Self:
-        return type(self)(self.model, data)._with_family(self.family)
+        return self._like(self.model, data)
 
     def aliased(self) -> list[Hashable]:
         return [self.names[j] for j in design.dependent(self.X)]
@@ -224,11 +254,20 @@ class GLMLikelihood(Likelihood):
                 f"give it, as in {type(unit).__name__}({name}=...)"
             )
         pearson = self.weights @ (residual**2 / unit.variance(self.link, eta))
-        return self._with_family(unit.with_dispersion(pearson / freedom))
+        return self._with_family(unit.with_dispersion(pearson / freedom), freedom)
 
-    def _with_family(self, family: Family) -> Self:
+    def _like(self, model: GLM, data: ArrayLike | None = None) -> Self:
+        """The likelihood of another design or other data, with any dispersion estimated here."""
+        twin = type(self)(model, self.response if data is None else data)
+        if not twin.needs_dispersion or self.needs_dispersion:
+            return twin
+        return twin._with_family(self.family, self.residual_df)
+
+    def _with_family(self, family: Family, freedom: float) -> Self:
         saturated = float(self.weights @ family.saturated(self.y))
-        return self.replace(family=family, saturated=saturated, needs_dispersion=False)
+        return self.replace(
+            family=family, saturated=saturated, needs_dispersion=False, residual_df=freedom
+        )
 
     def _walls(self, at_low: Array, at_high: Array) -> Polyhedron | None:
         sides = [(-1.0, self.low, at_low), (1.0, self.high, at_high)]

@@ -5,7 +5,7 @@ exactly when  -A d  does. Curved cones are replaced by as many supporting planes
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import compress
 from typing import Any
 
@@ -17,6 +17,7 @@ from cigopt.core.constraints import Constraint
 from cigopt.core.formulation import Formulation, Posed
 from cigopt.errors import SolverFailure
 from cigopt.models import design
+from cigopt.models.base import Likelihood
 from cigopt.programs.face_program import decide
 from cigopt.programs.faces import Cone, Face
 from cigopt.solvers import table
@@ -28,9 +29,14 @@ MAX_ROUNDS = 100
 NEGLIGIBLE = 1e-10
 
 
+def fit_variables(likelihood: Likelihood, alpha: cp.Expression) -> dict[str, Any]:
+    """What a constraint of a fit sees."""
+    return {"alpha": alpha, **likelihood.variables(alpha, np.zeros(alpha.size))}
+
+
 def restricted_face(
     cone: Cone,
-    variables: Callable[[cp.Expression], Mapping[str, Any]],
+    likelihood: Likelihood,
     constraints: Mapping[str, Constraint],
     options: Options,
 ) -> Face:
@@ -38,12 +44,12 @@ def restricted_face(
 
     The cone of the result has more rows than `cone`, and a column for each auxiliary variable.
     """
-    A, cones = _compile(cone.rows.shape[1], variables, constraints)
-    blocks, own = list(_curved_blocks(cones)), cone.tight.size
+    A, cones = _compile(likelihood, constraints)
+    blocks = list(_curved_blocks(cones))
     for _ in range(MAX_ROUNDS):
         walls = design.stack([A[cones.linear], *(block.walls(A) for block in blocks)])
         face = decide(cone.restrict(walls, np.arange(walls.shape[0]) < cones.zero.stop), options)
-        if not face.fixed[:own].any():
+        if not face.span.null[: cone.rows.shape[1]].any():
             return face
         images = [design.dense(face.images(A[block.rows])) for block in blocks]
         slack = -(A @ face.direction)
@@ -59,14 +65,12 @@ def restricted_face(
     )
 
 
-def _compile(
-    width: int,
-    variables: Callable[[cp.Expression], Mapping[str, Any]],
-    constraints: Mapping[str, Constraint],
-) -> tuple[Any, Cones]:
+def _compile(likelihood: Likelihood, constraints: Mapping[str, Constraint]) -> tuple[Any, Cones]:
     """A, with the columns of alpha first, and the cones."""
+    width = len(likelihood.names)
     alpha = cp.Variable(width)
-    posed = Posed(Formulation(cp.Minimize(cp.sum(alpha)), variables(alpha)), constraints)
+    form = Formulation(cp.Minimize(cp.sum(alpha)), fit_variables(likelihood, alpha))
+    posed = Posed(form, constraints)
     problem = posed.to_cvxpy()
     posed.compile(problem, table.CLARABEL)  # It names a constraint that holds a NaN.
     data = problem.get_problem_data("CLARABEL", ignore_dpp=True)[0]

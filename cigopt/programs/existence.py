@@ -1,18 +1,132 @@
-"""Whether a fit's optimum is attained."""
+"""Every fit decides whether its optimum is attained, and goes to the limit when it is not."""
+
+import warnings
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
 
 from cigopt.core.smooth import SmoothProblem
-from cigopt.errors import InputError
+from cigopt.errors import Infeasible, InputError, SolverFailure
+from cigopt.frozen import FrozenMap
+from cigopt.programs.closure import Closure, allowed_face, convex_constraints, spared_columns
+from cigopt.programs.face_program import decide
+from cigopt.programs.faces import Cone, Face
 from cigopt.programs.fit import Fit
-from cigopt.solvers.records import Options
+from cigopt.programs.limit_fit import LimitFit, limit_class
+from cigopt.programs.support import Support, support_of
+from cigopt.solvers.records import Answer, Options
+
+F = TypeVar("F", bound=Fit)
+
+# An expected count below this, in a cell that could be fixed, is one on its way to zero.
+VANISHING = 1e-7
+
+
+class BoundaryWarning(UserWarning):
+    """A fit is a limit, because the estimate does not exist; or it is degenerate."""
 
 
 def fit_in_closure(problem: SmoothProblem[Fit], options: Options) -> Fit:
-    """Solve `problem`, refusing parameters that cannot be told apart."""
-    if problem.penalty is None and not problem.constraints:
-        aliased = problem.likelihood.aliased()
-        if aliased:
-            raise InputError(
-                f"the columns {', '.join(map(repr, aliased))} are combinations of earlier ones; "
-                f"drop them, or add a penalty"
-            )
-    return problem.solution(problem.answer(options))
+    """The fit if it exists, and otherwise the `LimitFit`. Aliased parameters are refused."""
+    support, spared = support_of(problem.likelihood), spared_columns(problem)
+    if spared is not None and not spared.any():
+        return problem.solution(problem.answer(options))
+    _refuse_aliases(problem, support, options)
+    face = None if support is None else _receding_face(problem, support, options)
+    if support is None or face is None:
+        return problem.solution(problem.answer(options))
+    closure = Closure(problem, support, face)
+    if len(convex_constraints(problem)) < len(problem.constraints):
+        return _fit_on_best_face(problem, closure, options)
+    return _limit_fit(problem, closure, closure.problem.answer(options), options)
+
+
+def announce(fit: F) -> F:
+    """`fit`, after warning the caller of `solve` if its numbers could mislead."""
+    if alerts := getattr(fit, "alerts", ()):
+        warnings.warn(". ".join(alerts) + ".", BoundaryWarning, stacklevel=3)
+    return fit
+
+
+def _refuse_aliases(problem: SmoothProblem[Fit], support: Support | None, options: Options) -> None:
+    is_plain = problem.penalty is None and not problem.constraints
+    if not (is_plain or support) or not (aliased := problem.likelihood.aliased()):
+        return
+    if support is not None and not is_plain:
+        rows = support.cone.rows
+        flat = allowed_face(problem, Cone(rows, np.ones(rows.shape[0], dtype=bool)), options)
+        all_convex = len(convex_constraints(problem)) == len(problem.constraints)
+        if not (all_convex and flat.span.null[: rows.shape[1]].any()):
+            return
+    raise InputError(
+        f"the columns {', '.join(map(repr, aliased))} are combinations of earlier ones; "
+        f"drop them, or add a penalty or constraints that tell them apart"
+    )
+
+
+def _receding_face(problem: SmoothProblem[Fit], support: Support, options: Options) -> Face | None:
+    """The face of the directions of recession, or None if there are none."""
+    if not support.can_recede or support.is_plainly_bounded(options):
+        return None
+    cone, spared = support.cone, spared_columns(problem)
+    if spared is not None:
+        narrow = cone if spared.all() else Cone(cone.rows[:, spared], cone.tight)
+        face = decide(narrow, options)
+        if not face.fixed.any():
+            return None
+        if spared.all() and not problem.constraints:
+            return face
+    face = allowed_face(problem, cone, options)
+    return face if face.fixed[: cone.tight.size].any() else None
+
+
+def _fit_on_best_face(problem: SmoothProblem[Fit], closure: Closure, options: Options) -> Fit:
+    """Constraints on probabilities are not convex in alpha, so the optimum may be on any face.
+
+    It is on the data's own face if they cost nothing there. Otherwise the ordinary fit is run, and
+    is replaced by the limit fit on the face that it was heading for, if any.
+    """
+    relaxed = closure.problem.replace(constraints=FrozenMap(convex_constraints(problem)))
+    best = relaxed.answer(options).value
+    try:
+        answer = closure.problem.answer(options)
+        if answer.value >= best - options.tolerance:
+            return _limit_fit(problem, closure, answer, options)
+    except (Infeasible, SolverFailure):
+        options.time_left()
+    interior, support = problem.answer(options), closure.support
+    counts = problem.likelihood.geometry(interior.point["alpha"]).mean
+    assert counts is not None
+    held = support.cone.tight | (counts > max(VANISHING, 10 * interior.gap))
+    face = allowed_face(problem, Cone(support.cone.rows, held), options)
+    if face.fixed[: held.size].any():
+        closure = Closure(problem, support, face)
+        try:
+            answer = closure.problem.replace(start=interior.point["alpha"]).answer(options)
+        except Infeasible:
+            return problem.solution(interior)
+        if answer.value >= interior.value - options.tolerance:
+            return _limit_fit(problem, closure, answer, options)
+    return problem.solution(interior)
+
+
+def _limit_fit(problem: Any, closure: Closure, answer: Answer, options: Options) -> LimitFit:
+    point, support, limits = answer.point["alpha"], closure.support, closure.limits
+    kept = ~closure.fixed
+    return limit_class(problem.likelihood)(
+        **answer.report(),
+        alpha=limits.of(sparse.eye_array(point.size, format="csr"), point, options),
+        fitted=support.fitted(point, kept, lambda rows, at: limits.of(rows, at, options)),
+        loglik=answer.value + problem.penalty_at(point),
+        exists=False,
+        likelihood=problem.likelihood,
+        problem=problem,
+        fixed=support.spread(closure.fixed),
+        direction=closure.direction / np.abs(closure.direction).max() + 0.0,
+        close_call=closure.face.close_call,
+        deviance=max(2 * (closure.likelihood.loss(point) - support.least_loss(kept)), 0.0),
+        df=support.freedom(kept) - closure.likelihood.basic.size,
+        point=point,
+        closure=closure,
+    )

@@ -70,9 +70,11 @@ class Face:
     residual: float = 0.0
     close_call: bool = False
 
-    def images(self, rows: Design) -> Design:
+    def images(self, rows: Design, *, standard: bool = False) -> Design:
         """`rows` in coordinates of the space that the cone spans: zero if no direction moves them."""
-        return self.span.images(design.scale_columns(rows, self.cone.standard[2]))
+        return self.span.images(
+            rows if standard else design.scale_columns(rows, self.cone.standard[2])
+        )
 
 
 def find_face(cone: Cone, options: Options) -> Face:
@@ -150,8 +152,6 @@ class _Search:
     The slopes f' are the weights. A Newton step would double a fixed row's distance and take its
     weight to zero, while the other weights settle.
     """
-
-    domain = None
 
     def __init__(self, cone: Cone, span: Span) -> None:
         rows = cone.standard[0]

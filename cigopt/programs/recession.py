@@ -17,9 +17,9 @@ from cigopt.core.problem import Problem
 from cigopt.core.result import frame
 from cigopt.core.solution import Solution
 from cigopt.errors import InputError
-from cigopt.models.base import Likelihood, Model
+from cigopt.models.base import Model
 from cigopt.models.design import Design
-from cigopt.programs.asymptotes import restricted_face
+from cigopt.programs.asymptotes import fit_variables, restricted_face
 from cigopt.programs.face_program import decide, face_routes, linear_program
 from cigopt.programs.faces import Cone, prove
 from cigopt.programs.support import Support, support_of
@@ -205,7 +205,7 @@ class Recession(Problem[Verdict]):
         cone, of_fit = self.support.cone, self._split[0]
         if not of_fit:
             return cone
-        return restricted_face(cone, partial(fit_variables, self.likelihood), of_fit, options).cone
+        return restricted_face(cone, self.likelihood, of_fit, options).cone
 
     def _formulate(self, cone: Cone) -> Formulation:
         form, names = linear_program(cone, self.support.units.size), self.likelihood.names
@@ -225,8 +225,3 @@ class Recession(Problem[Verdict]):
         if face is None or (fixed & ~widest.fixed[: fixed.size]).any():
             return replace(answer, violation=np.inf)
         return replace(answer, point={"face": face, "direction": direction})
-
-
-def fit_variables(likelihood: Likelihood, alpha: cp.Expression) -> dict[str, Any]:
-    """What a constraint of a fit sees."""
-    return {"alpha": alpha, **likelihood.variables(alpha, np.zeros(alpha.size))}

@@ -1,42 +1,51 @@
 """What each likelihood with a boundary says about it: its rays, and its limit along a direction."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property, singledispatch
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
+from scipy import special
 
 from cigopt.data import Counts
+from cigopt.errors import SolverFailure
+from cigopt.linalg import EPS, WEAK_PIVOT, cholesky
 from cigopt.models import design
 from cigopt.models.base import Likelihood
 from cigopt.models.design import Design
-from cigopt.models.finite import FiniteFamily, FiniteLikelihood
+from cigopt.models.families import Poisson
+from cigopt.models.finite import FiniteLikelihood
 from cigopt.models.glm import GLMLikelihood
-from cigopt.programs.faces import Cone
+from cigopt.programs.faces import Cone, find_face
+from cigopt.solvers.records import Options
 from cigopt.validation import Array
+
+# The rows for each parameter in a first look.
+SAMPLE = 20
+
+# Gives the limits of some linear functions of alpha, from their values in the limiting model.
+LimitsOf = Callable[[Design, Array], Array]
 
 
 class Support(ABC):
     """The rows or cells of a likelihood, some of which a direction of recession may fix.
 
+    The masks that its methods take run over the rows of `cone`.
+
     Attributes:
         noun: "row" or "cell".
-        labels: The user's name for each, or None.
         size: How many there are.
         units: For each row of `cone`, the position of the row or cell that it stands for.
         cone: The directions along which the likelihood never falls.
-        can_recede: False where the family and link alone rule out any such direction.
-        constants: The degrees of freedom that the data's total takes.
+        can_recede: False where the responses alone rule out any such direction.
     """
 
     noun: str
-    labels: Any
     size: int
     units: Array
     cone: Cone
-    can_recede = True
-    constants = 0
+    can_recede: bool
 
     def spread(self, values: Array) -> Array:
         """Values for the rows of `cone`, laid over all rows or cells with zeros between."""
@@ -44,9 +53,54 @@ class Support(ABC):
         spread[self.units] = values
         return spread
 
+    def is_plainly_bounded(self, options: Options) -> bool:
+        """Whether a few of the rows already leave no direction, as they mostly do."""
+        cone = self.cone
+        few = SAMPLE * (cone.rows.shape[1] + 10)
+        tight = np.flatnonzero(cone.tight)
+        if tight.size >= cone.rows.shape[1] and self._spans(tight[:: 1 + tight.size // few]):
+            return True
+        if cone.tight.size < 3 * few:
+            return False
+        # A random sample, since every k-th row of a sorted design can miss a level.
+        sample = np.random.default_rng(0).integers(cone.tight.size, size=few)
+        if not self._spans(sample):
+            return False
+        try:
+            return not find_face(Cone(cone.rows[sample], cone.tight[sample]), options).fixed.any()
+        except SolverFailure:
+            return False
+
+    def _spans(self, chosen: Array) -> bool:
+        """Whether these rows have full rank by a wide margin."""
+        rows = self.cone.rows[chosen]
+        root = cholesky(design.dense(rows.T @ rows), WEAK_PIVOT)
+        whole = design.lengths(self.cone.rows, 0)
+        return root is not None and bool((root.diagonal() > WEAK_PIVOT**2 * whole).all())
+
     @abstractmethod
-    def subset(self, kept: Array, columns: Array | None = None) -> Likelihood:
-        """The likelihood of the `kept` rows of `cone`, and of these `columns` if given."""
+    def heights(self, alpha: Array) -> Array:
+        """For each row, the log weight or signed predictor that goes to -inf if it is fixed."""
+
+    @abstractmethod
+    def subset(self, kept: Array, columns: Any) -> Likelihood:
+        """The likelihood of the `kept` rows, as a function of the coefficients of `columns`."""
+
+    @abstractmethod
+    def in_limit(self, kept: Array) -> Likelihood:
+        """A likelihood whose `variables` are those that constraints see in the limit."""
+
+    @abstractmethod
+    def fitted(self, alpha: Array, kept: Array, limits: LimitsOf) -> Array:
+        """The fitted values of all rows or cells in the limit."""
+
+    @abstractmethod
+    def freedom(self, kept: Array) -> float:
+        """The degrees of freedom of the data in the `kept` rows."""
+
+    def least_loss(self, kept: Array) -> float:
+        """The loss of the saturated model."""
+        return 0.0
 
 
 @singledispatch
@@ -62,21 +116,49 @@ class Rows(Support):
     noun = "row"
 
     def __init__(self, likelihood: GLMLikelihood) -> None:
-        model = likelihood.model
-        self.likelihood, self.labels, self.size = likelihood, model.index, model.X.shape[0]
+        self.likelihood, self.size = likelihood, likelihood.response.size
         self.units = np.arange(self.size)[likelihood.rows]
         least, greatest = likelihood.family.at_bounds(likelihood.y)
-        self.falls = least & (likelihood.low == -np.inf)
-        self.rises = greatest & (likelihood.high == np.inf)
-        self.can_recede = bool(self.falls.any() or self.rises.any())
+        rises = greatest & (likelihood.high == np.inf)
+        self.loose = rises | (least & (likelihood.low == -np.inf))
+        self.signs, self.can_recede = 1 - 2.0 * rises, bool(self.loose.any())
 
     @cached_property
     def cone(self) -> Cone:  # type: ignore[override]
-        rows: Design = design.scale_rows(self.likelihood.X, np.where(self.rises, -1.0, 1.0))
-        return Cone(rows, ~(self.falls | self.rises))
+        return Cone(design.scale_rows(self.likelihood.X, self.signs), ~self.loose)
 
-    def subset(self, kept: Array, columns: Array | None = None) -> Likelihood:
+    def heights(self, alpha: Array) -> Array:
+        return self.cone.rows @ alpha + self.signs * self.likelihood.offset
+
+    def subset(self, kept: Array, columns: Any) -> Likelihood:
         return self.likelihood.subset(kept, columns)
+
+    def in_limit(self, kept: Array) -> Likelihood:
+        return self.likelihood
+
+    def fitted(self, alpha: Array, kept: Array, limits: LimitsOf) -> Array:
+        """A row that was not used is predicted as far as the limit determines it."""
+        model = self.likelihood.model
+        linear = model.X @ alpha
+        linear[self.units[~kept]] = -np.inf * self.signs[~kept]
+        if (unused := np.flatnonzero(~self.spread(np.ones(kept.size, dtype=bool)))).size:
+            linear[unused] = limits(model.X[unused], linear[unused])
+        fitted, at_zero = (self.likelihood.fitted_at(eta) for eta in (linear + model.offset, 0.0))
+        return np.where(at_zero == 0, 0.0, fitted)  # No exposure means no count, at any rate.
+
+    def freedom(self, kept: Array) -> float:
+        return float(self.likelihood.weights @ kept)
+
+    def least_loss(self, kept: Array) -> float:
+        """A truncated Poisson's loss is measured from that of an untruncated one."""
+        likelihood = self.likelihood
+        family = likelihood.family
+        if not (isinstance(family, Poisson) and family.truncated):
+            return 0.0
+        y = likelihood.y
+        count = np.maximum(y + special.lambertw(-y * np.exp(-y) * (1 - EPS)).real, EPS)
+        least = family.loss(y, likelihood.link, np.log(count / family.exposure))
+        return float((likelihood.weights * np.where(y == 1, -1.0, least)) @ kept)
 
 
 @support_of.register(FiniteLikelihood)
@@ -84,45 +166,33 @@ class Cells(Support):
     """A direction recedes if the cells that were seen all lie on the face that it exposes."""
 
     noun = "cell"
-    constants = 1
 
     def __init__(self, likelihood: FiniteLikelihood) -> None:
         data, statistics = likelihood.data, likelihood.model.statistics
-        self.likelihood, self.labels, self.size = likelihood, data.index, len(data)
-        self.units = np.arange(self.size)
+        self.likelihood, self.size, self.units = likelihood, len(data), np.arange(len(data))
         # Differences from a cell that was seen are exact, which those from the mean are not.
         self.cone = Cone(statistics - statistics[data.counts.argmax()], data.counts > 0)
         self.can_recede = not self.cone.tight.all()
 
-    def subset(self, kept: Array, columns: Array | None = None) -> Likelihood:
+    def heights(self, alpha: Array) -> Array:
+        return self.cone.rows @ alpha + self.likelihood.log_base
+
+    def subset(self, kept: Array, columns: Any) -> Likelihood:
         model = self.likelihood.model
-        if columns is not None:
-            names = tuple(model.names[j] for j in columns)
-            model = model.replace(statistics=model.statistics[:, columns], names=names)
-        return OnFace(model, self.likelihood.data, kept)
-
-
-class OnFace(FiniteLikelihood):
-    """A finite family's likelihood, given that the outcome is one of the `kept` cells."""
-
-    def __init__(self, model: FiniteFamily, data: Any, kept: Array | None = None) -> None:
-        super().__init__(model, data)
-        self.kept = np.ones(len(self.data), dtype=bool) if kept is None else kept
-        self.log_base = np.where(self.kept, self.log_base, -np.inf)
-
-    def start(self) -> Array:
-        return self._conditional().start()
-
-    def expression(self, alpha: cp.Expression) -> cp.Expression:
-        return self._conditional().expression(alpha)
-
-    def _conditional(self) -> FiniteLikelihood:
-        """The same, with the other cells left out instead of being given probability 0."""
-        model, kept = self.model, self.kept
         family = model.replace(
             log_base=model.log_base[kept],
-            statistics=model.statistics[kept],
+            statistics=model.statistics[kept][:, columns],
+            names=tuple(model.names[j] for j in columns),
             values=model.values[kept],
             labels=None,
         )
-        return FiniteLikelihood(family, Counts(self.data.counts[kept], family.values))
+        return FiniteLikelihood(family, Counts(self.likelihood.data.counts[kept], family.values))
+
+    def in_limit(self, kept: Array) -> Likelihood:
+        return self.likelihood.replace(log_base=np.where(kept, self.likelihood.log_base, -np.inf))
+
+    def fitted(self, alpha: Array, kept: Array, limits: LimitsOf) -> Array:
+        return self.in_limit(kept).fitted(alpha)
+
+    def freedom(self, kept: Array) -> float:
+        return float(kept.sum() - 1)
