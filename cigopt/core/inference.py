@@ -138,7 +138,7 @@ def find_end(
             abs(statistic - cut) <= 2 * options.tolerance or abs(step) <= resolution
         ):
             return value + step
-        if abs(outside - inside) <= max(resolution, 1e-13 * abs(value - estimate)):
+        if abs(outside - inside) <= max(resolution, 1e-13 * max(abs(value - estimate), unit)):
             return limit if outside == limit else inside
         # A flat stretch must not throw the search far past where the curve turns up.
         value += side * min(side * step, 9 * abs(value - estimate))

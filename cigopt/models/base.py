@@ -27,7 +27,7 @@ class Geometry:
             n p^2. None for a family that is known to be uncurved.
         mean: The expectation of the data vector. None where the rows are quadrature nodes that
             stand in for unbinned observations, so that there is no such vector.
-        root_variance: M of Efron (3.1): its diagonal, or the whole matrix. None as for `mean`.
+        root_variance: M of Efron (3.1): its diagonal, or a matrix with M M' = V. None as for `mean`.
         total: For multinomial data, the unit vector sqrt(f) along which the total would change.
     """
 
@@ -42,10 +42,15 @@ class Geometry:
         root = self._root()
         return rows / root if root.ndim == 1 else np.linalg.solve(root, rows.T).T
 
+    def per_response(self, rows: Array) -> Array:
+        """Each row times M^-1: slopes in the standardised data, as slopes in the data."""
+        root = self._root()
+        return rows / root if root.ndim == 1 else np.linalg.solve(root.T, rows.T).T
+
     def restore(self, rows: Array) -> Array:
         """M times each row."""
         root = self._root()
-        return rows * root if root.ndim == 1 else rows @ root
+        return rows * root if root.ndim == 1 else rows @ root.T
 
     def _root(self) -> Array:
         if self.root_variance is None:

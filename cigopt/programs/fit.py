@@ -77,7 +77,7 @@ class Fit(Solution):
         expansion = self.expansion
         basis = expansion.observed_basis
         with np.errstate(all="ignore"):
-            slopes = expansion.geometry.standardise((expansion.geometry.velocity @ basis).T)
+            slopes = expansion.geometry.per_response((expansion.geometry.velocity @ basis).T)
         # At a mean with no variance, the response can move only one way.
         used = basis @ np.where(np.isfinite(slopes), slopes, np.nan)
         if isinstance(self.likelihood.rows, slice):

@@ -1,6 +1,7 @@
 """The profile likelihood of a linear function of the parameters."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import copysign, inf, isfinite, nan, sqrt
 from typing import Any
 
@@ -15,7 +16,8 @@ from cigopt.core.sequential import Coordinates
 from cigopt.core.smooth import SmoothProblem
 from cigopt.core.solution import Solution
 from cigopt.errors import Infeasible, InputError, SolverFailure
-from cigopt.linalg import Quadratic
+from cigopt.linalg import Polyhedron
+from cigopt.solvers import table
 from cigopt.solvers.records import Answer, Options
 from cigopt.solvers.steps import PINNED, Pin
 from cigopt.validation import Array, Labels
@@ -105,16 +107,23 @@ class ProfileCurve:
             pin=Pin(self.contrast, held),
             start=ahead if rise < 1e3 + ((held - near) / self.unit) ** 2 else start,
         )
+        # No cone program can prove a value outside a domain that only the loss knows. There, the
+        # evidence is that the path leaves the domain and Newton's method finds no way round.
+        off_path = not (isfinite(rise) or likelihood.convex)
+        options = self.options
+        if off_path and options.refine:
+            first = table.DIRECT if pinned.routes(options).direct else table.CLARABEL.name
+            options = replace(options, solver=first)
         try:
-            answer = pinned.answer(self.options)
+            answer = pinned.answer(options)
         except Infeasible:
             return None
         except SolverFailure:
-            self.options.time_left()
-            # No cone program can prove a value outside a domain that only the loss knows.
-            if isfinite(rise) or likelihood.convex:
-                raise
-            return None
+            options.time_left()
+            walls = self._walls(ahead)
+            if off_path or (walls is not None and walls is not likelihood.domain and walls.excess(ahead).max() > 0):
+                return None
+            raise
         if answer.value > self.value + 10 * self.options.tolerance + 1e-12 * abs(self.value):
             raise SolverFailure(
                 f"the fit is only a local optimum: alpha = {answer.point['alpha'].tolist()} is "
@@ -195,18 +204,25 @@ class ProfileCurve:
         if last is None:
             return
         alpha = last.point["alpha"]
-        if problem.constraints or problem.likelihood.walls(alpha) is not None:
+        if problem.constraints or self._walls(alpha) is not None:
             self.reasons |= dict.fromkeys(problem.face(alpha, last.gap, last.binding).reasons)
+
+    def _walls(self, alpha: Array) -> Polyhedron | None:
+        with np.errstate(all="ignore"):
+            return self.problem.likelihood.walls(alpha)
 
     def _limit(self, side: float, beyond: float) -> float | None:
         """How far toward `beyond` the constraints and the domain let the contrast go, if known."""
-        likelihood = self.problem.likelihood
-        if not self.problem.constraints and likelihood.domain is None:
+        problem, walls = self.problem, self._walls(self.alpha)
+        if not problem.constraints and walls is None:
             return None
-        reach = _Reach(self.problem, self.alpha, side * self.contrast, side * beyond)
+        reach = _Reach(problem, self.alpha, side * self.contrast, side * beyond)
         alpha = reach.answer(self.options).point["alpha"]
-        limit = float(self.contrast @ alpha)
-        if side * (beyond - limit) <= 1e-6 * self.unit and likelihood.domain is None:
+        limit, there = float(self.contrast @ alpha), self._walls(alpha)
+        # A wall that has turned between the two points is curved, and its tangent proves nothing.
+        if walls is not None and (there is None or not np.allclose(there.matrix, walls.matrix, 1e-9, 0)):
+            return None
+        if side * (beyond - limit) <= 1e-6 * self.unit and walls is None:
             return None
         return 0.0 if abs(limit) <= 1e-12 * self.unit else limit
 
@@ -224,10 +240,9 @@ class _Reach(Problem[Solution]):
 
     def formulate(self) -> Formulation:
         likelihood = self.problem.likelihood
-        model: Quadratic = likelihood.derivatives(self.centre)
-        coordinates = Coordinates(self.centre, model)
+        coordinates = Coordinates(self.centre, likelihood.derivatives(self.centre))
         alpha, row = coordinates.x, self.contrast @ coordinates.basis
-        walls = [wall for wall in (likelihood.domain, likelihood.barrier) if wall is not None]
+        walls = [wall for wall in (likelihood.walls(self.centre), likelihood.barrier) if wall is not None]
         return Formulation(
             cp.Maximize(row / np.linalg.norm(row) @ coordinates.z),
             self.problem.variables(coordinates),

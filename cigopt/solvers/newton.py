@@ -94,7 +94,7 @@ def minimize(
         climb = 2 * max(slope + bend, 0.0)
         owed = step.debt(x) if step.debt else 0.0
         share = loss.step_limit(x, move)
-        while share > 1e-15:
+        while share > 1e-13:
             trial = step.target if share == 1 else x + share * move
             values = loss.loss(trial), penalty(trial)
             if step.debt:

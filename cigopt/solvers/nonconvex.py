@@ -98,27 +98,25 @@ def step_within_walls(
     step = free(x, model)
     if likelihood.loss(step.target) < np.inf:
         return step
-    held, at = np.zeros(0, dtype=int), step.target
-    for _ in range(50):
-        walls = likelihood.walls(at)
-        if walls is None:
-            return step
+    # Tangents drawn far from the estimate may mislead, so those at the estimate come first.
+    beyond, at = likelihood.walls(step.target), x
+    held = np.zeros(0, dtype=int)
+    if beyond is None or not (held := beyond.crossed(step.target, held)).size:
+        return step
+    for redrawn in range(30):
+        if (walls := likelihood.walls(at)) is None:
+            break
         held = np.append(held, walls.crossed(at, held))
-        if not held.size:
-            return step
         try:
             step = steppers(Polyhedron(walls.matrix[held], walls.bound[held]))(x, model)
-        except OutOfTime:
-            raise
-        except SolverFailure:  # Tangents drawn far from the walls may leave no room.
+        except SolverFailure as error:
+            if not redrawn or isinstance(error, OutOfTime):
+                raise
             break
-        moved, at = np.linalg.norm(model.root @ (step.target - at)), step.target
-        if (
-            moved <= 1e-10 + 1e-3 * np.linalg.norm(model.root @ (at - x))
-            and likelihood.loss(at) < np.inf
-        ):
-            return step
-    return free(x, model)
+        at = step.target
+        if likelihood.loss(at) < np.inf:
+            break
+    return step
 
 
 def _beats(one: Descent, other: Descent, options: Options) -> bool:

@@ -1,0 +1,288 @@
+"""Curved exponential families from a user's function: Efron (2.3)-(2.6)."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from importlib import import_module
+from typing import Any, Self
+
+import cvxpy as cp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cigopt import validation as check
+from cigopt.errors import InputError
+from cigopt.frozen import Lazy
+from cigopt.linalg import EPS, Polyhedron, Quadratic, cholesky
+from cigopt.models.base import Geometry, Likelihood, Model
+from cigopt.models.families import link_for
+from cigopt.models.links import LINKS
+from cigopt.validation import Array
+
+MAX_PARAMETERS = 500
+MAX_SECOND_DERIVATIVES = 2e8
+
+
+@cache
+def autodiff() -> Any:
+    """The module that imports autograd."""
+    return import_module("cigopt.models.derivatives")
+
+
+class CurvedFamily(Model):
+    """Responses whose mean, or natural parameter, is any smooth function of `alpha`.
+
+    With a `Normal` family this is nonlinear regression. The likelihood need not be concave, so a
+    fit is a local optimum: see `restarts` in `PenalizedMLE`.
+
+    Args:
+        family: `Normal`, `Poisson`, `Binomial`, `Gamma`, `Multinomial` or `MultivariateNormal`.
+        mean: From the array alpha to a mean for each response, written with `autograd.numpy`.
+            For a binomial or multinomial it gives probabilities; for a Poisson, rates.
+        natural: In place of `mean`, its canonical link as in `GLM`: the log rate, the log odds,
+            a normal's mean, a gamma's 1 / mean, or log probabilities up to a constant.
+        start: A value of alpha to begin from. A dictionary or a Series also names the parameters.
+        jacobian: The function's n by p first derivatives, in place of automatic ones.
+        hessian: Its n by p by p second derivatives. Give both or neither.
+    """
+
+    def __init__(
+        self,
+        family: Any,
+        mean: Callable[[Any], Any] | None = None,
+        *,
+        natural: Callable[[Any], Any] | None = None,
+        start: ArrayLike | Mapping[Any, float],
+        jacobian: Callable[[Array], ArrayLike] | None = None,
+        hessian: Callable[[Array], ArrayLike] | None = None,
+    ) -> None:
+        if (mean is None) == (natural is None):
+            raise InputError("CurvedFamily takes exactly one of mean and natural")
+        if (jacobian is None) != (hessian is None):
+            raise InputError("give both jacobian and hessian, or neither")
+        if isinstance(family, type) or not hasattr(family, "curved_likelihood"):
+            link_for(family, None)
+        self.family, self.scale = family, "mean" if natural is None else "natural"
+        labels = check.row_labels(start)
+        if isinstance(start, Mapping):
+            labels, start = list(start), list(start.values())
+        self.start = check.vector("start", np.atleast_1d(check.numbers("start", start)))
+        width = self.start.size
+        check.within_limit("start", width, MAX_PARAMETERS, "parameters")
+        self.names = check.column_labels(None, width, "alpha") if labels is None else tuple(labels)
+        given = {self.scale: mean or natural, "jacobian": jacobian, "hessian": hessian}
+        given = {name: function for name, function in given.items() if function is not None}
+        self.functions = tuple(given.values())
+        with np.errstate(all="ignore"):
+            self.size = self._check_shapes(given)
+            autodiff().verify(self.function, self.start, self.names, jacobian is not None)
+
+    def function(self, alpha: Any) -> Any:
+        """The user's function, in a form that autograd can trace."""
+        return autodiff().evaluate(self.functions, alpha)
+
+    def likelihood(self, data: Any) -> "CurvedLikelihood":
+        return getattr(self.family, "curved_likelihood", CurvedLikelihood)(self, data)
+
+    def planned(self, alpha: Array, size: float | None) -> "CurvedLikelihood":
+        kind = getattr(self.family, "curved_likelihood", CurvedLikelihood)
+        with np.errstate(all="ignore"):
+            return kind(self.replace(start=alpha), kind.expected(self, alpha, size))
+
+    def _check_shapes(self, given: Mapping[str, Any]) -> int:
+        shape: tuple[int, ...] = ()
+        for name, function in given.items():
+            try:
+                value = function(np.array(self.start))
+            except Exception as error:
+                raise InputError(
+                    f"{name} failed at start: {type(error).__name__}: {error}"
+                ) from error
+            found = check.numbers(f"{name}(start)", value).shape
+            shape = (*shape, self.start.size) if shape else found[:1]
+            if found != shape or not shape:
+                wanted = f"shape {shape}" if len(shape) > 1 else "a vector, a value per response"
+                raise InputError(f"{name} must return {wanted}; got shape {found}")
+        return shape[0]
+
+    def __repr__(self) -> str:
+        return f"CurvedFamily({self.size} responses, {len(self.names)} parameters, {self.family!r})"
+
+
+class CurvedLikelihood(Likelihood):
+    """A `CurvedFamily` with independent responses `y`, whose means are link.mean(predictor(alpha)).
+
+    Dependent responses are reduced to this case by a subclass's `predictor`.
+    """
+
+    linearised = frozenset({"mean", "natural"})
+
+    def __init__(self, model: CurvedFamily, data: Any) -> None:
+        self.response = check.vector("data", data, model.size)
+        family = model.family.for_units(model.size)
+        check.same_rows(family.argument, family.index, "data", check.row_labels(data))
+        family.check_response("data", self.response)
+        informative = np.broadcast_to(family.informative(), model.size)
+        if not informative.any():
+            raise InputError(f"no response has a usable {family.argument}")
+        self.rows = slice(None) if informative.all() else np.flatnonzero(informative)
+        family, y = family.for_units(model.size, self.rows), self.response[self.rows]
+        self.needs_dispersion = family.is_estimated
+        if self.needs_dispersion:
+            family = family.with_dispersion(family.working_dispersion(y))
+        on_mean = model.scale == "mean" and "identity" in family.links
+        self._bind(model, family, "identity" if on_mean else family.links[0], y)
+
+    def _bind(self, model: CurvedFamily, family: Any, link: str, y: Array) -> None:
+        self.model, self.family, self.link, self.y = model, family, LINKS[link], y
+        self.names, self.size, self._start = model.names, y.size * len(model.names), model.start
+        self.saturated = float(family.saturated(y).sum())
+        bounds: tuple[float, float] = family.bounds if link == "identity" else (-np.inf, np.inf)
+        self.low, self.high = bounds
+
+    @classmethod
+    def expected(cls, model: CurvedFamily, alpha: Array, size: float | None) -> Any:
+        """The expectation of the data at `alpha`."""
+        return model.family.for_units(model.size).expectation(cls._means(model, alpha))
+
+    def predictor(self, alpha: Any) -> Any:
+        """The function on the scale of `link`, for the responses in use. Autograd traces it."""
+        value = self.model.function(alpha)
+        value = value if isinstance(self.rows, slice) else value[self.rows]
+        logged = self.model.scale == "mean" and self.link.name == "log"
+        return autodiff().anp.log(value) if logged else value
+
+    def start(self) -> Array:
+        if not self.loss(self._start) < np.inf:
+            raise InputError(
+                f"start gives the data zero likelihood: {self.model.scale}(start) must be in the "
+                f"range of {self.model.family!r}"
+            )
+        return self._start
+
+    def loss(self, alpha: Array) -> float:
+        eta = self.predictor(alpha)
+        inside = np.clip(eta, self.low, self.high)
+        if not np.abs(eta - inside).max() <= 64 * EPS * np.abs(eta).max():
+            return np.inf
+        total = float(self.family.loss(self.y, self.link, inside).sum())
+        return total if total < np.inf else np.inf
+
+    def derivatives(self, alpha: Array) -> Quadratic:
+        """Where the Hessian is not positive, the model is Gauss and Newton's."""
+        first, second = self.family.slopes(self.y, self.link, self._inside(alpha))
+        jacobian, bend = autodiff().slopes(self.predictor, alpha, first)
+        second = np.broadcast_to(second, first.shape)
+        if second.min() < 0:
+            bend += (jacobian.T * np.minimum(second, 0)) @ jacobian
+        model = Quadratic.from_rows(first @ jacobian, jacobian, np.maximum(second, 0))
+        if model.indefinite is not None or not np.isfinite(bend).all():
+            return Quadratic.from_hessian(model.gradient, model.hessian + bend)
+        root = cholesky(np.eye(alpha.size) + model.basis.T @ bend @ model.basis, 1e-5)
+        if root is not None and root.diagonal().min() > 1e-5:
+            return Quadratic(model.gradient, root @ model.root)
+        return Quadratic(model.gradient, model.root, model.hessian + bend)
+
+    def step_limit(self, alpha: Array, step: Array) -> float:
+        """A step may not bend so much that it could jump to where the function is flat."""
+        share, here, far = 1.0, self.predictor(alpha), self.predictor(alpha + step)
+        for _ in range(40):
+            middle = self.predictor(alpha + share / 2 * step)
+            bend, change = np.abs(far - 2 * middle + here).max(), np.abs(far - here).max()
+            if bend <= 0.7 * change + 1e-9 * np.abs(here).max() < np.inf:
+                break
+            share, far = share / 2, middle
+        return share
+
+    def walls(self, alpha: Array) -> Polyhedron | None:
+        at_low, at_high = self.family.at_bounds(self.y)
+        if self.link.name != "identity" or not (at_low.any() or at_high.any()):
+            return None
+        eta, jacobian = self.predictor(alpha), self._jacobian(self.predictor, alpha, self.y.size)
+        matrix = np.vstack([-jacobian[at_low], jacobian[at_high]])
+        room = np.concatenate([eta[at_low] - self.low, self.high - eta[at_high]])
+        return Polyhedron(matrix, matrix @ alpha + room) if np.isfinite(room).all() else None
+
+    def fitted(self, alpha: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return self.model.family.for_units(self.model.size).fitted(
+                self._means(self.model, alpha)
+            )
+
+    def variables(self, alpha: cp.Expression, at: Array) -> Mapping[str, Any]:
+        """`v.mean` or `v.natural` is the user's function."""
+        model = self.model
+
+        def tangent() -> cp.Expression:
+            jacobian = self._jacobian(model.function, at, model.size)
+            return model.function(at) + jacobian @ (alpha - at)
+
+        return {model.scale: Lazy(tangent), "names": self.names, "data": self.response}
+
+    def geometry(self, alpha: Array) -> Geometry:
+        family, eta, size = self.family, self._inside(alpha), self.y.size
+        jacobian = self._jacobian(self.predictor, alpha, size)
+        root = np.sqrt(family.variance(self.link, eta))
+        first, second = (root * slope for slope in family.natural_slopes(self.link, eta))
+
+        @cache
+        def bends() -> Array:
+            count = size * alpha.size**2
+            check.within_limit("the model", count, MAX_SECOND_DERIVATIVES, "second derivatives")
+            return autodiff().second_derivatives(self.predictor, alpha, size)
+
+        def acceleration(rows: slice, basis: Array) -> Array:
+            along = jacobian[rows] @ basis
+            outer = (second[rows, None] * along)[:, :, None] * along[:, None, :]
+            return outer + first[rows, None, None] * (basis.T @ bends()[rows] @ basis)
+
+        mean = family.expectation(self.link.mean(eta))
+        return Geometry(first[:, None] * jacobian, acceleration, mean, root)
+
+    def observed(self) -> Array:
+        return self.y
+
+    def simulate(self, alpha: Array, rng: np.random.Generator) -> Any:
+        response = self.response.copy()
+        response[self.rows] = self.family.sample(self.link.mean(self._inside(alpha)), rng)
+        return response
+
+    def with_data(self, data: Any) -> Self:
+        twin = type(self)(self.model, data)
+        return twin._with_family(self.family, self.residual_df) if twin.needs_dispersion else twin
+
+    def resample(self, rng: np.random.Generator) -> Self:
+        cases = rng.integers(self.y.size, size=self.y.size)
+        twin = self.replace(rows=np.arange(self.model.size)[self.rows][cases], y=self.y[cases])
+        return twin._with_family(self.family.for_units(cases.size, cases), self.residual_df)
+
+    def with_dispersion(self, alpha: Array) -> Self:
+        """Pearson's estimate on n - p degrees of freedom."""
+        unit, eta = self.family.with_dispersion(1.0), self._inside(alpha)
+        freedom, residual = self.y.size - alpha.size, self.y - self.link.mean(eta)
+        if freedom <= 0 or np.abs(residual).max() <= 64 * EPS * np.abs(self.y).max():
+            cause = "no residual degrees of freedom" if freedom <= 0 else "the fit is exact"
+            raise InputError(
+                f"{unit.argument} cannot be estimated from these data ({cause}); "
+                f"give it, as in {type(unit).__name__}({unit.argument}=...)"
+            )
+        dispersion = (residual**2 / unit.variance(self.link, eta)).sum() / freedom
+        return self._with_family(unit.with_dispersion(dispersion), freedom).replace(_start=alpha)
+
+    def _with_family(self, family: Any, freedom: float) -> Self:
+        saturated = float(family.saturated(self.y).sum())
+        return self.replace(
+            family=family, saturated=saturated, needs_dispersion=False, residual_df=freedom
+        )
+
+    def _inside(self, alpha: Array) -> Array:
+        return np.clip(self.predictor(alpha), self.low, self.high)
+
+    @staticmethod
+    def _means(model: CurvedFamily, alpha: Array) -> Array:
+        if model.scale == "mean":
+            return np.clip(model.function(alpha), *model.family.bounds)
+        return link_for(model.family, None).mean(model.function(alpha))
+
+    @staticmethod
+    def _jacobian(function: Callable[[Any], Any], alpha: Array, size: int) -> Array:
+        return autodiff().slopes(function, alpha, np.ones(size))[0]
