@@ -195,6 +195,11 @@ class FiniteFamily(Model):
     def likelihood(self, data: Any) -> "FiniteLikelihood":
         return FiniteLikelihood(self, data)
 
+    def planned(self, alpha: Array, size: float | None) -> "FiniteLikelihood":
+        if size is None:
+            raise InputError("size must give the number of observations that are planned")
+        return self.likelihood(Counts(size * self.probabilities(alpha), self.values))
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.title}, {self.values.size} cells)"
 
@@ -272,7 +277,7 @@ class FiniteLikelihood(Likelihood):
         covariance = (rows.T * pi) @ rows
         return Geometry(
             root[:, None] * rows,
-            lambda chunk: -root[chunk, None, None] * covariance,
+            lambda chunk, basis: -root[chunk, None, None] * (basis.T @ covariance @ basis),
             self.data.total * pi,
             root,
             np.sqrt(pi),

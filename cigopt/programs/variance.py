@@ -1,7 +1,7 @@
 """The least and greatest variance at the sample mean: Anaya-Izquierdo et al. (7)."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, TypeGuard
 
 import cvxpy as cp
 import numpy as np
@@ -10,21 +10,33 @@ from numpy.typing import ArrayLike
 from cigopt.core.formulation import Formulation
 from cigopt.core.problem import Problem
 from cigopt.data import Counts, tabulate
+from cigopt.frozen import read_only
 from cigopt.programs.simplex import Distribution, Simplex
 from cigopt.solvers.records import Answer, Options
+from cigopt.terms import regions
+from cigopt.terms.subsets import Runs, position_in_all_runs
 from cigopt.validation import Array
+
+# Up to this many cells, a solver takes every run of (8) as fast as a chosen few.
+FEW_CELLS = 20
+BISECTIONS = 36
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class VarianceBound(Distribution):
-    """The extreme variance, as `value`, and the distribution `pi` that attains it."""
+    """The extreme variance, as `value`, and the distribution `pi` that attains it.
+
+    `region` says in words what the built-in regions are on these data.
+    """
 
     extreme: str
+    region: tuple[str, ...]
 
     def headline(self) -> list[str]:
         return [
             f"{self.extreme} variance at the sample mean {self.data.mean:.7g}: {self.value:.7g} "
-            f"(the data's own is {self.data.variance:.7g})"
+            f"(the data's own is {self.data.variance:.7g})",
+            *self.region,
         ]
 
 
@@ -51,9 +63,67 @@ class _Variance(Problem[VarianceBound]):
             read=read,
         )
 
+    def answer(self, options: Options) -> Answer:
+        for name, region in self.constraints.items():
+            if len(self.data) > FEW_CELLS and _holds_every_run(region, self.data):
+                return self._answer_on_nested_runs(name, region.runs(self.data), options)
+        return super().answer(options)
+
     def solution(self, answer: Answer) -> VarianceBound:
-        pi = answer.point["pi"]
-        return VarianceBound(**answer.report(), data=self.data, pi=pi, extreme=self.extreme)
+        return VarianceBound(
+            **answer.report(),
+            data=self.data,
+            pi=answer.point["pi"],
+            extreme=self.extreme,
+            region=regions.describe(self.constraints, self.data),
+        )
+
+    def _answer_on_nested_runs(self, name: str, runs: Runs, options: Options) -> Answer:
+        """Solve with the few runs that should bind. If all the others hold, that is the optimum."""
+        chosen = self._nested_runs(runs)
+
+        def answer_with(system: Runs) -> Answer:
+            return self.replace(constraints={**self.constraints, name: system}).answer(options)
+
+        answer = answer_with(runs.only(chosen))
+        excess = len(self.data) * runs.excess(answer.point["pi"]).max()
+        if excess > (1e-10 if options.refine else options.tolerance):
+            return answer_with(runs)
+        duals = np.zeros((2, runs.start.size))
+        duals[:, chosen] = answer.duals[name]
+        return replace(
+            answer,
+            violation=max(answer.violation, excess),
+            duals={**answer.duals, name: tuple(read_only(duals))},
+        )
+
+    def _nested_runs(self, runs: Runs) -> Array:
+        """The positions of the runs that bind when (8) is the only region.
+
+        With a multiplier on the mean, the objective is the squared distance from some centre.
+        Limits that are concave in the count make a submodular polytope, on which the greedy
+        algorithm is optimal (Edmonds 1970): it holds each run about the centre at its limit. The
+        centre that gives the sample's mean is found by bisection.
+        """
+        centred, cells = self.data.centred, len(self.data)
+        greatest = self.sense is cp.Maximize
+
+        def greedy(centre: float) -> tuple[float, Array]:
+            order = np.argsort(np.abs(centred - centre), kind="stable")
+            start, stop = np.minimum.accumulate(order)[:-1], np.maximum.accumulate(order)[:-1] + 1
+            chain, flipped = position_in_all_runs(start, stop, cells), stop == cells
+            limit = np.where(flipped != greatest, runs.low[chain], runs.high[chain]).clip(0, 1)
+            mass = np.concatenate([[0], np.where(flipped, 1 - limit, limit), [1]])
+            return np.diff(mass) @ centred[order], chain
+
+        low, high = centred[0], centred[-1]
+        for _ in range(BISECTIONS):
+            middle = (low + high) / 2
+            if (greedy(middle)[0] > 0) == greatest:
+                low = middle
+            else:
+                high = middle
+        return np.union1d(greedy(low)[1], greedy(high)[1])
 
     def _unit(self) -> float:
         return self.data.variance or float(np.ptp(self.data.values)) ** 2 or 1.0
@@ -93,3 +163,9 @@ class MinVariance(_Variance):
     def direct(self, options: Options) -> Answer:
         high = min(int(np.searchsorted(self.data.centred, 0)), len(self.data) - 1)
         return self._on_two_cells(max(high - 1, 0), high)
+
+
+def _holds_every_run(region: object, data: Counts) -> TypeGuard[regions.SubsetBounds]:
+    if type(region) is not regions.SubsetBounds:
+        return False
+    return region.system(data) == "contiguous" and not region.own_limits

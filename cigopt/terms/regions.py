@@ -4,41 +4,136 @@ These are (8)-(10) of Anaya-Izquierdo et al. Each reads `v.pi`, the probabilitie
 `v.data`, as any user's constraint can.
 """
 
+from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
+from typing import Any, TypeAlias
+
 import cvxpy as cp
 import numpy as np
-from scipy import special
+from numpy.typing import ArrayLike
+from scipy import sparse
 
 from cigopt import validation as check
-from cigopt.core.constraints import Variables
+from cigopt.core.constraints import Constraint, Variables
+from cigopt.data import Counts
 from cigopt.errors import InputError
 from cigopt.frozen import Frozen
+from cigopt.models.finite import cells_of
+from cigopt.terms.subsets import Runs, all_runs, clopper_pearson, sparse_runs, totals
 from cigopt.validation import Array
+
+# Past this many cells the default system of subsets is the sparse one.
+ALL_RUNS_BY_DEFAULT = 1_200
+ALL_RUNS_LIMIT = 1_500
+
+Limit: TypeAlias = ArrayLike | Callable[[Array, float], ArrayLike] | None
 
 
 class SubsetBounds(Frozen):
-    """Each run of neighbouring cells has a probability within its Clopper-Pearson interval (8).
+    """low <= the probability of each subset of the cells <= high: equation (8).
 
-    With `simultaneous`, the level holds for all runs at once, by Bonferroni's inequality.
-    Otherwise each run has its own, as in the paper, and the region often misses the truth.
+    By default the subsets are the runs of neighbouring cells, and the limits are Clopper-Pearson
+    intervals whose level holds for all of them at once, by Bonferroni's inequality. In `duals` it
+    has two arrays, for the lower and the upper limits.
+
+    Args:
+        confidence_level: The probability that the limits hold.
+        simultaneous: False gives each subset its own level, as in the paper. That region often
+            misses the truth.
+        subsets: "contiguous" for every run; "sparse" for about seven runs a cell, of every
+            length; None for the first up to 1,200 cells and the second beyond. Or a list of your
+            own, each a list of values or labels, a mask, or a test such as `lambda x: x > 9`.
+        low: Your own lower limits: a number, one for each subset, or a function of the subsets'
+            counts and the total count. If only `high` is given, there are none.
+        high: Your own upper limits, likewise.
     """
 
-    def __init__(self, confidence_level: float = 0.95, simultaneous: bool = True) -> None:
+    def __init__(
+        self,
+        confidence_level: float = 0.95,
+        simultaneous: bool = True,
+        *,
+        subsets: str | Iterable[Any] | None = None,
+        low: Limit = None,
+        high: Limit = None,
+    ) -> None:
         self.confidence_level = check.level("confidence_level", confidence_level)
         self.simultaneous = check.choice("simultaneous", simultaneous, (True, False))
+        self.subsets: str | tuple[Any, ...] | None
+        if isinstance(subsets, Iterable) and not isinstance(subsets, str):
+            self.subsets = tuple(map(_private, subsets))
+            if not self.subsets:
+                raise InputError("subsets is empty")
+        else:
+            self.subsets = check.choice("subsets", subsets, (None, "contiguous", "sparse"))
+        self.low, self.high = (
+            limit if limit is None or callable(limit) else check.numbers(name, limit, infinite=True)
+            for name, limit in (("low", low), ("high", high))
+        )
+        self.own_limits = low is not None or high is not None
 
     def __call__(self, v: Variables) -> list[cp.Constraint]:
-        counts, total = v.data.counts, v.data.total
-        check.within_limit("data", counts.size, 400, "cells for SubsetBounds")
-        # A run that ends at the last cell is the complement of one that starts at the first.
-        start, stop = np.triu_indices(counts.size, 1)
-        if not start.size:
-            return []
-        miss = (1 - self.confidence_level) / (start.size if self.simultaneous else 1)
-        below = np.append(0, counts.cumsum())
-        low, high = clopper_pearson(below[stop] - below[start], total, miss)
-        cumulative = cp.hstack([0, cp.cumsum(v.pi)])
-        mass = cumulative[stop] - cumulative[start]
-        return [mass >= low, mass <= high]
+        data = v.data
+        if not isinstance(self.subsets, tuple):
+            return self.runs(data)(v) if len(data) > 1 else []
+        rows = sparse.csr_array(
+            [cells_of(data, one, "subsets") for one in self.subsets], dtype=float
+        )
+        low, high = self.limits(rows @ data.counts, data.total)
+        masses = rows @ v.pi
+        return [masses >= low, masses <= high]
+
+    def system(self, data: Counts) -> str:
+        """The name of the system of subsets on these data: "contiguous", "sparse" or "given"."""
+        if isinstance(self.subsets, tuple):
+            return "given"
+        return self.subsets or ("contiguous" if len(data) <= ALL_RUNS_BY_DEFAULT else "sparse")
+
+    def runs(self, data: Counts) -> Runs:
+        """The contiguous or sparse system on these data, with its limits."""
+        start, stop = self._ends(data)
+        return Runs(start, stop, *self.limits(totals(data.counts, start, stop), data.total))
+
+    def limits(self, counts: Array, total: float) -> tuple[Array, Array]:
+        """The limits for subsets with these counts; infinite where they say nothing."""
+        if self.own_limits:
+            low = _own_limit("low", self.low, counts, total, 0.0)
+            high = _own_limit("high", self.high, counts, total, 1.0)
+        else:
+            miss = (1 - self.confidence_level) / (counts.size if self.simultaneous else 1)
+            low, high = clopper_pearson(counts, total, miss)
+        return np.where(low > 0, low, -np.inf), np.where(high < 1, high, np.inf)
+
+    def describe(self, data: Counts) -> str:
+        """What the region is on these data, and what it guarantees."""
+        system = self.system(data)
+        count = len(self.subsets) if isinstance(self.subsets, tuple) else self._ends(data)[0].size
+        subsets = {
+            "contiguous": "every run of neighbouring cells",
+            "sparse": f"the sparse system of {count:,} runs of cells",
+            "given": f"{count:,} given subsets",
+        }[system]
+        level = f"{100 * self.confidence_level:g}%"
+        if self.own_limits:
+            return f"{subsets} within given limits"
+        if not self.simultaneous:
+            return f"{subsets} in its own {level} interval, which is not a {level} region"
+        if is_raw(data):
+            return (
+                f"{subsets}; with {level} confidence it holds a continuous CDF at the observed "
+                f"values, and says nothing of where mass lies between or beyond them"
+            )
+        return f"{subsets}, a simultaneous {level} region on these cells"
+
+    def _ends(self, data: Counts) -> tuple[Array, Array]:
+        cells, is_sparse = len(data), self.system(data) == "sparse"
+        if not is_sparse:
+            advice = 'Use subsets="sparse".'
+            check.within_limit("data", cells, ALL_RUNS_LIMIT, "cells for every run", advice)
+        start, stop = sparse_runs(cells) if is_sparse else all_runs(cells)
+        if self.own_limits:  # These need not treat a run and its complement alike.
+            return np.append(start, np.arange(1, cells)), np.append(stop, [cells] * (cells - 1))
+        return start, stop
 
 
 class LikelihoodFloor(Frozen):
@@ -57,10 +152,10 @@ class LikelihoodFloor(Frozen):
     def __call__(self, v: Variables) -> cp.Constraint:
         seen = np.flatnonzero(v.data.counts)
         counts, best = v.data.counts[seen], v.best_fit[seen]
-        log_ratio = counts @ cp.log(cp.multiply(1 / best, v.pi[seen]))
+        ratio = cp.multiply(1 / best, v.pi if seen.size == len(v.data) else v.pi[seen])
         if self.deviance is not None:
-            return -2 * log_ratio <= self.deviance
-        return log_ratio + counts @ np.log(best) >= self.loglik
+            return (-2 * counts) @ cp.log(ratio) <= self.deviance
+        return counts @ cp.log(ratio) + counts @ np.log(best) >= self.loglik
 
 
 class UnseenMass(Frozen):
@@ -73,10 +168,49 @@ class UnseenMass(Frozen):
         return (v.data.counts == 0).astype(float) @ v.pi <= self.limit
 
 
-def clopper_pearson(successes: Array, trials: float, miss: float) -> tuple[Array, Array]:
-    """Exact binomial intervals, each of which misses with probability at most `miss`."""
-    hits, position = np.unique(successes, return_inverse=True)
-    rest = trials - hits
-    low = np.where(hits > 0, special.betaincinv(hits, rest + 1, miss / 2), 0.0)
-    high = np.where(rest > 0, special.betainccinv(hits + 1, rest, miss / 2), 1.0)
-    return low[position], high[position]
+class Support(Frozen):
+    """No probability outside `cells`, nor below the value `low` or above `high`.
+
+    Args:
+        cells: Values or labels, a mask, a test such as `lambda x: x % 2 == 0`, or "observed".
+        low: The least possible value.
+        high: The greatest.
+    """
+
+    def __init__(
+        self, cells: Any = None, *, low: float | None = None, high: float | None = None
+    ) -> None:
+        if cells is None and low is None and high is None:
+            raise InputError("Support needs at least one of cells, low and high")
+        self.cells = _private(cells)
+        self.low = -np.inf if low is None else check.scalar("low", low)
+        self.high = np.inf if high is None else check.scalar("high", high, low=self.low)
+
+    def __call__(self, v: Variables) -> cp.Constraint:
+        data = v.data
+        allowed = (self.low <= data.values) & (data.values <= self.high)
+        if isinstance(self.cells, str) and self.cells == "observed":
+            allowed &= data.counts > 0
+        elif self.cells is not None:
+            allowed &= cells_of(data, self.cells, "cells")
+        return cp.multiply(~allowed, v.pi) == 0
+
+
+def is_raw(data: Counts) -> bool:
+    """Whether the cells look drawn by the sample itself: none is empty, and most hold one case."""
+    return bool(data.counts.all() and 2 * np.count_nonzero(data.counts == 1) > len(data))
+
+
+def describe(constraints: Mapping[str, Constraint], data: Counts) -> tuple[str, ...]:
+    """A line for each constraint that has a `describe(data)` method."""
+    described = {name: getattr(one, "describe", None) for name, one in constraints.items()}
+    return tuple(f"{name}: {say(data)}" for name, say in described.items() if say)
+
+
+def _private(cells: Any) -> Any:
+    return cells if callable(cells) else deepcopy(cells)
+
+
+def _own_limit(name: str, limit: Limit, counts: Array, total: float, default: float) -> Array:
+    given = limit(counts, total) if callable(limit) else default if limit is None else limit
+    return check.per_unit(name, given, counts.size, infinite=True)

@@ -1,0 +1,71 @@
+"""Regions of interest that are balls about the data's own distribution, or about a given one."""
+
+import cvxpy as cp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cigopt import validation as check
+from cigopt.core.constraints import Variables
+from cigopt.frozen import Frozen
+from cigopt.validation import Array
+
+
+class _Ball(Frozen):
+    def __init__(self, radius: float, centre: ArrayLike | None = None) -> None:
+        self.radius = check.positive_scalar("radius", radius)
+        self.centre = None if centre is None else check.distribution("centre", centre)
+
+    def _centre(self, v: Variables) -> Array:
+        return (
+            v.best_fit if self.centre is None else check.vector("centre", self.centre, len(v.data))
+        )
+
+
+class KLBall(_Ball):
+    """sum_i pi_i log(pi_i / centre_i) <= radius.
+
+    It leaves no mass where the centre has none. For the divergence the other way round, which
+    does, use `LikelihoodFloor`.
+
+    Args:
+        radius: A chi-square quantile over 2n matches a likelihood ratio test to first order.
+        centre: By default `v.best_fit`, the data's own frequencies or a mixture's NPMLE.
+    """
+
+    def __call__(self, v: Variables) -> list[cp.Constraint]:
+        centre, pi, rest = _split(self._centre(v), v.pi)
+        return [-centre @ cp.entr(cp.multiply(1 / centre, pi)) <= self.radius, *rest]
+
+
+class ChiSquareBall(_Ball):
+    """sum_i (pi_i - centre_i)^2 / centre_i <= radius: the Fisher distance of Definition 7.
+
+    It leaves no mass where the centre has none.
+
+    Args:
+        radius: A chi-square quantile over n matches a likelihood ratio test to first order.
+        centre: By default `v.best_fit`, the data's own frequencies or a mixture's NPMLE.
+    """
+
+    def __call__(self, v: Variables) -> list[cp.Constraint]:
+        centre, pi, rest = _split(self._centre(v), v.pi)
+        standard = cp.multiply(1 / np.sqrt(self.radius * centre), pi - centre)
+        return [self.radius * cp.sum_squares(standard) <= self.radius, *rest]
+
+
+class TotalVariationBall(_Ball):
+    """sum_i |pi_i - centre_i| / 2 <= radius: at most that share of the mass is moved.
+
+    Args:
+        radius: The share.
+        centre: By default `v.best_fit`, the data's own frequencies or a mixture's NPMLE.
+    """
+
+    def __call__(self, v: Variables) -> cp.Constraint:
+        return cp.norm1(v.pi - self._centre(v)) / 2 <= self.radius
+
+
+def _split(centre: Array, pi: cp.Expression) -> tuple[Array, cp.Expression, list[cp.Constraint]]:
+    """The centre and pi on the centre's support, and the constraint that empties the rest."""
+    held = centre > 0
+    return (centre, pi, []) if held.all() else (centre[held], pi[held], [pi[~held] == 0])
