@@ -173,7 +173,9 @@ class Likelihood(Frozen):
 
 
 class Model(Frozen):
-    """A family of distributions indexed by `alpha`."""
+    """A family of distributions indexed by `alpha`, whose entries `names` labels."""
+
+    names: tuple[Hashable, ...]
 
     @abstractmethod
     def likelihood(self, data: Any) -> Likelihood:

@@ -243,8 +243,11 @@ class CurvedLikelihood(Likelihood):
 
     def simulate(self, alpha: Array, rng: np.random.Generator) -> Any:
         response = self.response.copy()
-        response[self.rows] = self.family.sample(self.link.mean(self._inside(alpha)), rng)
+        response[self.rows] = self.draw(alpha, rng, 1)[0]
         return response
+
+    def draw(self, alpha: Array, rng: np.random.Generator, count: int) -> Array:
+        return self.family.sample(np.tile(self.link.mean(self._inside(alpha)), (count, 1)), rng)
 
     def with_data(self, data: Any) -> Self:
         twin = type(self)(self.model, data)

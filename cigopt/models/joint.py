@@ -117,8 +117,8 @@ class CorrelatedLikelihood(CurvedLikelihood):
     def observed(self) -> Array:
         return self.response
 
-    def simulate(self, alpha: Array, rng: np.random.Generator) -> Array:
-        return self.fitted(alpha) + self.joint.root @ rng.standard_normal(self.y.size)
+    def draw(self, alpha: Array, rng: np.random.Generator, count: int) -> Array:
+        return self.fitted(alpha) + rng.standard_normal((count, self.y.size)) @ self.joint.root.T
 
     def resample(self, rng: np.random.Generator) -> Self:
         raise InputError("method 'case' needs independent responses; use the parametric bootstrap")

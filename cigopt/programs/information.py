@@ -20,7 +20,8 @@ class Expansion(Frozen):
         self.likelihood, self.penalty, self.alpha, self.face = likelihood, penalty, alpha, face
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in ("likelihood", "penalty", "alpha", "face")}
+        # The geometry holds a closure, and is cheap to make again.
+        return {name: item for name, item in vars(self).items() if name not in ("geometry", "root")}
 
     @cached_property
     def geometry(self) -> Geometry:

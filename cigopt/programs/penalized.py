@@ -14,7 +14,7 @@ from cigopt.core.smooth import SmoothProblem
 from cigopt.core.solution import Solution
 from cigopt.errors import InputError
 from cigopt.models.base import Likelihood, Model
-from cigopt.programs.existence import fit_in_closure
+from cigopt.programs.existence import announce, fit_in_closure
 from cigopt.programs.fit import Fit, fit_class
 from cigopt.programs.profile import ProfileCurve, read_contrast
 from cigopt.solvers import table
@@ -57,7 +57,8 @@ class PenalizedMLE(SmoothProblem[Fit]):
                 f"penalty must be an object with an expression(alpha) method, such as cg.Norm(1); "
                 f"got {penalty!r}"
             )
-        self.model, self.bound = model, model.likelihood(data)
+        self.model = model
+        self.bound = data if isinstance(data, Likelihood) else model.likelihood(data)
         default = self.bound.default_norm
         self.penalty = Norm(default) if penalty is None and default else penalty
         if getattr(penalty, "is_zero", False):
@@ -77,6 +78,12 @@ class PenalizedMLE(SmoothProblem[Fit]):
         pilot = _Pilot(self).answer(Options())
         with np.errstate(all="ignore"):
             return self.bound.with_dispersion(pilot.point["alpha"])
+
+    def solve(
+        self, solver: str | None = None, tolerance: float = 1e-6, time_limit: float | None = None
+    ) -> Fit:
+        """A certified fit. If the estimate does not exist, a `BoundaryWarning` and a `LimitFit`."""
+        return announce(super().solve(solver, tolerance, time_limit))
 
     def solve_with(self, options: Options) -> Fit:
         return fit_in_closure(self, options)

@@ -121,7 +121,11 @@ class ProfileCurve:
         except SolverFailure:
             options.time_left()
             walls = self._walls(ahead)
-            if off_path or (walls is not None and walls is not likelihood.domain and walls.excess(ahead).max() > 0):
+            if off_path or (
+                walls is not None
+                and walls is not likelihood.domain
+                and walls.excess(ahead).max() > 0
+            ):
                 return None
             raise
         if answer.value > self.value + 10 * self.options.tolerance + 1e-12 * abs(self.value):
@@ -220,7 +224,9 @@ class ProfileCurve:
         alpha = reach.answer(self.options).point["alpha"]
         limit, there = float(self.contrast @ alpha), self._walls(alpha)
         # A wall that has turned between the two points is curved, and its tangent proves nothing.
-        if walls is not None and (there is None or not np.allclose(there.matrix, walls.matrix, 1e-9, 0)):
+        if walls is not None and (
+            there is None or not np.allclose(there.matrix, walls.matrix, 1e-9, 0)
+        ):
             return None
         if side * (beyond - limit) <= 1e-6 * self.unit and walls is None:
             return None
@@ -242,7 +248,9 @@ class _Reach(Problem[Solution]):
         likelihood = self.problem.likelihood
         coordinates = Coordinates(self.centre, likelihood.derivatives(self.centre))
         alpha, row = coordinates.x, self.contrast @ coordinates.basis
-        walls = [wall for wall in (likelihood.walls(self.centre), likelihood.barrier) if wall is not None]
+        walls = [
+            wall for wall in (likelihood.walls(self.centre), likelihood.barrier) if wall is not None
+        ]
         return Formulation(
             cp.Maximize(row / np.linalg.norm(row) @ coordinates.z),
             self.problem.variables(coordinates),

@@ -1,0 +1,286 @@
+"""The curvature of a family at one point: Efron, sections 3 and 4, in the coordinates (3.5)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import solve_triangular
+
+from cigopt import validation as check
+from cigopt.analysis.spectrahedron import pack, pack_squares, unpack
+from cigopt.core.result import Result, frame
+from cigopt.errors import InputError
+from cigopt.frozen import Frozen
+from cigopt.linalg import triangular_factor
+from cigopt.models.base import Likelihood
+from cigopt.programs.information import Expansion, has_full_rank, hessian_on
+from cigopt.solvers.records import Options
+from cigopt.validation import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_CURVED_PARAMETERS = 80
+MAX_ENTRIES = 1e8
+# The numbers that are held at once, whatever n is.
+CHUNK = 1_000_000
+
+
+class Curvature(Frozen):
+    """How J-hat depends on the data that leave an estimate unchanged.
+
+    With W = `basis`, the data  centre + z  have  W' J-hat W = I - unpack(z' normal),  where the n
+    rows of `normal` are W' eta'' W, packed, less their part along `tangent`. Only chunks of it are
+    formed; `A` is its triangular factor.
+
+    Attributes:
+        tangent: Orthonormal columns that span eta', after the direction of a fixed total.
+        centre: y_alpha of (4.6).
+        velocity: eta' W, in the coordinates of `tangent`.
+        inward: W' eta'' W, packed, in the same coordinates.
+    """
+
+    def __init__(
+        self, expansion: Expansion, fixed: bool, penalized: bool, options: Options
+    ) -> None:
+        self.expansion, self.penalized = expansion, penalized
+        geometry, basis = expansion.geometry, expansion.basis
+        if not (order := basis.shape[1]):
+            raise InputError("the constraints fix every parameter")
+        if geometry.acceleration is not None:
+            check.within_limit("a curved model", order, MAX_CURVED_PARAMETERS, "free parameters")
+        with np.errstate(all="ignore"):
+            velocity = geometry.velocity @ basis
+        # A response with no variance is a constant, and no part of the sample space.
+        self.live = np.isfinite(velocity).all(axis=1)
+        if geometry.root_variance is not None and geometry.root_variance.ndim == 1:
+            self.live &= geometry.root_variance > 0
+        velocity[~self.live] = 0
+        total = [geometry.total] if fixed and geometry.total is not None else []
+        self.tangent, root = np.linalg.qr(np.column_stack([*total, velocity]))
+        if not has_full_rank(root):
+            raise InputError(
+                "the expected information is singular, and Efron's Theorem 5 needs it to be positive"
+            )
+        self.held = held = len(total)
+        self.dimension = int(self.live.sum()) - held - order
+        slope, bend = expansion.penalty_slopes
+        offset = solve_triangular(root[held:, held:], slope @ basis, trans="T")
+        self.centre = self.tangent[:, held:] @ offset
+        expected = velocity.T @ velocity + (basis.T @ bend @ basis if penalized else 0)
+        inward, outward = self._factor(basis, options)
+        tilt = unpack(offset @ inward[held:]) if inward.size else 0
+        values, vectors = np.linalg.eigh(expected - tilt)
+        if values[0] <= 1e-12 * np.abs(values).max():
+            raise InputError(
+                f"{'J' if penalized else 'I'}-hat is not positive definite at the centre (4.6), so "
+                f"that point is outside the region and there is no distance from it to the boundary"
+            )
+        whiten = vectors / np.sqrt(values)
+        self.basis, self.velocity = basis @ whiten, root[:, held:] @ whiten
+        self.expected = whiten.T @ expected @ whiten
+        self.inward, self.A = (
+            pack(whiten.T @ unpack(rows) @ whiten) if rows.size else rows
+            for rows in (inward, outward)
+        )
+        self.noise = 1e-13 + 1e-11 * float(np.linalg.norm(self.inward))
+        self.is_flat = self.dimension == 0 or np.linalg.norm(self.A) <= self.noise
+
+    def normal(self) -> Iterator[tuple[slice, Array]]:
+        """Slices of the n rows, each with those rows of `normal`."""
+        for rows, packed in self._acceleration(self.basis):
+            yield rows, packed - self.tangent[rows] @ self.inward
+
+    def bend(self, z: Array) -> Array:
+        """z' normal for each row z of standardised data."""
+        return np.asarray(sum(z[:, rows] @ chunk for rows, chunk in self._chunks()))
+
+    def bend_of(self, likelihood: Likelihood) -> Array:
+        """`bend` of a likelihood's data, if unbinned from (2.10) and (2.13) alone."""
+        if self.expansion.geometry.mean is not None:
+            return self.bend(self.standardise(likelihood.observed()[None]))[0]
+        with np.errstate(all="ignore"):
+            model = likelihood.derivatives(self.expansion.alpha)
+        velocity, held = self.velocity, self.held
+        along = np.linalg.solve(velocity[held:].T, -model.gradient @ self.basis)
+        return (
+            pack(velocity.T @ velocity - hessian_on(model, self.basis)) - along @ self.inward[held:]
+        )
+
+    def spread(self, packed: Array) -> Array:
+        """normal times each row of `packed`, as rows of length n."""
+        check.within_limit("the result", len(packed) * len(self.live), MAX_ENTRIES, "entries")
+        return np.hstack([packed @ chunk.T for _, chunk in self._chunks()])
+
+    def project(self, z: Array) -> Array:
+        """Each row's part in the directions that leave the estimate unchanged: (3.19)."""
+        return z - (z @ self.tangent) @ self.tangent.T
+
+    def standardise(self, y: Array) -> Array:
+        """(3.2), for rows of data."""
+        geometry = self.expansion.geometry
+        with np.errstate(all="ignore"):
+            z = geometry.standardise(y if geometry.mean is None else y - geometry.mean)
+        return z if self.live.all() else np.where(self.live, z, 0.0)
+
+    def coefficients(self, u: Array) -> Array:
+        """The rows of `u` in `basis`, scaled so that J-hat at the centre is 1 along each."""
+        scale = self.expansion.face.scale
+        columns, target = self.basis / scale[:, None], (u / scale).T
+        lengths = np.linalg.norm(target, axis=0)
+        if not lengths.all():
+            raise InputError("u must not be zero")
+        span, root = np.linalg.qr(columns)
+        inside = span.T @ (target / lengths)
+        if np.abs(span @ inside - target / lengths).max() > 1e-7:
+            raise InputError(
+                "u must keep to the face on which the constraints and kinks hold the fit"
+            )
+        found = solve_triangular(root, inside).T
+        return found / np.linalg.norm(found, axis=1, keepdims=True)
+
+    def along(self, u: ArrayLike) -> "Subfamily":
+        """The one-parameter subfamilies (3.6) through the estimate."""
+        given, width = np.atleast_1d(check.numbers("u", u)), len(self.basis)
+        if given.ndim > 2 or given.shape[-1] != width:
+            raise InputError(
+                f"u must have {width} entries, or be rows of {width}; got {given.shape}"
+            )
+        b = self.coefficients(np.atleast_2d(given))
+        speed, (slope, bend) = b @ self.velocity[self.held :].T, self.expansion.penalty_slopes
+        information = np.square(speed).sum(axis=1)
+        lean, out = np.zeros(speed.shape), np.zeros(len(b))
+        if self.inward.size:
+            squares = pack_squares(b)
+            lean, out = (
+                squares @ self.inward[self.held :].T,
+                np.linalg.norm(squares @ self.A.T, axis=1),
+            )
+        tilt = np.einsum("ij,ij->i", lean, speed) / information
+        lean = lean - tilt[:, None] * speed
+        lean[np.linalg.norm(lean, axis=1) <= self.noise] = 0
+        out[(out <= self.noise) | self.is_flat] = 0
+        sideways, moves = np.linalg.norm(lean, axis=1), b @ self.basis.T
+        level = information - tilt * (moves @ slope)
+        if self.penalized:
+            level += np.einsum("ij,ij->i", moves @ bend, moves)
+        length = np.hypot(out, sideways)
+        with np.errstate(all="ignore"):
+            columns = length / information, np.arctan2(sideways, out), level / length, 1 / out
+        curvature, angle, offset, distance = (
+            c if given.ndim == 2 else float(c[0]) for c in columns
+        )
+        return Subfamily(
+            u=given,
+            curvature=curvature,
+            angle=angle,
+            offset=offset,
+            distance=distance,
+            _at=self,
+            _coefficients=b,
+            _lean=lean,
+        )
+
+    def _chunks(self) -> Any:
+        return self._cached if len(self.live) * self.A.shape[1] <= CHUNK else self.normal()
+
+    @cached_property
+    def _cached(self) -> tuple[tuple[slice, Array], ...]:
+        return tuple(self.normal())
+
+    def _acceleration(self, basis: Array) -> Iterator[tuple[slice, Array]]:
+        acceleration, width = self.expansion.geometry.acceleration, basis.shape[1] ** 2
+        if acceleration is None:
+            return
+        step = max(CHUNK // width, width // 2)
+        for start in range(0, len(self.live), step):
+            rows = slice(start, start + step)
+            with np.errstate(all="ignore"):
+                packed = pack(acceleration(rows, basis))
+            # A mean so small that its square underflows has no weight in any sum.
+            packed[~(self.live[rows] & np.isfinite(packed.sum(axis=1)))] = 0
+            yield rows, packed
+
+    def _factor(self, basis: Array, options: Options) -> tuple[Array, Array]:
+        """One pass of QR, which keeps the digits that a cross-product would lose."""
+        root, width = None, self.tangent.shape[1]
+        for rows, packed in self._acceleration(basis):
+            options.time_left()
+            block = np.hstack([self.tangent[rows], packed])
+            root = triangular_factor(block if root is None else np.vstack([root, block]))
+        if root is None:
+            return np.zeros((width, 0)), np.zeros((0, 0))
+        return root[:width, :width].T @ root[:width, width:], root[width:, width:]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Subfamily(Result):
+    """The family along the direction `u`, or along each of its rows.
+
+    Vectors are in the standardised coordinates (3.2); `original` gives them in the data's units.
+    Where the family is flat along `u`, `distance` is infinite and the vectors are NaN.
+
+    Attributes:
+        curvature: gamma_u (3.15).
+        angle: theta_u (3.20), in radians.
+        offset: c_u (4.18), which is 1 / curvature if there is no penalty.
+        distance: d_u, (3.18) and (4.24).
+    """
+
+    u: Array
+    curvature: Any
+    angle: Any
+    offset: Any
+    distance: Any
+    standardised: bool = True
+    _at: Curvature
+    _coefficients: Array
+    _lean: Array
+
+    @property
+    def original(self) -> "Subfamily":
+        """The same subfamily, with its vectors in the data's own coordinates (Remark K)."""
+        return replace(self, standardised=False)
+
+    @property
+    def direction(self) -> Array:
+        """v_u (3.16)."""
+        at = self._at
+        return self._shown(_unit(self._outward() + self._lean @ at.tangent[:, at.held :].T))
+
+    @property
+    def normal(self) -> Array:
+        """w_u (3.21): the normal of the half-space that this direction allows."""
+        return self._shown(_unit(self._outward()))
+
+    @property
+    def critical_point(self) -> Array:
+        """centre + d_u w_u: the nearest data at which the information along `u` is zero."""
+        point = self._at.centre + np.reshape(self.distance, (-1, 1)) * _unit(self._outward())
+        shown = self._shown(point)
+        return shown if self.standardised else shown + self._at.expansion.geometry.mean
+
+    def describe(self) -> list[str]:
+        return ["Curvature along u, with the angle in radians"]
+
+    def to_frame(self) -> "pd.DataFrame":
+        names = ("curvature", "angle", "offset", "distance")
+        return frame({name: np.atleast_1d(getattr(self, name)) for name in names})
+
+    def _outward(self) -> Array:
+        at, flat = self._at, np.isinf(np.reshape(self.distance, (-1, 1)))
+        if at.is_flat:
+            return np.zeros((len(flat), len(at.live)))
+        return np.where(flat, 0.0, at.spread(pack_squares(self._coefficients)))
+
+    def _shown(self, rows: Array) -> Array:
+        rows = rows if self.standardised else self._at.expansion.geometry.restore(rows)
+        return rows if self.u.ndim == 2 else rows[0]
+
+
+def _unit(rows: Array) -> Array:
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    return rows / np.where(lengths > 0, lengths, np.nan)
