@@ -3,3 +3,8 @@
 from cigopt.models.bases import Polynomial, Spline
 from cigopt.models.gmodel import GModel
 from cigopt.models.mixture import Mixture
+from cigopt.programs.bounds import Bounds
+from cigopt.programs.functionals import PosteriorMean, Ratio
+from cigopt.programs.npmle import NPMLE
+from cigopt.terms.band import CDFBand
+from cigopt.terms.shapes import Moment, Monotone, Symmetric, Unimodal

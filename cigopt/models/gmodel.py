@@ -15,6 +15,7 @@ from cigopt.linalg import Quadratic, dependent_columns
 from cigopt.models import grids
 from cigopt.models.base import Geometry, Likelihood, Model
 from cigopt.models.bases import Spline
+from cigopt.models.marginal import marginal_variables
 from cigopt.models.mixture import Mixture, blocks, describe_grid
 from cigopt.models.sample import Sample
 from cigopt.validation import Array
@@ -30,7 +31,7 @@ class GModel(Model):
     Args:
         mixture: The kernel and the grid.
         basis: `Spline(df)`, `Polynomial(degree)`, any function from the grid to Q, or Q itself
-            with a row for each point of the sorted grid.
+            with a row for each grid point.
         spike: A value of theta, such as 0, whose probability gets a parameter of its own. It is
             added to a default grid, and must be on a given one.
     """
@@ -48,9 +49,7 @@ class GModel(Model):
         self.basis: Any = basis
         self._labels = None
         if not callable(basis):
-            if grid is None:
-                raise InputError("basis can be a matrix only if the mixture is given its grid")
-            self.basis = check.matrix("basis", basis, grid.size)
+            self.basis = mixture.along_grid("basis", check.matrix("basis", basis))
             self._labels = check.column_labels(basis, self.basis.shape[1], "alpha")
         if spike is not None:
             bounds = mixture.kernel.family.bounds if grid is None else (-np.inf, np.inf)
@@ -84,7 +83,7 @@ class GModel(Model):
             raise InputError(
                 "a g-model with no data needs a size, a grid, edges and a single kernel"
             )
-        flat = self.likelihood(Counts(np.ones(np.size(mixture.cells)), mixture.cells))
+        flat = self.likelihood(Counts(np.ones(np.asarray(mixture.cells).size), mixture.cells))
         alpha = check.vector("alpha", alpha, len(flat.names))
         return flat.with_data(Counts(size * flat.fitted(alpha), mixture.cells))
 
@@ -140,7 +139,8 @@ class GLikelihood(Likelihood):
     def variables(self, alpha: cp.Expression, at: Array) -> Mapping[str, Any]:
         sample = self.sample
         g = Lazy(lambda: self.prior(at) + self.prior_jacobian(at) @ (alpha - at))
-        return {"names": self.names, "g": g, **sample.variables(lambda: g.expression)}
+        seen = marginal_variables(sample.mixture, lambda: sample.marginal, lambda: g.expression)
+        return {"names": self.names, "g": g, "grid": sample.grid, **seen}
 
     def geometry(self, alpha: Array) -> Geometry:
         """(6.21)-(6.25), over the cells or over quadrature nodes for each distinct kernel."""

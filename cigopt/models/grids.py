@@ -1,7 +1,11 @@
-"""Grids for a prior: the default one that data imply, and finding a value on a grid."""
+"""Grids for a prior: the default one that data imply, and values and functions on a grid."""
+
+from typing import Any
 
 import numpy as np
 
+from cigopt import validation as check
+from cigopt.errors import InputError
 from cigopt.models.kernels import Kernel
 from cigopt.validation import Array
 
@@ -58,12 +62,18 @@ def _near_data(position: Array, error: Array, unit: float, most: int) -> Array:
         share *= 2
 
 
+def positions(grid: Array, values: Array, size: float = 0.0) -> Array:
+    """Where each value is on the sorted grid, or -1. `size` is that of any term they came from."""
+    nearest = np.searchsorted((grid[1:] + grid[:-1]) / 2, values)
+    slack = 1e-9 * cell_widths(grid)[nearest] * (grid.size > 1)
+    slack += 4 * np.spacing(np.abs(values) + size)
+    return np.where(np.abs(grid[nearest] - values) <= slack, nearest, -1)
+
+
 def find(grid: Array, value: float) -> int | None:
     """The position of `value` on the sorted grid, to within rounding."""
-    nearest = int(np.abs(grid - value).argmin())
-    gaps = np.diff(grid[max(nearest - 1, 0) : nearest + 2])
-    slack = 1e-9 * (gaps.min() if gaps.size else 0) + 4 * np.spacing(abs(value))
-    return nearest if abs(grid[nearest] - value) <= slack else None
+    position = int(positions(grid, np.array([value]))[0])
+    return None if position < 0 else position
 
 
 def including(grid: Array, value: float) -> Array:
@@ -75,3 +85,24 @@ def including(grid: Array, value: float) -> Array:
 def cell_widths(grid: Array) -> Array:
     """The length of the line that each point stands for."""
     return np.gradient(grid) if grid.size > 1 else np.ones(1)
+
+
+def evaluate(name: str, term: Any, values: Array, strict: bool = True) -> Array:
+    """A user's function, vector or constant, at each of `values`.
+
+    Unless `strict`, a result that overflows is kept as the largest number that is allowed.
+    """
+    if callable(term):
+        with np.errstate(all="ignore"):
+            try:
+                term = term(values.copy())
+            except (TypeError, ValueError):  # It may take only one number at a time.
+                try:
+                    term = [term(value) for value in values]
+                except (TypeError, ValueError, ArithmeticError) as error:
+                    raise InputError(f"{name} could not be evaluated: {error}") from error
+        if not strict:
+            term = np.clip(
+                np.asarray(term, float), -check.LARGEST_MAGNITUDE, check.LARGEST_MAGNITUDE
+            )
+    return check.per_unit(name, term, values.size)

@@ -1,5 +1,6 @@
 """A mixture's marginal: in cells for regions of interest, and at nodes for expectations."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from cigopt.data import Counts
 from cigopt.errors import InputError
+from cigopt.frozen import Lazy
 from cigopt.models.grids import precise_error
 from cigopt.models.mixture import Mixture, Units
 from cigopt.validation import Array
@@ -84,6 +86,18 @@ class Nodes:
         joint = g[:, None] * np.exp(log - peak)
         marginal = joint.sum(axis=0)
         return (joint / np.where(marginal > 0, marginal, 1)).T, marginal * np.exp(peak)
+
+
+def marginal_variables(
+    mixture: Mixture, marginal: Callable[[], Marginal], g: Callable[[], Any]
+) -> dict[str, Any]:
+    """What constraints see of the marginal of the prior `g()`. It is built only if they ask."""
+    return {
+        "pi": Lazy(lambda: marginal().matrix @ g()),
+        "data": Lazy(lambda: marginal().data),
+        "values": Lazy(lambda: marginal().data.values),
+        "pooled": mixture.is_pooled,
+    }
 
 
 def distinct_kernels(mixture: Mixture, units: Units) -> tuple[Array, Array]:

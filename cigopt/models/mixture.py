@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -63,8 +63,8 @@ class Mixture(Frozen):
     Args:
         kernel: `Normal(sd)`, `Poisson(exposure, truncated)` or `Binomial(trials)`. Its argument
             may differ by unit.
-        grid: The values that theta may take. They are sorted, and repeats are merged. By default
-            they come from the data.
+        grid: The values that theta may take. By default they come from the data. Results run
+            over them sorted; a vector or matrix that you pass follows your order.
         edges: Bins the data, as for `numpy.histogram`, except that the two end bins are open, so
             that no observation is dropped. `Counts` may then hold one count for each bin.
     """
@@ -82,7 +82,7 @@ class Mixture(Frozen):
             points, (low, high) = check.vector("grid", grid), kernel.bounds
             within = (points >= low) & (points <= high)
             check.require("grid", points, within, f"lie from {low:g} to {high:g} for {kernel!r}")
-            self.grid = read_only(np.unique(points))
+            self.grid, self._given = read_only(np.unique(points)), points
             check.within_limit("grid", self.grid.size, MAX_GRID, "points")
         if edges is not None:
             self.edges = check.vector("edges", edges, infinite=True)
@@ -123,6 +123,37 @@ class Mixture(Frozen):
             return (edges[1:] + edges[:-1]) / 2
         edges = np.ceil(edges)
         return np.maximum(np.floor((edges[1:] + edges[:-1] - 1) / 2), np.append(0, edges[1:-1]))
+
+    def on(self, grid: Array) -> Self:
+        """This mixture on a sorted grid."""
+        return self.replace(grid=grid, _given=grid)
+
+    def along_grid(self, name: str, rows: Array, add: bool = False) -> Array:
+        """`rows`, which follow the grid as given, in its sorted order. Repeats may be added up."""
+        if self.grid is None:
+            raise InputError(f"{name} can be an array only if the mixture is given its grid")
+        if len(rows) != self._given.size:
+            raise InputError(
+                f"{name} must have an entry for each of the {self._given.size} grid points; "
+                f"got {len(rows)}"
+            )
+        _, first, position = np.unique(self._given, return_index=True, return_inverse=True)
+        return np.bincount(position, rows) if add else rows[first]
+
+    def for_new_units(self, kernel: Family | None) -> "Mixture":
+        """The unbinned mixture for other units, which have this `kernel` or the common one."""
+        if kernel is not None:
+            return Mixture(kernel, self.grid)
+        family = self.kernel.family
+        if self.is_pooled:
+            raise InputError(
+                f"the {family.argument} differs by unit, so new values need their own: pass "
+                f"kernel=cg.{type(family).__name__}({family.argument}=...)"
+            )
+        common = self.kernel.with_argument(np.asarray(self.kernel.argument.flat[0]))
+        return self.replace(
+            kernel=self.kernel.replace(family=common.replace(index=None)), edges=None
+        )
 
     def units(self, data: Any, name: str = "data") -> Units:
         """Check `data`, bin them if there are edges, and merge equal rows."""
@@ -223,7 +254,8 @@ class MatrixMixture(Mixture):
         check.within_limit("P", width, MAX_GRID, "columns")
         points = check.vector("grid", np.arange(width) if grid is None else grid, width)
         order = np.argsort(points)
-        self.grid, self.P = read_only(points[order]), read_only(matrix.T[order])
+        self.grid, self._given = read_only(points[order]), points
+        self.P = read_only(matrix.T[order])
         if not np.diff(self.grid).all():
             raise InputError("grid must have a different value for each column of P")
         self.labels = check.row_labels(P)
@@ -256,6 +288,9 @@ class MatrixMixture(Mixture):
         rule = f"be rows of P, from 0 to {rows.size - 1} (for frequencies, use cg.Counts)"
         check.require(name, x, np.isin(x, rows), rule)
         return Units.merge(x, np.array(1.0), x, None, check.row_labels(data))
+
+    def for_new_units(self, kernel: Family | None) -> Mixture:
+        return self if kernel is None else Mixture(kernel, self.grid)
 
     def cell_of(self, x: Array) -> Array:
         return x.astype(np.intp)

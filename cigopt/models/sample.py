@@ -1,6 +1,5 @@
 """A mixture bound to its data: the matrix of likelihoods from which every prior is judged."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from cigopt import validation as check
 from cigopt.data import Counts
 from cigopt.errors import InputError
-from cigopt.frozen import Frozen, Lazy, read_only
+from cigopt.frozen import Frozen, read_only
 from cigopt.models import grids
 from cigopt.models.base import resample_frequencies
 from cigopt.models.marginal import Marginal, Nodes
@@ -62,16 +61,6 @@ class Sample(Frozen):
         """Where expectations over the data are taken."""
         return Nodes.of(self.mixture, self.units, self.grid)
 
-    def variables(self, g: Callable[[], Any]) -> dict[str, Any]:
-        """What constraints see besides the prior `g()`: its grid, and its marginal over cells."""
-        return {
-            "grid": self.grid,
-            "pi": Lazy(lambda: self.marginal.matrix @ g()),
-            "data": Lazy(lambda: self.marginal.data),
-            "values": Lazy(lambda: self.marginal.data.values),
-            "pooled": self.mixture.is_pooled,
-        }
-
     def with_data(self, data: Any) -> "Sample":
         """Other data for the same units, on the same grid."""
         return Sample(self.mixture, self.mixture.units(data), self.grid)
@@ -99,8 +88,8 @@ class Sample(Frozen):
         mixture, units = self.mixture, self.units
         x, argument, row = units.x, units.argument, units.row
         if mixture.is_table:
-            x, row = mixture.cells, np.arange(mixture.cells.size)
-            argument = np.full(x.size, argument[0])
+            x = np.asarray(mixture.cells)
+            argument, row = np.full(x.size, argument[0]), np.arange(x.size)
         parts = [
             g @ np.exp(mixture.log_matrix(x[rows], argument[rows], self.grid))
             for rows in blocks(x.size, g.size)

@@ -1,0 +1,46 @@
+"""What every estimate of a prior reports, and the grid that a problem over priors is posed on."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from cigopt.models.mixture import Mixture
+from cigopt.models.sample import Sample
+from cigopt.validation import Array
+
+
+class PriorEstimate:
+    """A prior `g` that was fitted to a `sample`."""
+
+    g: Array
+    sample: Sample
+
+    @property
+    def grid(self) -> Array:
+        """The sorted values of theta that `g` runs over."""
+        return self.sample.grid
+
+    @property
+    def mixture(self) -> Mixture:
+        """The mixture, with its grid filled in."""
+        return self.sample.mixture.on(self.grid)
+
+    @property
+    def cdf(self) -> Array:
+        """Pr(theta <= each point of the grid)."""
+        return self.g.cumsum()
+
+    @property
+    def crowded_ends(self) -> tuple[float, ...]:
+        """The ends of the grid at which mass piles up, so that the grid should be wider."""
+        return self.sample.crowded_ends(self.g)
+
+
+def adapted(grid: Array, mixture: Mixture, constraints: Iterable[Any]) -> Array:
+    """A default grid, with the points that the constraints ask for."""
+    if mixture.grid is not None:
+        return grid
+    # Twice, so that what one constraint adds is seen by all the others.
+    for constraint in 2 * list(constraints):
+        grid = getattr(constraint, "for_grid", lambda same: same)(grid)
+    low, high = mixture.kernel.family.bounds
+    return grid[(grid >= low) & (grid <= high)]

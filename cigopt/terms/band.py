@@ -1,0 +1,37 @@
+"""A confidence band for the distribution function, as a region of interest."""
+
+import cvxpy as cp
+import numpy as np
+
+from cigopt import validation as check
+from cigopt.core.constraints import Variables
+from cigopt.frozen import Frozen
+
+
+class CDFBand(Frozen):
+    """The CDF of `v.pi` lies within sqrt(log(2 / miss) / 2n) of the data's, at every cell.
+
+    By the inequality of Dvoretzky, Kiefer and Wolfowitz, with Massart's (1990) constant, this
+    holds the truth with at least the stated probability, at any sample size. Where the cells pool
+    units with different kernels, the 2 becomes 2e (Bretagnolle 1981). Over a mixture it gives the
+    F-localization of Ignatiadis and Wager (2022).
+    """
+
+    def __init__(self, confidence_level: float = 0.95) -> None:
+        self.confidence_level = check.level("confidence_level", confidence_level)
+
+    def half_width(self, total: float, pooled: bool = False) -> float:
+        """How far the CDF may be from that of `total` observations."""
+        constant = 2 * np.e if pooled else 2
+        return float(np.sqrt(np.log(constant / (1 - self.confidence_level)) / (2 * total)))
+
+    def __call__(self, v: Variables) -> list[cp.Constraint]:
+        data = v.data
+        if len(data) == 1:
+            return []
+        width = self.half_width(data.total, getattr(v, "pooled", False))
+        empirical, cdf = data.frequencies.cumsum()[:-1], cp.cumsum(v.pi)[:-1]
+        return [cdf >= empirical - width, cdf <= empirical + width]
+
+    def __repr__(self) -> str:
+        return f"CDFBand({self.confidence_level:g})"
