@@ -111,7 +111,7 @@ class Posed:
         return Answer(
             point,
             form.offset + form.scale * objective,
-            abs(self.sign * objective - outcome.bound),
+            outcome.gap(self.sign * objective),
             max(outcome.violation, self.curved_violation()),
             self.multipliers(),
             outcome.claimed,

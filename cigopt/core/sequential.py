@@ -112,7 +112,7 @@ class ConeStepper:
 
         return Step(
             coordinates.tidy(target) if outcome.refined else target,
-            abs(program.objective(point.x) - outcome.bound),
+            outcome.gap(program.objective(point.x)),
             violation,
             multipliers,
             compiled.effort if fresh else Effort(),

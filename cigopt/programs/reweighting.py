@@ -17,6 +17,7 @@ from cigopt.data import Counts
 from cigopt.errors import SolverFailure, Unsupported
 from cigopt.linalg import EPS
 from cigopt.models.equations import Equations, Means
+from cigopt.programs.reweighting_steps import Steps
 from cigopt.programs.simplex import Distribution, Simplex
 from cigopt.programs.tilting import OutsideHull, relative_loss, tilt
 from cigopt.solvers import table
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 OUTSIDE_HULL = "outside_hull"
 # Past this many rows of linear constraints, a sparse cone program beats dense Newton steps.
 FEW_ROWS = 60
+# Past this count in a cell, exponential cones seldom reach the tolerance.
+LARGE_COUNT = 1e4
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -103,10 +106,8 @@ class Reweighting(Problem[EmpiricalFit]):
 
     def formulate(self) -> Formulation:
         counts, simplex = self.data.counts, self._simplex()
-        seen, domain = counts > 0, simplex.domain
+        seen = counts > 0
         weights = simplex.weights if seen.all() else simplex.weights[seen]
-        if self.support == "observed" and not seen.all():
-            domain = [domain[0], simplex.weights[~seen] == 0]
 
         def read(point: dict[str, Any]) -> tuple[dict[str, Any], float]:
             pi = simplex.tidy(point["pi"] * self._open)
@@ -114,10 +115,15 @@ class Reweighting(Problem[EmpiricalFit]):
             return {"pi": pi, "loss": loss}, -loss
 
         form = self._conditions(simplex, cp.Maximize(counts[seen] @ cp.log(weights)))
-        return replace(form, domain=domain, offset=self._saturated, read=read, positive=weights)
+        return replace(form, offset=self._saturated, read=read, positive=weights)
 
     def routes(self, options: Options) -> Routes:
-        return replace(super().routes(options), direct=partial(self.direct, options))
+        return replace(
+            super().routes(options),
+            direct=partial(self.direct, options),
+            sequential=partial(self._sequential, options),
+            large=options.refine and self.data.counts.max() > LARGE_COUNT,
+        )
 
     def direct(self, options: Options) -> Answer:
         """Newton's method on the multipliers, which takes a few linear constraints as well."""
@@ -181,7 +187,11 @@ class Reweighting(Problem[EmpiricalFit]):
         if self.theta is not None:
             rows = self._terms().T
             own[self._name] = cp.Zero(simplex.expectation(rows if len(rows) > 1 else rows[0]))
-        return Formulation(objective, simplex.variables | {"values": self.equations.values}, own)
+        domain, closed = simplex.domain, ~self._open
+        if closed.any():
+            domain.append(simplex.weights[closed] == 0)
+        variables = simplex.variables | {"values": self.equations.values}
+        return Formulation(objective, variables, own, domain)
 
     def _tilt(self, terms: Array, inequalities: int, options: Options) -> Answer:
         """The last columns of `terms` are the inequalities."""
@@ -198,10 +208,15 @@ class Reweighting(Problem[EmpiricalFit]):
             found = replace(found, point={**found.point, "pi": pi})
         return replace(found, value=self._saturated - found.point["loss"])
 
+    def _sequential(self, options: Options, solver: table.Solver) -> Answer:
+        start = self._tilt(self._terms(), 0, options).point["pi"]
+        found = Steps(self.data, self._conditions, self.constraints, solver, options).run(start)
+        return replace(found, value=self._saturated - found.point["loss"])
+
     def _under_linear_constraints(self, options: Options) -> Answer:
         simplex = self._simplex()
         posed = Posed(self._conditions(simplex, cp.Maximize(0)), self.constraints)
-        parts = posed.constraints()
+        parts = [part for parts in posed.named.values() for part in parts]
         if (
             not parts
             or sum(part.size for part in parts) > FEW_ROWS

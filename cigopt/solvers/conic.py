@@ -9,7 +9,7 @@ import cvxpy as cp
 import numpy as np
 
 from cigopt.errors import InputError
-from cigopt.solvers import backends
+from cigopt.solvers import screening
 from cigopt.solvers.polish import can_polish, polish
 from cigopt.solvers.program import ConeProgram, Point
 from cigopt.solvers.records import Effort, Options
@@ -21,7 +21,10 @@ ENOUGH_TO_POLISH = 1e-8
 
 @dataclass(frozen=True)
 class Outcome:
-    """A solver's point, with a lower bound on the minimum that does not rest on its word."""
+    """A solver's point, with a lower bound on the minimum that does not rest on its word.
+
+    `repair` is what it may cost to make the point feasible, where no feasible one is at hand.
+    """
 
     claimed: str
     effort: Effort
@@ -30,6 +33,11 @@ class Outcome:
     violation: float = np.nan
     refined: bool = False
     infeasible: bool = False
+    repair: float = 0.0
+
+    def gap(self, objective: float) -> float:
+        """How far the minimum can be from `objective`, the value at this point."""
+        return max(objective + self.repair - self.bound, self.bound - objective)
 
 
 class Compiled:
@@ -83,8 +91,7 @@ class Compiled:
         return Outcome("optimal", Effort(), found, bound, violation, refined=True)
 
     def _run(self, program: ConeProgram, accuracy: float, options: Options) -> Outcome:
-        settings = self.solver.settings(accuracy, options.time_left())
-        claim = backends.run(program, self._chain, self.solver, settings)
+        claim = screening.run(program, self._chain, self.solver, accuracy, options)
         options.time_left()
         if claim.point is None:
             refuted = claim.ray is not None and program.refuted_by(claim.ray)
@@ -95,7 +102,8 @@ class Compiled:
         refined = better is not None and options.refine
         point = better if better and refined else program.without_idle_multipliers(claim.point)
         violation = program.violation(point.x)
-        return Outcome(claim.status, claim.effort, point, bound, violation, refined)
+        repair = program.repair_cost(claim.point) if violation and better is None else 0.0
+        return Outcome(claim.status, claim.effort, point, bound, violation, refined, repair=repair)
 
     def unpack(self, point: Point) -> None:
         """Set the cvxpy problem's variables and multipliers to `point`."""

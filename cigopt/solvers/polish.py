@@ -40,6 +40,8 @@ def polish(program: ConeProgram, point: Point, rounds: int = ROUNDS) -> Point | 
     for _ in range(rounds):
         slack = program.b - program.A @ point.x
         face = _Face.near(cones, slack, point.y / unit)
+        if face.flat.size > 4 * point.x.size + 200:
+            return None  # No vertex has so many rows, and factorising them could take minutes.
         point, settled = _solve_on_face(program, face, point, slack, unit)
         if not np.isfinite(point.x).all():
             return None

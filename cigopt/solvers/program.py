@@ -5,12 +5,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from cigopt.linalg import EPS
+from cigopt.linalg import EPS, Polyhedron
 from cigopt.solvers.cones import Cones
 from cigopt.validation import Array
 
 ROUNDING = 16 * EPS
+FEW_COLUMNS = 200
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,36 @@ class ConeProgram:
 
     def violation(self, x: Array) -> float:
         """How far `x` is from satisfying the worst row."""
+        return float(self._misses(x).max(initial=0))
+
+    def repair_cost(self, point: Point) -> float:
+        """How much of its objective `point` may owe to breaking the constraints.
+
+        The multipliers price each miss. But nearly parallel rows can all be nearly met far from
+        where they are all met, so the way to the linear rows' own set is priced too.
+        """
+        x, linear = point.x, self.cones.linear
+        cost = float(np.abs(point.y) @ self._misses(x))
+        rows = sparse.csc_array(self.columns.tocsr()[linear])
+        used = np.flatnonzero(np.diff(rows.indptr))
+        if not 0 < used.size <= FEW_COLUMNS or used.size * rows.shape[0] > 1e6:
+            return cost
+        matrix, bound, zero = rows[:, used].toarray(), self.b[linear], self.cones.zero
+        walls = Polyhedron(np.vstack([matrix, -matrix[zero]]), np.append(bound, -bound[zero]))
+        nearest = walls.nearest(x[used], np.eye(used.size))
+        if nearest is None:
+            return cost
+        # The other cones' multipliers stand in for the part of the objective that they encode.
+        others = point.y.copy()
+        others[linear] = 0
+        slope = (self.c + self.curvature(x) + others @ self.A)[used]
+        move = nearest - x[used]
+        return max(cost, abs(float(slope @ move)) + float(move @ move))
+
+    def _misses(self, x: Array) -> Array:
         slack = self.b - self.A @ x
         rounding = ROUNDING * (np.abs(self.b) + self.magnitudes @ np.abs(x))
-        return float((np.abs(self.cones.enter(slack) - slack) - rounding).max(initial=0))
+        return np.maximum(np.abs(self.cones.enter(slack) - slack) - rounding, 0)
 
     def lower_bound(self, witness: Point) -> float:
         """A lower bound on the optimum by weak duality, from any point and multipliers.

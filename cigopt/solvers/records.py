@@ -98,7 +98,7 @@ class Answer:
             "status": self.status,
             "solver": next(one.solver for one in reversed(self.attempts) if one.certified),
             "gap": float(self.gap),
-            "violation": float(self.violation),
+            "violation": abs(float(self.violation)),
             "duals": FrozenMap(self.duals),
             "binding": self.binding,
             "attempts": self.attempts,

@@ -3,6 +3,7 @@ the distribution that they make optimal."""
 
 from fractions import Fraction
 
+import cvxpy as cp
 import mpmath
 import numpy as np
 
@@ -72,6 +73,8 @@ def one_mean(rng):
     problem = cg.EmpiricalLikelihood(data, mean)
     if style == 1 and len(data) <= 2_000:
         problem = problem.subject_to(lambda v: v.pi <= 1.5 * pi)
+    if style == 2 and len(data) <= 2_000 and rng.random() < 0.5:
+        problem = problem.subject_to(lambda v: cp.norm(v.pi) <= 1.01 * np.linalg.norm(pi))
     return Case(problem, value)
 
 

@@ -1,0 +1,50 @@
+"""Deviance curves, and the performance profile of a solver comparison."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import ScalarFormatter
+
+from cigopt.core import inference
+from cigopt.core.inference import Profile
+from cigopt.errors import InputError
+from cigopt.plots.canvas import draw, next_style, text
+
+
+@draw.register
+def _profile(
+    result: Profile, ax: Axes, label: Any = None, confidence_level: float = 0.95, **style: Any
+) -> None:
+    """The interval is where the curve lies below the dotted line."""
+    cut, order = inference.cutoff(confidence_level, 1, result.residual_df), result.grid.argsort()
+    name = text(result.name if label is None else label)
+    ax.plot(result.grid[order], result.statistic[order], label=name, **next_style(ax) | style)
+    ax.axhline(cut, color="black", linewidth=0.8, linestyle=":")
+    ax.set(xlabel=ax.get_xlabel() or text(result.name), ylabel=ax.get_ylabel() or "-2 log R")
+    if label is not None:
+        ax.legend()
+
+
+@draw.register
+def _performance(result: pd.DataFrame, ax: Axes) -> None:
+    """Dolan and More's profile. An answer that was not certified counts as never reached."""
+    if not {"problem", "solver", "certified", "total_time"} <= set(result.columns):
+        raise InputError("result is a table, but not one that cg.compare returned")
+    times = result.assign(time=result.total_time.where(result.certified, np.inf))
+    ratios = times.time / times.groupby("problem", sort=False).time.transform("min")
+    count, edge = result.problem.nunique(), 1.5 * ratios[ratios < np.inf].to_numpy().max(initial=2)
+    for solver, own in ratios.groupby(result.solver):
+        reached = np.sort(own[own < np.inf])
+        shares = np.append(np.arange(reached.size + 1), reached.size) / count
+        ax.step([1, *reached, edge], shares, where="post", label=text(solver), **next_style(ax))
+    ax.set_xscale("log", base=2)
+    ax.xaxis.set_major_formatter(ScalarFormatter())
+    ax.set(
+        xlabel="time, as a multiple of the fastest solver's",
+        ylabel="share of problems certified",
+        xlim=(1, edge),
+        ylim=(0, 1.02),
+    )
+    ax.legend(loc="lower right")
