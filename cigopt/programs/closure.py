@@ -92,11 +92,11 @@ class Closure(Frozen):
         """What becomes of linear functions of alpha."""
         return Limits(self.face, self.support.units.size)
 
-    def far_along(self, alpha: Array) -> Array:
-        """A point at which the original model is the limiting one at `alpha`, to rounding."""
+    def far_along(self, alpha: Array, depth: float = FAR) -> Array:
+        """A point at which the original model is within exp(-depth) of the limit at `alpha`."""
         rates = -(self.support.cone.rows @ self.direction)[self.fixed]
-        distances = (self.support.heights(alpha)[self.fixed] + FAR) / rates
-        return alpha + distances.max(initial=0) * self.direction
+        distances = (self.support.heights(alpha)[self.fixed] + depth) / rates
+        return alpha + (distances.max() if distances.size else 0.0) * self.direction
 
     def flat_columns(self) -> Array:
         """Parameters that, if held, leave no direction of recession and change no fitted value."""
@@ -163,7 +163,8 @@ class Limiting(Likelihood):
 
     def expression(self, alpha: cp.Expression) -> cp.Expression:
         if self.reduced is None:
-            return np.zeros(alpha.size) @ alpha
+            # ECOS cannot set up a program that has no cone at all.
+            return np.zeros(alpha.size) @ alpha + cp.abs(cp.Variable())
         return self.reduced.expression(self.reduction @ alpha)
 
     def variables(self, alpha: cp.Expression, at: Array) -> Mapping[str, Any]:

@@ -21,10 +21,12 @@ F = TypeVar("F", bound=Fit)
 
 # An expected count below this, in a cell that could be fixed, is one on its way to zero.
 VANISHING = 1e-7
+# At log weights this low, the fixed cells are small but Newton's method still sees them.
+NEARLY = 8.0
 
 
 class BoundaryWarning(UserWarning):
-    """A fit is a limit, because the estimate does not exist; or it is degenerate."""
+    """The estimate does not exist, so the fit is a limit."""
 
 
 def fit_in_closure(problem: SmoothProblem[Fit], options: Options) -> Fit:
@@ -43,9 +45,9 @@ def fit_in_closure(problem: SmoothProblem[Fit], options: Options) -> Fit:
 
 
 def announce(fit: F) -> F:
-    """`fit`, after warning the caller of `solve` if its numbers could mislead."""
-    if alerts := getattr(fit, "alerts", ()):
-        warnings.warn(". ".join(alerts) + ".", BoundaryWarning, stacklevel=3)
+    """`fit`, after warning the caller of `solve` if it is a limit."""
+    if isinstance(fit, LimitFit):
+        warnings.warn(". ".join(fit.alerts) + ".", BoundaryWarning, stacklevel=3)
     return fit
 
 
@@ -90,12 +92,21 @@ def _fit_on_best_face(problem: SmoothProblem[Fit], closure: Closure, options: Op
     relaxed = closure.problem.replace(constraints=FrozenMap(convex_constraints(problem)))
     best = relaxed.answer(options).value
     try:
-        answer = closure.problem.answer(options)
-        if answer.value >= best - options.tolerance:
-            return _limit_fit(problem, closure, answer, options)
+        on_face = closure.problem.answer(options)
     except (Infeasible, SolverFailure):
         options.time_left()
-    interior, support = problem.answer(options), closure.support
+        on_face = None
+    if on_face is not None and on_face.value >= best - options.tolerance:
+        return _limit_fit(problem, closure, on_face, options)
+    try:
+        interior, support = problem.answer(options), closure.support
+    except SolverFailure:
+        options.time_left()
+        if on_face is None or not _beats_its_approach(problem, closure, on_face, options):
+            raise
+        return _limit_fit(problem, closure, on_face, options)
+    if on_face is not None and on_face.value >= interior.value - options.tolerance:
+        return _limit_fit(problem, closure, on_face, options)
     counts = problem.likelihood.geometry(interior.point["alpha"]).mean
     assert counts is not None
     held = support.cone.tight | (counts > max(VANISHING, 10 * interior.gap))
@@ -109,6 +120,16 @@ def _fit_on_best_face(problem: SmoothProblem[Fit], closure: Closure, options: Op
         if answer.value >= interior.value - options.tolerance:
             return _limit_fit(problem, closure, answer, options)
     return problem.solution(interior)
+
+
+def _beats_its_approach(
+    problem: SmoothProblem[Fit], closure: Closure, on_face: Answer, options: Options
+) -> bool:
+    """Whether the best fit that is stopped short of the face is no better than the one on it."""
+    near = closure.far_along(on_face.point["alpha"], NEARLY)
+    direction = closure.direction / closure.support.cone.standard[2] ** 2
+    stopped = problem.subject_to(lambda v: direction @ v.alpha <= direction @ near)
+    return stopped.replace(start=near).answer(options).value <= on_face.value + options.tolerance
 
 
 def _limit_fit(problem: Any, closure: Closure, answer: Answer, options: Options) -> LimitFit:
