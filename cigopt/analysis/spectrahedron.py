@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import eigh
 
+from cigopt.analysis.eigenvalues import largest_eigenvalues
 from cigopt.core.formulation import Formulation
 from cigopt.core.problem import Problem
 from cigopt.core.solution import Solution
@@ -50,15 +51,24 @@ def pack_squares(vectors: Array) -> Array:
 def unpack(packed: Array) -> Array:
     """The inverse of `pack`."""
     order = order_of(packed)
-    row, column, weight = _triangle(order)
+    return (packed / _triangle(order)[2])[..., _positions(order)]
+
+
+def _positions(order: int) -> Array:
+    row, column, _ = _triangle(order)
     position = np.zeros((order, order), dtype=int)
     position[row, column] = position[column, row] = np.arange(row.size)
-    return (packed / weight)[..., position]
+    return position
 
 
 def top_eigenvalue(packed: Array) -> Array:
     """The largest eigenvalue of each packed matrix."""
-    return np.linalg.eigvalsh(unpack(packed))[..., -1]
+    order = order_of(packed)
+    if packed.ndim != 2 or len(packed) < 500 or not 2 <= order <= 12:
+        return np.linalg.eigvalsh(unpack(packed))[..., -1]
+    stacks = np.array_split(packed / _triangle(order)[2], len(packed) // 2048 + 1)
+    position = _positions(order)
+    return np.concatenate([largest_eigenvalues(np.array(s.T, order="C")[position]) for s in stacks])
 
 
 def leading(gram: Array, count: int) -> tuple[float, Array]:

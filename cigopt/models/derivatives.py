@@ -25,6 +25,9 @@ def evaluate(functions: Sequence[Function], alpha: Any) -> Any:
         return _supplied(alpha, functions, 0)
     value = functions[0](alpha)
     if isinstance(value, np.ndarray) and value.dtype == object:
+        # Plain numpy has split the traced array into numbers, each of which is traced apart.
+        if value.size > 200:
+            raise TypeError("it calls plain numpy on alpha")
         value = value.tolist()
     if isinstance(value, list | tuple):
         return anp.array(value)
@@ -115,8 +118,8 @@ def _traced(
             raise
         raise InputError(
             f"the function could not be differentiated ({type(error).__name__}: {error}). Write it "
-            f"with autograd.numpy on plain arrays, without assigning into them, or give jacobian= "
-            f"and hessian="
+            f"with autograd.numpy, on arrays (use .to_numpy() on pandas columns) and without "
+            f"assigning into them; or give jacobian= and hessian="
         ) from error
 
 

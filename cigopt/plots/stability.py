@@ -36,16 +36,15 @@ def _slice(region: Region, cloud: RegionBootstrap | None, ax: Axes, label: str |
     if cloud is not None and cloud.places is not None:
         # A point may be inside this slice and still outside the region, in another direction.
         out = cloud.proximity >= 1
-        ax.scatter(*cloud.places[~out].T, s=5, color=GREY, linewidths=0, label="simulated")
+        x, y = cloud.places.T
+        ax.scatter(x[~out], y[~out], s=5, color=GREY, linewidths=0, label="simulated")
         if out.any():
-            ax.scatter(
-                *cloud.places[out].T, s=16, color=ORANGE, marker="x", label="simulated, outside"
-            )
+            ax.scatter(x[out], y[out], s=16, color=ORANGE, marker="x", label="simulated, outside")
     if distance < np.inf:
         ax.plot([0, distance], [0, 0], ":", color=BLUE, label=f"distance {distance:.3g}")
     ax.scatter(0, 0, color="black", marker="+", label="centre")
     if data is not None:
-        ax.scatter(*data, s=70, color=VERMILION, marker="^", label="data", zorder=3)
+        ax.scatter(data[0], data[1], s=70, color=VERMILION, marker="^", label="data", zorder=3)
     ax.set(xlim=(-height, right), ylim=(-height, height))
     ax.set_xlabel("toward the nearest boundary point (sd)" if distance < np.inf else "sd")
     ax.set_ylabel("across (sd)")
