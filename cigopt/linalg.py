@@ -46,8 +46,12 @@ class Quadratic:
         """For the Hessian rows' diag(weights) rows, which is not formed if that loses accuracy."""
         if weights.min() < 0:
             return cls.from_hessian(gradient, (rows.T * weights) @ rows)
-        scaled = rows * np.sqrt(weights)[:, None]
-        hessian = scaled.T @ scaled
+        return cls.from_scaled_rows(gradient, rows * np.sqrt(weights)[:, None], rows)
+
+    @classmethod
+    def from_scaled_rows(cls, gradient: Array, scaled: Array, rows: Array) -> Self:
+        """For the Hessian scaled'scaled. `rows` gives a unit to a column with no curvature."""
+        hessian = gram(scaled)
         root = cholesky(hessian, WEAK_PIVOT)
         if root is not None:
             return cls(gradient, root)
@@ -123,6 +127,13 @@ def cholesky(matrix: Array, weakest_pivot: float) -> Array | None:
     return root
 
 
+def gram(matrix: Array) -> Array:
+    """matrix'matrix. For a few contiguous columns, their dot products beat BLAS's blocked product."""
+    if matrix.shape[1] <= 6 and matrix.flags.f_contiguous:
+        return np.vecdot(matrix.T[:, None], matrix.T)
+    return matrix.T @ matrix
+
+
 def triangular_factor(rows: Array) -> Array:
     """R of the QR factorisation."""
     return np.triu(lapack.dgeqrf(rows)[0][: rows.shape[1]])
@@ -130,7 +141,7 @@ def triangular_factor(rows: Array) -> Array:
 
 def dependent_columns(matrix: Array) -> list[int]:
     """The columns that are linear combinations of earlier ones."""
-    if cholesky(matrix.T @ matrix, WEAK_PIVOT) is not None:
+    if cholesky(gram(matrix), WEAK_PIVOT) is not None:
         return []
     columns = triangular_factor(matrix / _nonzero(np.linalg.norm(matrix, axis=0)))
     dependent = []

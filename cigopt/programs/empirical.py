@@ -66,10 +66,15 @@ class EmpiricalLikelihood(Reweighting, ByCase):
         given = self._given
         if isinstance(given, Counts):
             return given
-        weights = np.ones(given.shape[0]) if self._weights is None else self._weights
         if isinstance(given, Equations):
-            return Counts(weights).replace(labels=given.index)
-        return Counts(weights, given)
+            return Counts(self.counts).replace(labels=given.index)
+        return Counts(np.ones(given.size) if self._weights is None else self._weights, given)
+
+    @cached_property
+    def counts(self) -> Array:  # type: ignore[override]
+        if not isinstance(self._given, Equations):
+            return self.data.counts
+        return np.ones(self._given.shape[0]) if self._weights is None else self._weights
 
     @cached_property
     def equations(self) -> Equations:  # type: ignore[override]

@@ -19,6 +19,7 @@ from cigopt.linalg import Quadratic, dependent_columns
 from cigopt.models.equations import Means
 from cigopt.programs.empirical_dual import MeanDual
 from cigopt.programs.reweighting import Reweighting
+from cigopt.programs.tilting import least_loss
 from cigopt.solvers import newton, table
 from cigopt.solvers.records import Answer, Options
 from cigopt.solvers.steps import direct_step
@@ -110,13 +111,22 @@ class EquationRatio(Ratio):
         self.problem, self.equations, self.contrast = problem, problem.equations, contrast
         self._path: list[Array] = []
         self._used_cones = False
+        self._rank: int | None = None
 
     @property
     def estimate(self) -> Any:
         return self._best[0] if self.contrast is None else float(self.contrast @ self._best[0])
 
     def statistic(self, value: Any) -> float:
-        loss = self._curve(value)[0] if self.contrast is not None else self.loss_at(value)[0]
+        problem = self.problem
+        if self.contrast is not None:
+            return self.against_best(self._curve(value)[0])
+        if not problem.is_direct(self.options):
+            return self.against_best(self.loss_at(value)[0])
+        terms, counts = self.equations.terms(value), problem.counts
+        if problem.support == "observed" and not counts.all():
+            terms, counts = terms[counts > 0], counts[counts > 0]
+        loss, self._rank = least_loss(terms, counts, self.options)
         return self.against_best(loss)
 
     def against_best(self, loss: float) -> float:
@@ -126,8 +136,10 @@ class EquationRatio(Ratio):
     def freedom(self, value: Any) -> int:
         if self.contrast is not None or self.equations.surplus:
             return np.size(value)
-        terms = self.equations.terms(value)
-        return max(terms.shape[1] - len(dependent_columns(terms)), 1)
+        if self._rank is None:
+            terms = self.equations.terms(value)[self.problem.open_cells]
+            self._rank = terms.shape[1] - len(dependent_columns(terms))
+        return max(self._rank, 1)
 
     def ends(self, cut: float) -> tuple[float, float]:
         return self._end(-1, cut), self._end(1, cut)
@@ -163,7 +175,9 @@ class EquationRatio(Ratio):
 
     @property
     def _least_loss(self) -> float:
-        return self._best[1] if self.equations.surplus else self._free[1]
+        if self.equations.surplus:
+            return self._best[1]
+        return self._free[1] if self.problem.constraints else 0.0
 
     @cached_property
     def _first_root(self) -> Array:

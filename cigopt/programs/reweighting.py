@@ -91,11 +91,13 @@ class Reweighting(Problem[EmpiricalFit]):
     Its answers hold `pi` and the `loss`, -log R against the data's own frequencies.
 
     Attributes:
+        counts: Those of `data`, which need not be tabulated to give them.
         theta: None drops the equations.
         support: "observed" gives cells with no count no mass; "declared" lets them take some.
     """
 
     data: Counts
+    counts: Array
     equations: Equations
     theta: Array | None
     support: str
@@ -110,7 +112,7 @@ class Reweighting(Problem[EmpiricalFit]):
         weights = simplex.weights if seen.all() else simplex.weights[seen]
 
         def read(point: dict[str, Any]) -> tuple[dict[str, Any], float]:
-            pi = simplex.tidy(point["pi"] * self._open)
+            pi = simplex.tidy(point["pi"] * self.open_cells)
             loss = relative_loss(counts, pi)
             return {"pi": pi, "loss": loss}, -loss
 
@@ -160,7 +162,7 @@ class Reweighting(Problem[EmpiricalFit]):
         return "mean" if isinstance(self.equations, Means) else "equations"
 
     @property
-    def _open(self) -> Array:
+    def open_cells(self) -> Array:
         """The cells that may take mass."""
         return (self.data.counts > 0) | (self.support == "declared")
 
@@ -187,7 +189,7 @@ class Reweighting(Problem[EmpiricalFit]):
         if self.theta is not None:
             rows = self._terms().T
             own[self._name] = cp.Zero(simplex.expectation(rows if len(rows) > 1 else rows[0]))
-        domain, closed = simplex.domain, ~self._open
+        domain, closed = simplex.domain, ~self.open_cells
         if closed.any():
             domain.append(simplex.weights[closed] == 0)
         variables = simplex.variables | {"values": self.equations.values}
@@ -195,7 +197,7 @@ class Reweighting(Problem[EmpiricalFit]):
 
     def _tilt(self, terms: Array, inequalities: int, options: Options) -> Answer:
         """The last columns of `terms` are the inequalities."""
-        counts, open_cells, width = self.data.counts, self._open, terms.shape[1]
+        counts, open_cells, width = self.data.counts, self.open_cells, terms.shape[1]
         one_sided = np.arange(width) >= width - inequalities
         if open_cells.all():
             found = tilt(terms, counts, one_sided, options)

@@ -7,11 +7,12 @@ For the conditions  sum_i pi_i g_i = 0  (or <= 0, where the multiplier is then n
 with 1 + lam'g >= 0 in the unseen cells too. Anaya-Izquierdo et al., Theorem 4, is one condition.
 """
 
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.optimize import nnls
 
+from cigopt.errors import SolverFailure
 from cigopt.linalg import Polyhedron, Quadratic, dependent_columns
 from cigopt.solvers import newton
 from cigopt.solvers.records import Answer, Options
@@ -36,24 +37,39 @@ def relative_loss(counts: Array, pi: Array) -> float:
     return float(counts @ (change - 1 - np.log(change)) + total * unseen)
 
 
+def least_loss(terms: Array, counts: Array, options: Options) -> tuple[float, int]:
+    """-log R under equations alone, and how many of them are independent. It builds no `pi`."""
+    one_sided = np.zeros(terms.shape[1], dtype=bool)
+    independent = _independent(terms, one_sided)
+    if not independent.any():
+        return 0.0, 0
+    dual = _Dual(terms, counts, one_sided, independent)
+    try:
+        with np.errstate(all="ignore"):
+            # The last step is still taken, and squares what is left.
+            found = dual.maximise(options, min(1e-6, options.tolerance) * dual.grain)
+    except OutsideHull:
+        return np.inf, int(independent.sum())
+    if not found.gap <= options.tolerance:
+        raise SolverFailure("the multipliers of the equations did not converge")
+    return max(-found.value, 0.0), int(independent.sum())
+
+
 def tilt(terms: Array, counts: Array, one_sided: Array, options: Options) -> Answer:
     """`pi`, its `loss` and the `multiplier` N lam. Cells with no count may take mass.
 
     Raises:
-        OutsideHull: With a direction lam, where no lam'g_i is negative, as the proof.
+        OutsideHull: The proof is a direction lam in which no lam'g_i is negative.
     """
-    # An equation that repeats others would leave its multiplier undetermined.
-    kept = np.ones(one_sided.size, dtype=bool)
-    equations = np.flatnonzero(~one_sided)
-    if equations.size:
-        kept[equations[dependent_columns(terms[:, equations])]] = False
-    dual, lam = _Dual(terms if kept.all() else terms[:, kept], counts, one_sided[kept]), 0.0 * kept
+    kept, lam = _independent(terms, one_sided), np.zeros(one_sided.size)
     if not kept.any():
         point = {"pi": counts / counts.sum(), "loss": 0.0, "multiplier": lam}
         return Answer(point, gap=0.0, violation=0.0)
-    stepper = partial(direct_step, None, dual.domain)
-    found = newton.minimize(dual, lambda _: 0.0, lam[kept], stepper, options)
-    lam[kept] = np.where(one_sided[kept] & (dual.reach * found.x < 1e-15), 0, found.x)
+    dual = _Dual(terms, counts, one_sided, kept)
+    found = dual.maximise(options, newton.FULL_PRECISION)
+    lam[kept] = found.x
+    if one_sided.any():
+        lam[kept] *= ~one_sided[kept] | (dual.reach * found.x > 1e-15)
     active = kept & (~one_sided | (lam > 0))
     pi = _distribution(terms, counts, lam, active)
     if not abs((loss := relative_loss(counts, pi)) + found.value) <= 1e-3 * options.tolerance:
@@ -69,30 +85,64 @@ def tilt(terms: Array, counts: Array, one_sided: Array, options: Options) -> Ans
     )
 
 
-class _Dual:
-    """-sum_i n_i log(1 + lam'g_i), as a loss for the Newton loop."""
+def _independent(terms: Array, one_sided: Array) -> Array:
+    """All but the equations that repeat others, whose multipliers would be undetermined."""
+    kept, equations = np.ones(one_sided.size, dtype=bool), np.flatnonzero(~one_sided)
+    if equations.size:
+        kept[equations[dependent_columns(terms[:, equations] if one_sided.any() else terms)]] = (
+            False
+        )
+    return kept
 
-    def __init__(self, terms: Array, counts: Array, one_sided: Array) -> None:
-        self.all_terms, self.terms, self.counts, self.one_sided = terms, terms, counts, one_sided
-        self.reach = np.maximum(terms.max(axis=0), -terms.min(axis=0))
+
+class _Dual:
+    """-sum_i n_i log(1 + lam'g_i) over the `kept` conditions, as a loss for the Newton loop."""
+
+    def __init__(self, terms: Array, counts: Array, one_sided: Array, kept: Array) -> None:
+        if not kept.all():
+            terms, one_sided = terms[:, kept], one_sided[kept]
+        self.all_terms, self.terms, self.counts = terms, terms, counts
         walls, bounds = -np.eye(one_sided.size)[one_sided], np.zeros(one_sided.sum())
-        if not counts.all():
+        if not (least := counts.min()):
             seen = counts > 0
-            self.terms, self.counts = terms[seen], counts[seen]
+            self.terms, self.counts, least = terms[seen], counts[seen], counts[seen].min()
             walls, bounds = np.vstack([walls, -terms[~seen]]), np.append(bounds, counts[~seen] + 1)
         self.domain = Polyhedron(walls, bounds) if bounds.size else None
+        # The Newton decrement bounds the gap only in units of the smallest count.
+        self.grain = min(1.0, float(least))
+        self._roots = np.sqrt(self.counts)
+        self._at: tuple[Array, Array, float] | None = None
+
+    @cached_property
+    def reach(self) -> Array:
+        return np.abs(self.all_terms).max(axis=0)
+
+    def maximise(self, options: Options, target: float) -> newton.Descent:
+        start, stepper = np.zeros(self.terms.shape[1]), partial(direct_step, None, self.domain)
+        return newton.minimize(self, lambda _: 0.0, start, stepper, options, target)
 
     def loss(self, lam: Array) -> float:
-        tilted = self.terms @ lam
-        return -float(self.counts @ np.log1p(tilted)) if tilted.min() > -1 else np.inf
+        if not lam.any():
+            return 0.0
+        tilted, least = self._tilted(lam)
+        return -float(self.counts @ np.log1p(tilted)) if least > -1 else np.inf
 
     def derivatives(self, lam: Array) -> Quadratic:
-        tilted = self.terms @ lam
-        if tilted.max() > 10 * -tilted.min():
-            self._refuse_if_endless(lam)
-        inverse = 1 / (1 + tilted)
-        share = self.counts * inverse
-        return Quadratic.from_rows(-share @ self.terms, self.terms, share * inverse)
+        rows = self._roots
+        if lam.any():
+            tilted, least = self._tilted(lam)
+            if tilted.max() > -10 * least:
+                self._refuse_if_endless(lam)
+            rows = rows / (1 + tilted)
+        scaled = self.terms * rows[:, None]
+        return Quadratic.from_scaled_rows(-(self._roots @ scaled), scaled, self.terms)
+
+    def _tilted(self, lam: Array) -> tuple[Array, float]:
+        """lam'g and its least entry, which the loss and its derivatives both need."""
+        if self._at is None or self._at[0] is not lam:
+            tilted = self.terms @ lam
+            self._at = lam, tilted, float(tilted.min())
+        return self._at[1:]
 
     def step_limit(self, lam: Array, step: Array) -> float:
         return 1.0
