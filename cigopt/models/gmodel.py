@@ -66,16 +66,27 @@ class GModel(Model):
         grid = self.mixture.grid_for(units)
         if self.mixture.grid is None and self.spike is not None:
             grid = grids.including(grid, self.spike)
+        return GLikelihood(Sample(self.mixture, units, grid), *self._structure(grid))
+
+    @property
+    def names(self) -> tuple[Hashable, ...]:  # type: ignore[override]
+        """A label for each parameter."""
+        if self.mixture.grid is None:
+            raise InputError("a g-model with no data needs its mixture to have a grid")
+        return self._structure(self.mixture.grid)[1]
+
+    def _structure(self, grid: Array) -> tuple[Array, tuple[Hashable, ...]]:
+        """Q, and the names of its columns."""
         Q = (
             check.matrix("basis", self.basis(grid), grid.size)
             if callable(self.basis)
             else self.basis
         )
         names = self._labels or check.column_labels(None, Q.shape[1], "alpha")
-        if self.spike is not None:
-            Q = np.column_stack([np.arange(grid.size) == grids.find(grid, self.spike), Q])
-            names = ("spike", *names)
-        return GLikelihood(Sample(self.mixture, units, grid), Q, names)
+        if self.spike is None:
+            return Q, names
+        spike = np.arange(grid.size) == grids.find(grid, self.spike)
+        return np.column_stack([spike, Q]), ("spike", *names)
 
     def planned(self, alpha: Array, size: float | None) -> "GLikelihood":
         mixture = self.mixture

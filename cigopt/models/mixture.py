@@ -140,6 +140,10 @@ class Mixture(Frozen):
         _, first, position = np.unique(self._given, return_index=True, return_inverse=True)
         return np.bincount(position, rows) if add else rows[first]
 
+    def unbinned(self) -> Self:
+        """This mixture with no edges."""
+        return self if self.edges is None else self.replace(edges=None)
+
     def for_new_units(self, kernel: Family | None) -> "Mixture":
         """The unbinned mixture for other units, which have this `kernel` or the common one."""
         if kernel is not None:

@@ -27,8 +27,12 @@ from cigopt.progress import progress
 from cigopt.solvers import policy
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Options
-from cigopt.solvers.table import Solver
+from cigopt.solvers.table import HIGHS, Solver
+from cigopt.terms import regions
 from cigopt.validation import Array
+
+# Neighbouring grid points are so alike that optima all but tie, which only a vertex resolves.
+SIMPLEX_METHOD = replace(HIGHS, extra={"small_matrix_value": 1e-12, "presolve": "off"})
 
 
 class Bounds(Problem[Any]):
@@ -93,7 +97,7 @@ class Bounds(Problem[Any]):
             **joint_report(list(zip(ends[::2], ends[1::2], strict=True))),
             "name": self.functional.name,
             "conditional": conditional,
-            "scope": self._scope(ends),
+            "scope": (*self._scope(ends), *regions.describe(self.constraints, self._table)),
         }
         if self.functional.x is not None:
             return Band(**shared, x=self.functional.x, least=(*ends[::2],), greatest=(*ends[1::2],))
@@ -120,6 +124,8 @@ class Bounds(Problem[Any]):
 
             direct = None if self.constraints else fraction.on_one_cell
             routes = Routes(direct, conic, None, lambda: diagnose(posed()[0], options))
+            if self.constraints and self.mixture is not None and not posed()[0].curved:
+                routes = replace(routes, prefers=SIMPLEX_METHOD)
             return policy.solve(routes, options)
 
         searches: dict[str, Search] = {}
@@ -138,6 +144,15 @@ class Bounds(Problem[Any]):
             answer = optimise(fraction, hints[end])
             ends[end] = Extreme(**answer.report(), values=values, pi=answer.point["pi"])
         return dict(sorted(ends.items()))
+
+    @property
+    def _table(self) -> Counts:
+        """The data in the cells that regions of interest see."""
+        if self.mixture is None:
+            return self.data
+        if self.mixture.cells is None and not self.mixture.has_kernel:
+            return Counts(self.units.counts)
+        return Marginal.of(self.mixture, self.units, self._values[:1]).data
 
     def _adapted(self, values: Array) -> Array:
         mixture = self.mixture

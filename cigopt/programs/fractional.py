@@ -105,7 +105,7 @@ class Search:
             size = np.clip(weight * scale, top / CEILING, top) if top > 0 else weight * scale
             cost = np.where(faint, np.maximum(gains / size, floor), floor)
             vertex = self._maximise(cost, cost == floor)
-            numerator, denominator = a @ vertex.pi, b @ vertex.pi
+            numerator, denominator = float(a @ vertex.pi), float(b @ vertex.pi)
             if vertex.pi @ (b != 0) <= 1e-9:
                 if numerator > 1e-9 * np.abs(a).max():
                     return self._report(vertex, fraction, np.inf, 0.0, 0.0)
@@ -124,6 +124,9 @@ class Search:
                 shortfall = vertex.bound * size / (fraction.least if vertex.bound > 0 else b.max())
                 if (gap := max(aim + shortfall - level, 0) / scale) <= tolerance:
                     break
+            if (a <= (level + scale * tolerance / 2) * b).all():
+                gap = float(np.max((a - level * b)[b > 0] / b[b > 0])) / scale
+                break
             if advanced:
                 faint[:] = True
                 continue
@@ -140,18 +143,21 @@ class Search:
         if best is None:
             raise SolverFailure("no distribution with a positive denominator was found")
         if weight < UNDERFLOW * b.max():
-            raise InputError("the ratio's denominator underflows: x is too far from the data")
+            raise InputError(
+                "the ratio's denominator underflows: the constraints allow priors under which x is "
+                "all but impossible, as when it is far from the data"
+            )
         effort, self._effort = self._effort, Effort()
         return replace(best, gap=max(gap, best.gap), effort=effort)
 
     def _first_guess(self, fraction: Fraction, hint: float | None) -> tuple[float, float]:
         """The best level known to be attained, and the denominator there."""
         guesses = [
-            (fraction.a @ vertex.pi / weight, weight)
+            (float(fraction.a @ vertex.pi) / weight, weight)
             for vertex in self._seen
-            if (weight := fraction.b @ vertex.pi) > 0
+            if (weight := float(fraction.b @ vertex.pi)) > 0
         ]
-        level, weight = max(guesses, default=(0.0, np.abs(fraction.b).mean()))
+        level, weight = max(guesses, default=(0.0, float(np.abs(fraction.b).mean())))
         if hint is not None:
             hinted = fraction.sign * (hint - fraction.centre)
             level = max(level, hinted) if guesses else hinted
@@ -163,16 +169,17 @@ class Search:
         pi = self._maximise(b / np.abs(b).max(), np.zeros(b.size, dtype=bool)).pi
         if pi @ (b != 0) <= 1e-9:
             raise InputError("the ratio's denominator is zero wherever the constraints hold")
-        return fraction.a @ pi / (b @ pi), b @ pi
+        return float(fraction.a @ pi / (b @ pi)), float(b @ pi)
 
     def _maximise(self, cost: Array, shunned: Array) -> _Vertex:
         compiled, simplex, options = self._compiled, self._simplex, self._options
         columns, c = compiled.columns(simplex.weights), np.zeros(compiled.program.c.size)
-        c[columns] = -cost * simplex.unit
+        typical = simplex.unit.mean()
+        c[columns] = -cost * simplex.unit / typical
         program, outcome = replace(compiled.program, c=c), None
         if self._seen and options.refine:
             nearest = max(self._seen, key=lambda vertex: cost @ vertex.pi)
-            outcome = compiled.resume(program, nearest.point)
+            outcome = compiled.resume(program, replace(nearest.point, y=nearest.point.y / typical))
         outcome = outcome or compiled.solve(options, program)
         self._effort += outcome.effort
         if outcome.point is None:
@@ -180,7 +187,9 @@ class Search:
         weights = outcome.point.x[columns]
         # A solver's dust would count for much on a cell whose true cost is far below the floor.
         pi = simplex.tidy(np.where(shunned & (weights < 1e-8), 0, weights) * simplex.unit)
-        vertex = _Vertex(pi, -outcome.bound, outcome.violation, outcome.point, outcome.claimed)
+        point = replace(outcome.point, y=outcome.point.y * typical)
+        bound = min(-outcome.bound * typical, cost.max())
+        vertex = _Vertex(pi, bound, outcome.violation, point, outcome.claimed)
         if vertex.violation <= options.tolerance:
             self._seen = [*self._seen[-50:], vertex]
         return vertex

@@ -85,7 +85,8 @@ class PosteriorMean(Functional):
         units = mixture.units(self.points, "x")
         log = mixture.log_matrix(units.x, units.argument, values).T[units.row]
         require_possible(self.points, log.max(axis=1), "x", "every value of the grid")
-        weights = np.exp(log - log.max(axis=1, keepdims=True))
+        # A weight that underflows is kept above zero, which would mean an impossible observation.
+        weights = np.exp(np.maximum(log - log.max(axis=1, keepdims=True), -650)) * (log > -np.inf)
         return weights * (values if self.of is None else evaluate("of", self.of)), weights
 
     def landmarks(self, mixture: Mixture) -> Array:

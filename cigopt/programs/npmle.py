@@ -10,6 +10,7 @@ import cvxpy as cp
 import numpy as np
 
 from cigopt import validation as check
+from cigopt.core.constraints import Constraint
 from cigopt.core.diagnosis import diagnose
 from cigopt.core.formulation import Formulation, Posed
 from cigopt.core.problem import Problem
@@ -17,7 +18,7 @@ from cigopt.core.result import frame
 from cigopt.core.sequential import ConeStepper, Coordinates
 from cigopt.core.solution import Solution
 from cigopt.data import Counts
-from cigopt.errors import SolverFailure
+from cigopt.errors import InputError, SolverFailure
 from cigopt.frozen import Lazy
 from cigopt.models.marginal import Marginal, marginal_variables
 from cigopt.models.mixture import Mixture
@@ -104,6 +105,14 @@ class NPMLE(Problem[NonparametricPrior]):
         grid = adapted(self.grid, self.mixture, self.constraints.values())
         return Sample(self.mixture, self.units, grid)
 
+    def can_take(self, constraint: Constraint) -> bool:
+        """Whether `constraint` is written in variables that a prior has."""
+        try:
+            Posed(self._over_priors()[1], {"constraint": constraint})
+        except InputError:
+            return False
+        return True
+
     def formulate(self) -> Formulation:
         sample = self.sample
         loss = MixtureLoss(sample)
@@ -114,7 +123,7 @@ class NPMLE(Problem[NonparametricPrior]):
 
         def read(point: dict[str, Any]) -> tuple[dict[str, Any], float]:
             g = simplex.tidy(point["g"])
-            return {"g": g}, sample.counts @ np.log(loss.marginal(g) / near)
+            return {"g": g}, float(sample.counts @ np.log(loss.marginal(g) / near))
 
         return replace(
             form,

@@ -19,8 +19,6 @@ DEEPEST_CUT = 0.02
 class MixtureLoss:
     """n sum(g) - sum_i log f_i, whose minimum over g >= 0 has sum(g) = 1. For one solve only."""
 
-    domain = None
-
     def __init__(self, sample: Sample) -> None:
         self.sample = sample
 

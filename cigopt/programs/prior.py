@@ -1,7 +1,7 @@
 """What every estimate of a prior reports, and the grid that a problem over priors is posed on."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cigopt.models.mixture import Mixture
 from cigopt.models.sample import Sample
@@ -11,8 +11,18 @@ from cigopt.validation import Array
 class PriorEstimate:
     """A prior `g` that was fitted to a `sample`."""
 
-    g: Array
-    sample: Sample
+    if TYPE_CHECKING:
+
+        @property
+        def g(self) -> Array: ...
+
+        @property
+        def sample(self) -> Sample: ...
+
+    @property
+    def null(self) -> float:
+        """The value of theta that false discovery rates refer to."""
+        return 0.0
 
     @property
     def grid(self) -> Array:

@@ -16,7 +16,8 @@ MAX_ROUNDS, MAX_POINTS = 30, 3_000
 WIDENING, GROWING_ROUNDS = 4.0, 4
 # The first grid has about this many points over the data, and goes this many standard errors past.
 FIRST_POINTS, MARGIN = 50, 8
-MOST_JUMPS = 20
+OVERFLOWING = 1e60
+MOST_JUMPS, MOST_HELD = 20, 40
 
 # Gives the numerators and denominators at some values of theta.
 Terms = Callable[[Array], tuple[Array, Array]]
@@ -55,9 +56,11 @@ def settle(kernel: Kernel, grid: Array, count: int, terms: Terms, solve: Solve) 
     for _ in range(MAX_ROUNDS):
         if not moves:
             return [ends[end] for end in range(count)]
-        held = np.concatenate([ends[end].values[ends[end].pi > 0] for end in moves])
-        outermost = np.isin(grid[[0, -1]], held).any()
-        grid = _halved(kernel, grid, np.isin(grid, held))
+        held = {end: _heaviest(ends[end]) for end in moves}
+        outermost = any(ends[end].pi[[0, -1]].any() for end in moves)
+        # Detail is wasted on an end that is running off.
+        steady = [held[end] for end in moves if not _is_growing(moves[end], 2)]
+        grid = _halved(kernel, grid, np.isin(grid, np.concatenate([[], *steady])))
         if outermost or reach == 1:
             grid = np.union1d(grid, _far_points(kernel, first, np.array([reach])))
             reach *= WIDENING
@@ -72,14 +75,22 @@ def settle(kernel: Kernel, grid: Array, count: int, terms: Terms, solve: Solve) 
             # Toward an infinite end the width is no yardstick, so the end's own moves serve.
             far = not np.isfinite(other) or _is_growing(moves.get(end ^ 1, []), 1)
             width = abs(now.value) + max(moves[end]) if far else abs(now.value - other)
-            if not moves[end][-1] > SETTLED * width + 1e-9 * abs(now.value):
-                del moves[end]
-            elif _is_growing(moves[end], GROWING_ROUNDS) and _diverges(kernel, first, terms, end):
+            growing = _is_growing(moves[end], GROWING_ROUNDS) or abs(now.value) > OVERFLOWING
+            if growing and _diverges(kernel, first, terms, end):
                 ends[end] = replace(now, value=np.inf if end % 2 else -np.inf)
-                del moves[end]
+            elif moves[end][-1] > SETTLED * width + 1e-9 * abs(now.value):
+                continue
+            del moves[end]
     raise SolverFailure(
         "the bounds did not settle as the grid was refined; give the mixture a grid"
     )
+
+
+def _heaviest(end: Extreme) -> Array:
+    """The points with mass; where optima tie and the mass is spread, the peaks among them."""
+    pi = np.pad(end.pi, 1)
+    peaks = (end.pi >= pi[:-2]) & (end.pi >= pi[2:])
+    return end.values[(end.pi > 0) & (peaks | (np.count_nonzero(end.pi) <= MOST_HELD))]
 
 
 def _is_growing(moves: list[float], rounds: int) -> bool:
@@ -92,10 +103,12 @@ def _diverges(kernel: Kernel, grid: Array, terms: Terms, end: int) -> bool:
     """Whether the ratio at a single point is still growing, far beyond any grid that is tried."""
     sizes = []
     for reach in (1e6, 1e12):
-        a, b = (term[end // 2] for term in terms(_far_points(kernel, grid, np.array([reach]))))
-        sizes.append(np.abs(a / np.maximum(b, 1e-300)).max())
-    near = terms(grid)[1][end // 2]
-    return bool(sizes[1] > 1.1 * sizes[0] or sizes[1] > 1e70 or np.ptp(near) > 0)
+        far = np.setdiff1d(_far_points(kernel, grid, np.array([reach])), kernel.family.bounds)
+        if not far.size:
+            return False
+        a, b = (term[end // 2] for term in terms(far))
+        sizes.append(np.abs(a[b > 0] / b[b > 0]).max(initial=0))
+    return bool(sizes[1] > min(1.1 * sizes[0], OVERFLOWING))
 
 
 def _far_points(kernel: Kernel, grid: Array, spans: Array) -> Array:

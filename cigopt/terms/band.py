@@ -5,7 +5,10 @@ import numpy as np
 
 from cigopt import validation as check
 from cigopt.core.constraints import Variables
+from cigopt.data import Counts
 from cigopt.frozen import Frozen
+
+WRITTEN_OUT = 128
 
 
 class CDFBand(Frozen):
@@ -27,11 +30,21 @@ class CDFBand(Frozen):
 
     def __call__(self, v: Variables) -> list[cp.Constraint]:
         data = v.data
-        if len(data) == 1:
-            return []
         width = self.half_width(data.total, getattr(v, "pooled", False))
-        empirical, cdf = data.frequencies.cumsum()[:-1], cp.cumsum(v.pi)[:-1]
+        empirical = data.frequencies.cumsum()[:-1]
+        if not empirical.size:
+            return []
+        # Sums written out are better scaled than a chain of running totals, but grow as cells^2.
+        few = len(data) <= WRITTEN_OUT
+        cdf = np.tri(len(data))[:-1] @ v.pi if few else cp.cumsum(v.pi)[:-1]
         return [cdf >= empirical - width, cdf <= empirical + width]
+
+    def describe(self, data: Counts) -> str:
+        """What the region guarantees."""
+        return (
+            f"a band about the CDF of {data.total:g} independent observations, which holds the "
+            f"true CDF with probability at least {self.confidence_level:g}"
+        )
 
     def __repr__(self) -> str:
         return f"CDFBand({self.confidence_level:g})"

@@ -28,7 +28,7 @@ class Unimodal(Frozen):
         return grids.including(grid, self.mode)
 
     def __call__(self, v: Variables) -> list[cp.Constraint]:
-        _, values = _distribution(v)
+        _, values = distribution(v)
         position = grids.find(values, self.mode)
         mode = self.mode if position is None else values[position]
         return _ordered(v, 1.0 * (values[1:] <= mode) - (values[:-1] >= mode))
@@ -45,7 +45,7 @@ class Monotone(Frozen):
 
     def __call__(self, v: Variables) -> list[cp.Constraint]:
         sign = 1.0 if self.direction == "increasing" else -1.0
-        return _ordered(v, np.full(_distribution(v)[1].size - 1, sign))
+        return _ordered(v, np.full(distribution(v)[1].size - 1, sign))
 
     def __repr__(self) -> str:
         return f"Monotone({self.direction!r})"
@@ -61,7 +61,7 @@ class Symmetric(Frozen):
         return np.union1d(grid, 2 * self.centre - grid[self._mirrors(grid) < 0])
 
     def __call__(self, v: Variables) -> list[cp.Constraint]:
-        masses, values = _distribution(v)
+        masses, values = distribution(v)
         mirrors = self._mirrors(values)
         paired, alone = (
             np.flatnonzero(mirrors > np.arange(values.size)),
@@ -105,7 +105,7 @@ class Moment(Frozen):
             raise InputError(f"low must not exceed high; got {low:g} and {high:g}")
 
     def __call__(self, v: Variables) -> list[cp.Constraint]:
-        masses, values = _distribution(v)
+        masses, values = distribution(v)
         order, offsets = self.order, values - self.about
         terms = grids.evaluate("order", order if callable(order) else offsets**order, offsets)
         moment = terms @ masses
@@ -118,13 +118,13 @@ class Moment(Frozen):
         return f"Moment({order}, {limits}{f', about={self.about:g}' if self.about else ''})"
 
 
-def _distribution(v: Variables) -> tuple[Any, Array]:
+def distribution(v: Variables) -> tuple[Any, Array]:
     return (v.g, v.grid) if hasattr(v, "g") else (v.pi, v.values)
 
 
 def _ordered(v: Variables, signs: Array) -> list[cp.Constraint]:
     """Each pair of neighbours rises or falls as its sign says; a zero leaves it free."""
-    (masses, values), pairs = _distribution(v), np.flatnonzero(signs)
+    (masses, values), pairs = distribution(v), np.flatnonzero(signs)
     if not pairs.size:
         return []
     widths = grids.cell_widths(values) if hasattr(v, "g") else np.ones(values.size)

@@ -1,0 +1,146 @@
+"""Pictures of priors, posteriors and bounds."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy import special
+
+from cigopt import validation as check
+from cigopt.analysis.posterior import Posterior
+from cigopt.models import grids
+from cigopt.plots.canvas import BLUE, GREY, VERMILION, draw, next_style, text
+from cigopt.programs.npmle import NonparametricPrior
+from cigopt.programs.prior import PriorEstimate
+from cigopt.programs.prior_fit import GoodnessOfFit, PenaltyPath, PriorFit
+from cigopt.programs.ranges import Band, Range
+from cigopt.validation import Array
+
+MOST_POINTS = 5_000
+
+
+@draw.register
+def _smooth_prior(
+    fit: PriorFit, ax: Axes, label: str = "g-model prior", confidence_level: float = 0.95
+) -> None:
+    """The prior's density with pointwise limits, over the histogram. A spike is drawn apart."""
+    z = special.ndtri((1 + check.level("confidence_level", confidence_level)) / 2)
+    _histogram(fit, ax)
+    spike, style = fit.problem.model.spike, next_style(ax)
+    position = None if spike is None else grids.find(fit.grid, spike)
+    slab = np.arange(fit.grid.size) != position
+    theta, widths, g = fit.grid[slab], grids.cell_widths(fit.grid)[slab], fit.g[slab]
+    ax.plot(theta, g / widths, label=text(label), **style)
+    errors = fit.to_frame()["g_se"].to_numpy()[slab]
+    if np.isfinite(errors).all():
+        low, high = np.maximum(g - z * errors, 0) / widths, (g + z * errors) / widths
+        band = f"{100 * confidence_level:g}% pointwise limits"
+        ax.fill_between(theta, low, high, color=style["color"], alpha=0.25, lw=0, label=band)
+    if position is not None:
+        mass = f"spike at {spike:g}: probability {fit.g[position]:.3f}"
+        ax.axvline(spike, ymax=0.95, color=style["color"], lw=2.5, label=mass)
+    _finish(ax, "theta", "density")
+
+
+@draw.register
+def _discrete_prior(fit: NonparametricPrior, ax: Axes, label: str = "NPMLE (mass)") -> None:
+    """The points of mass, over the histogram."""
+    _histogram(fit, ax)
+    _stems(ax, fit.grid, fit.g, next_style(ax)["color"], "o", text(label))
+    _finish(ax, "theta", "density; mass")
+
+
+@draw.register
+def _path(path: PenaltyPath, ax: Axes) -> None:
+    """The prior's CDF at each strength of the penalty."""
+    from matplotlib import colormaps
+
+    colours = colormaps["viridis"](np.linspace(0, 0.9, path.c.size))
+    for colour, k in zip(colours, np.argsort(path.c), strict=True):
+        fit = path.fits[k]
+        ax.step(fit.grid, fit.cdf, where="post", color=colour, label=f"c = {path.c[k]:.3g}")
+    _finish(ax, "theta", "prior CDF")
+
+
+@draw.register
+def _residuals(test: GoodnessOfFit, ax: Axes, label: str = "Pearson residual") -> None:
+    """The residuals of the marginal, with lines at two standard errors."""
+    for height in (-2, 0, 2):
+        ax.axhline(height, color=GREY, ls="--" if height else "-", lw=1)
+    ax.plot(test.values, test.residuals, "o", color=next_style(ax)["color"], label=text(label))
+    _finish(ax, "x", "residual")
+
+
+@draw.register
+def _posterior(
+    posterior: Posterior, ax: Axes, label: str = "posterior mean", level: float | None = 0.95
+) -> None:
+    """The posterior mean against x, with credible limits unless `level` is None."""
+    order = np.argsort(posterior.x)
+    order = order[np.unique(np.linspace(0, order.size - 1, MOST_POINTS).astype(int))]
+    x, style = posterior.x[order], next_style(ax)
+    # Units with different kernels do not lie on one curve.
+    marks: Any = {"linestyle": "", "marker": ".", "ms": 4} if posterior.mixture.is_pooled else {}
+    ax.plot(x, posterior.mean[order], label=text(label), **(style | marks))
+    if level is not None:
+        interval, name = posterior.interval(level), f"{100 * level:g}% credible limits"
+        thin = {"color": style["color"], "linestyle": ":", "lw": 1.2} | marks | {"ms": 1}
+        ax.plot(x, interval.low[order], label=f"{name}, prior taken as known", **thin)
+        ax.plot(x, interval.high[order], **thin)
+    _finish(ax, "x", "theta")
+
+
+@draw.register
+def _band(band: Band, ax: Axes, label: str = "simultaneous bounds") -> None:
+    """The bounds at each x. An infinite end leaves a gap."""
+    order, colour = np.argsort(band.x), next_style(ax)["color"]
+    low, high = (np.where(np.isfinite(end), end, np.nan)[order] for end in (band.low, band.high))
+    ax.fill_between(band.x[order], low, high, color=colour, alpha=0.2, lw=0)
+    ax.plot(band.x[order], low, color=colour, lw=1, label=text(label))
+    ax.plot(band.x[order], high, color=colour, lw=1)
+    _finish(ax, "x", text(band.name))
+
+
+@draw.register
+def _extremes(bounds: Range, ax: Axes) -> None:
+    """The two distributions that attain the bounds; over the data, if they are on its cells."""
+    if (data := bounds.data) is not None:
+        width = 0.8 * grids.cell_widths(data.values).min()
+        ax.bar(data.values, data.frequencies, width, color=GREY, label="data")
+    ends = (bounds.least, "least", BLUE, "v"), (bounds.greatest, "greatest", VERMILION, "^")
+    for end, name, colour, marker in ends:
+        _stems(ax, end.values, end.pi, colour, marker, f"{name}: {end.value:.4g}")
+    ax.set_title(f"Distributions that bound {text(bounds.name)}")
+    _finish(ax, "theta" if data is None else "value", "probability")
+
+
+def _histogram(fit: PriorEstimate, ax: Axes) -> None:
+    """Each unit's own estimate of theta. It is drawn once, however many priors are overlaid."""
+    sample, mixture = fit.sample, fit.sample.mixture
+    if not mixture.has_kernel or any(one.get_gid() == "data" for one in ax.patches):
+        return
+    kernel = mixture.kernel
+    used = kernel.error(sample.argument) < np.inf
+    gain = kernel.gain(sample.argument[used])
+    own, counts = sample.x[used] / gain, sample.counts[used]
+    edges: Any = int(np.clip(np.sqrt(counts.sum()), 10, 60))
+    if mixture.is_table or (kernel.discrete and not mixture.is_pooled):
+        cells = sample.marginal.data.values / np.max(gain)
+        middles = (cells[1:] + cells[:-1]) / 2
+        edges = np.concatenate(
+            [[2 * cells[0] - middles[0]], middles, [2 * cells[-1] - middles[-1]]]
+        )
+        own = np.clip(own, edges[0], edges[-1])
+    heights, edges = np.histogram(own, edges, weights=counts, density=True)
+    ax.stairs(heights, edges, fill=True, color=GREY, alpha=0.7, label="data", gid="data")
+
+
+def _stems(ax: Axes, values: Array, masses: Array, colour: str, marker: str, label: str) -> None:
+    held = masses > 1e-9
+    ax.vlines(values[held], 0, masses[held], color=colour, lw=1.2)
+    ax.plot(values[held], masses[held], marker, color=colour, ms=6, label=label)
+
+
+def _finish(ax: Axes, across: str, up: str) -> None:
+    ax.set(xlabel=ax.get_xlabel() or across, ylabel=ax.get_ylabel() or up)
+    ax.legend(frameon=False)

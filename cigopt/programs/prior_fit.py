@@ -1,0 +1,234 @@
+"""The fit of a g-model: the prior, its accuracy, and checks on the model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from cigopt import validation as check
+from cigopt.core.result import Result, frame
+from cigopt.errors import InputError
+from cigopt.frozen import read_only
+from cigopt.models.base import Likelihood
+from cigopt.models.gmodel import GLikelihood
+from cigopt.models.sample import Sample
+from cigopt.programs.fit import Fit, fit_class
+from cigopt.programs.npmle import NPMLE
+from cigopt.programs.prior import PriorEstimate
+from cigopt.progress import progress
+from cigopt.solvers import table
+from cigopt.terms.penalties import Norm
+from cigopt.validation import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Cells are merged until each expects this many units, as the chi-square law needs.
+LEAST_EXPECTED = 5
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class GoodnessOfFit(Result):
+    """Pearson's test of the fitted marginal, over runs of cells that start at `values`.
+
+    `df` is the number of runs, less 1, less the fit's effective number of parameters. With none
+    left, `pvalue` is NaN.
+    """
+
+    values: Array
+    observed: Array
+    expected: Array
+    statistic: float
+    df: float
+    pvalue: float
+
+    @property
+    def residuals(self) -> Array:
+        """Pearson's residuals."""
+        return (self.observed - self.expected) / np.sqrt(self.expected)
+
+    def describe(self) -> list[str]:
+        return [
+            f"Fit of the marginal: Pearson's statistic {self.statistic:.4g} on {self.df:.3g} "
+            f"degrees of freedom, p = {self.pvalue:.3g} by the approximate chi-square law"
+        ]
+
+    def to_frame(self) -> "pd.DataFrame":
+        columns = {"observed": self.observed, "expected": self.expected}
+        return frame(columns | {"residual": self.residuals}, self.values, "from")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PenaltyPath(Result):
+    """A g-model's `fits` at each strength `c` of its penalty."""
+
+    c: Array
+    fits: tuple["PriorFit", ...]
+
+    @property
+    def g(self) -> Array:
+        """The priors, in rows."""
+        return np.array([fit.g for fit in self.fits])
+
+    def describe(self) -> list[str]:
+        return [f"Fits of {self.fits[0].problem.model!r} along the penalty's strength"]
+
+    def to_frame(self) -> "pd.DataFrame":
+        names = ("loglik", "effective_parameters", "information_ratio")
+        columns = {name: [getattr(fit, name) for fit in self.fits] for name in names}
+        columns["prior_mean"] = [fit.g @ fit.grid for fit in self.fits]
+        return frame(columns, self.c, "c")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PriorFit(Fit, PriorEstimate):
+    """A fitted g-model. The accuracy of `g` is that of alpha, Efron (6.20), by the delta method.
+
+    At the penalty's kink, where alpha is 0 and the prior is flat, those formulas do not hold:
+    `g_se`, `g_bias` and `cdf_se` raise an `InputError`, and the table shows NaN.
+    """
+
+    likelihood: GLikelihood
+
+    @property
+    def sample(self) -> Sample:
+        """The data against the grid."""
+        return self.likelihood.sample
+
+    @cached_property
+    def g(self) -> Array:
+        """The prior's probability at each point of `grid`."""
+        return read_only(self.likelihood.prior(self.alpha))
+
+    @property
+    def null(self) -> float:
+        """The spike, or else 0."""
+        return self.problem.model.spike or 0.0
+
+    @property
+    def g_covariance(self) -> Array:
+        """The covariance matrix of `g`."""
+        jacobian = self.likelihood.prior_jacobian(self.alpha)
+        return jacobian @ self.covariance() @ jacobian.T
+
+    @property
+    def g_se(self) -> Array:
+        """The standard errors of `g`."""
+        return self._errors(self.likelihood.prior_jacobian(self.alpha))
+
+    @property
+    def cdf_se(self) -> Array:
+        """The standard errors of `cdf`."""
+        return self._errors(self.likelihood.prior_jacobian(self.alpha).cumsum(axis=0))
+
+    @property
+    def g_bias(self) -> Array:
+        """The bias in `g` that the penalty causes, to first order."""
+        return self.likelihood.prior_jacobian(self.alpha) @ np.nan_to_num(self.bias)
+
+    @property
+    def information_ratio(self) -> float:
+        """trace(s'') / trace(I): how much of the information is the penalty's (Efron 2016).
+
+        It is infinite at a kink.
+        """
+        if self._is_flat:
+            return np.inf
+        return float(self.expansion.penalty_slopes[1].trace() / self.expected_information.trace())
+
+    @property
+    def effective_parameters(self) -> float:
+        """trace((I + s'')^-1 I), over the directions in which alpha is free to move."""
+        if self._is_flat:
+            return 0.0
+        return float(np.square(self.expansion.root @ self.expansion.basis).sum())
+
+    def goodness_of_fit(self) -> GoodnessOfFit:
+        """Whether the fitted marginal could have given the data. Unbinned data are put in bins."""
+        data, pi = self.sample.marginal.data, self.sample.marginal.matrix @ self.g
+        expected, starts, held = data.total * pi / pi.sum(), [0], 0.0
+        remaining = expected[::-1].cumsum()[::-1]
+        for cell, count in enumerate(expected):
+            if min(held, remaining[cell]) >= LEAST_EXPECTED:
+                starts, held = [*starts, cell], 0.0
+            held += count
+        observed, expected = (np.add.reduceat(one, starts) for one in (data.counts, expected))
+        statistic = float((np.square(observed - expected) / expected).sum())
+        df = max(len(starts) - 1 - self.effective_parameters, 0.0)
+        return GoodnessOfFit(
+            values=data.values[starts],
+            observed=observed,
+            expected=expected,
+            statistic=statistic,
+            df=df,
+            pvalue=float(special.chdtrc(df, statistic)) if df >= 0.5 else np.nan,
+        )
+
+    def distance_from_npmle(
+        self, solver: str | None = None, tolerance: float = 1e-6, time_limit: float | None = None
+    ) -> float:
+        """The log-likelihood that the best prior on the same grid has over this one.
+
+        That prior keeps the constraints on `v.g` and `v.pi`. Those on `v.alpha` do not apply to it.
+        """
+        free = NPMLE.of(self.sample)
+        kept = {name: one for name, one in self.problem.constraints.items() if free.can_take(one)}
+        best = free.subject_to(**kept).solve(solver, tolerance, time_limit)
+        return max(best.loglik - self.loglik, 0.0)
+
+    def path(
+        self,
+        c: ArrayLike | None = None,
+        solver: str | None = None,
+        tolerance: float = 1e-6,
+        time_limit: float | None = None,
+    ) -> PenaltyPath:
+        """Refits at each strength `c`; by default from a sixteenth of this one's to 16 times it."""
+        penalty: Any = self.problem.penalty or Norm(1)
+        if not hasattr(penalty, "replace") or not hasattr(penalty, "c"):
+            raise InputError(f"path needs a Norm, Ridge or Lasso penalty; got {penalty!r}")
+        given = penalty.c * 2.0 ** np.arange(-4, 5) if c is None else np.atleast_1d(c)
+        strengths = check.positive("c", check.vector("c", given))
+        options, fits = table.options(solver, tolerance, time_limit), {penalty.c: self}
+        # Going outward from this fit, each refit starts from its nearest neighbour's estimate.
+        for strength in progress(
+            sorted(set(strengths), key=lambda c: abs(np.log(c / penalty.c))), "path"
+        ):
+            nearest = fits[min(fits, key=lambda done: abs(np.log(done / strength)))]
+            problem = self.problem.replace(
+                penalty=penalty.replace(c=float(strength)), start=nearest.alpha
+            )
+            fits[strength] = problem.solve_with(options)
+        return PenaltyPath(c=strengths, fits=tuple(fits[strength] for strength in strengths))
+
+    def estimates(self) -> dict[Any, float]:
+        """What `cg.bootstrap` records by default: `g`, by grid point."""
+        return dict(zip(self.grid.tolist(), self.g.tolist(), strict=True))
+
+    def headline(self) -> list[str]:
+        return [*super().headline(), *self.sample.describe(self.g)]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each grid point."""
+        columns = {}
+        for name in ("g", "g_se", "g_bias", "cdf", "cdf_se"):
+            try:
+                columns[name] = getattr(self, name)
+            except InputError:
+                columns[name] = np.full(self.g.size, np.nan)
+        return frame(columns, self.grid, "theta")
+
+    @property
+    def _is_flat(self) -> bool:
+        return not self.alpha.any() and not self.face.basis().size
+
+    def _errors(self, jacobian: Array) -> Array:
+        return np.sqrt(((jacobian @ self.covariance()) * jacobian).sum(axis=1).clip(0))
+
+
+@fit_class.register(GLikelihood)
+def _prior_fit(likelihood: Likelihood) -> type[Fit]:
+    return PriorFit
