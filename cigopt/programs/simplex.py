@@ -1,5 +1,6 @@
 """A distribution over the cells of a table, as the variable of a problem."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from cigopt import validation as check
+from cigopt.core.constraints import Constraint
 from cigopt.core.result import frame
 from cigopt.core.solution import Solution
 from cigopt.data import Counts
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
 MAX_CELLS = 200_000
 # Below this a weight of order 1 is the rounding of a zero.
 DUST = 1e-13
+# A region of smaller Fisher radius is posed as a `Neighbourhood`.
+NEAR = 0.05
 
 
 class Simplex:
@@ -68,6 +72,32 @@ class Simplex:
         """A solver's `pi` as a true distribution, with exact zeros."""
         pi = np.where(pi < DUST * self.unit * self.bounded, 0.0, pi)
         return pi / pi.sum()
+
+
+class Neighbourhood(Simplex):
+    """pi = frequencies + unit * weights, for a region of about this Fisher `radius` round the data.
+
+    With large counts such a region is tiny, and `Simplex` would leave a solver no digits for it.
+    """
+
+    def __init__(self, data: Counts, radius: float) -> None:
+        super().__init__(data, radius * np.sqrt(data.frequencies + radius**2))
+        self.pi = self.pi + data.frequencies
+
+    def expectation(self, function: Array) -> cp.Expression:
+        return super().expectation(function) + function @ self.data.frequencies
+
+    @property
+    def domain(self) -> list[cp.Constraint]:
+        total = (self.unit / self.unit.mean()) @ self.weights == 0
+        return [total, self.weights >= -self.data.frequencies / self.unit]
+
+
+def simplex_for(data: Counts, constraints: Mapping[str, Constraint]) -> Simplex:
+    """The scaling that suits these constraints. One may offer `reach(data)`, its Fisher radius."""
+    reaches = [one.reach(data) for one in constraints.values() if hasattr(one, "reach")]
+    radius = min(reaches, default=np.inf)
+    return Neighbourhood(data, radius) if 0 < radius < NEAR else Simplex(data)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

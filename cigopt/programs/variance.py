@@ -11,15 +11,16 @@ from cigopt.core.formulation import Formulation
 from cigopt.core.problem import Problem
 from cigopt.data import Counts, tabulate
 from cigopt.frozen import read_only
-from cigopt.programs.simplex import Distribution, Simplex
+from cigopt.programs.simplex import Distribution, simplex_for
 from cigopt.solvers.records import Answer, Options
 from cigopt.terms import regions
 from cigopt.terms.subsets import Runs, position_in_all_runs
 from cigopt.validation import Array
 
 # Up to this many cells, a solver takes every run of (8) as fast as a chosen few.
-FEW_CELLS = 20
+FEW_CELLS = 3
 BISECTIONS = 36
+ROUNDS = 6
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -48,7 +49,8 @@ class _Variance(Problem[VarianceBound]):
         self.data = tabulate(data)
 
     def formulate(self) -> Formulation:
-        simplex, centred, unit = Simplex(self.data), self.data.centred, self._unit()
+        simplex = simplex_for(self.data, self.constraints)
+        centred, unit = self.data.centred, self._unit()
 
         def read(point: dict[str, Any]) -> tuple[dict[str, Any], float]:
             pi = simplex.tidy(point["pi"])
@@ -85,15 +87,22 @@ class _Variance(Problem[VarianceBound]):
         def answer_with(system: Runs) -> Answer:
             return self.replace(constraints={**self.constraints, name: system}).answer(options)
 
-        answer = answer_with(runs.only(chosen))
-        excess = len(self.data) * runs.excess(answer.point["pi"]).max()
-        if excess > (1e-10 if options.refine else options.tolerance):
+        for _ in range(ROUNDS):
+            answer = answer_with(runs.only(chosen))
+            excess = len(self.data) * runs.excess(answer.point["pi"])
+            excess[chosen] = 0  # The answer's own certificate covers these.
+            broken = np.flatnonzero(excess > options.tolerance / 10)
+            if not broken.size:
+                break
+            worst = broken[np.argsort(-excess[broken])[: 2 * len(self.data)]]
+            chosen = np.union1d(chosen, worst)
+        else:
             return answer_with(runs)
         duals = np.zeros((2, runs.start.size))
         duals[:, chosen] = answer.duals[name]
         return replace(
             answer,
-            violation=max(answer.violation, excess),
+            violation=max(answer.violation, excess.max()),
             duals={**answer.duals, name: tuple(read_only(duals))},
         )
 
@@ -114,7 +123,7 @@ class _Variance(Problem[VarianceBound]):
             chain, flipped = position_in_all_runs(start, stop, cells), stop == cells
             limit = np.where(flipped != greatest, runs.low[chain], runs.high[chain]).clip(0, 1)
             mass = np.concatenate([[0], np.where(flipped, 1 - limit, limit), [1]])
-            return np.diff(mass) @ centred[order], chain
+            return float(np.diff(mass) @ centred[order]), chain
 
         low, high = centred[0], centred[-1]
         for _ in range(BISECTIONS):

@@ -6,7 +6,9 @@ from numpy.typing import ArrayLike
 
 from cigopt import validation as check
 from cigopt.core.constraints import Variables
+from cigopt.data import Counts
 from cigopt.frozen import Frozen
+from cigopt.terms import entropy
 from cigopt.validation import Array
 
 
@@ -34,7 +36,17 @@ class KLBall(_Ball):
 
     def __call__(self, v: Variables) -> list[cp.Constraint]:
         centre, pi, rest = _split(self._centre(v), v.pi)
-        return [-centre @ cp.entr(cp.multiply(1 / centre, pi)) <= self.radius, *rest]
+        ratio, heavy = cp.multiply(1 / centre, pi), entropy.is_heavy(centre, self.radius)
+        parts = []
+        if heavy.any():
+            parts.append(entropy.near_one(ratio[heavy], centre[heavy], self.radius, reverse=False))
+        if not heavy.all():
+            parts.append(centre[~heavy] @ cp.kl_div(ratio[~heavy], 1))
+        return [sum(parts) <= self.radius, *rest]
+
+    def reach(self, data: Counts) -> float:
+        """Roughly how far the region extends from the data, in Fisher distance."""
+        return np.sqrt(self.radius) if self.centre is None else np.inf
 
 
 class ChiSquareBall(_Ball):
@@ -51,6 +63,8 @@ class ChiSquareBall(_Ball):
         centre, pi, rest = _split(self._centre(v), v.pi)
         standard = cp.multiply(1 / np.sqrt(self.radius * centre), pi - centre)
         return [self.radius * cp.sum_squares(standard) <= self.radius, *rest]
+
+    reach = KLBall.reach
 
 
 class TotalVariationBall(_Ball):

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
+from scipy import sparse, special
 
 from cigopt import validation as check
 from cigopt.core.constraints import Constraint, Variables
@@ -19,6 +19,7 @@ from cigopt.data import Counts
 from cigopt.errors import InputError
 from cigopt.frozen import Frozen
 from cigopt.models.finite import cells_of
+from cigopt.terms import entropy
 from cigopt.terms.subsets import Runs, all_runs, clopper_pearson, sparse_runs, totals
 from cigopt.validation import Array
 
@@ -82,6 +83,12 @@ class SubsetBounds(Frozen):
         low, high = self.limits(rows @ data.counts, data.total)
         masses = rows @ v.pi
         return [masses >= low, masses <= high]
+
+    def reach(self, data: Counts) -> float:
+        """Roughly how far the region extends from the data, in Fisher distance."""
+        return (
+            np.inf if self.own_limits or self.system(data) == "given" else 2 / np.sqrt(data.total)
+        )
 
     def system(self, data: Counts) -> str:
         """The name of the system of subsets on these data: "contiguous", "sparse" or "given"."""
@@ -150,12 +157,18 @@ class LikelihoodFloor(Frozen):
         self.loglik = None if loglik is None else check.scalar("loglik", loglik)
 
     def __call__(self, v: Variables) -> cp.Constraint:
-        seen = np.flatnonzero(v.data.counts)
-        counts, best = v.data.counts[seen], v.best_fit[seen]
-        ratio = cp.multiply(1 / best, v.pi if seen.size == len(v.data) else v.pi[seen])
+        data, seen = v.data, v.data.counts > 0
+        best_loglik = data.counts[seen] @ np.log(v.best_fit[seen])
         if self.deviance is not None:
-            return (-2 * counts) @ cp.log(ratio) <= self.deviance
-        return counts @ cp.log(ratio) + counts @ np.log(best) >= self.loglik
+            return _deviance(v, self.deviance) <= self.deviance
+        return best_loglik - _deviance(v, 2 * (best_loglik - self.loglik)) / 2 >= self.loglik
+
+    def reach(self, data: Counts) -> float:
+        """Roughly how far the region extends from the data, in Fisher distance."""
+        deviance = self.deviance
+        if deviance is None:
+            deviance = 2 * (special.xlogy(data.counts, data.frequencies).sum() - self.loglik)
+        return np.sqrt(max(deviance, 1.0) / data.total) / 2
 
 
 class UnseenMass(Frozen):
@@ -205,6 +218,27 @@ def describe(constraints: Mapping[str, Constraint], data: Counts) -> tuple[str, 
     """A line for each constraint that has a `describe(data)` method."""
     described = {name: getattr(one, "describe", None) for name, one in constraints.items()}
     return tuple(f"{name}: {say(data)}" for name, say in described.items() if say)
+
+
+def _deviance(v: Variables, limit: float) -> cp.Expression:
+    """-2 sum_i n_i log(pi_i / best_i), wherever that is not far above `limit`."""
+    data, best, budget = v.data, v.best_fit, max(limit / 2, 1.0)
+    counts, heavy = data.counts, entropy.is_heavy(data.counts, budget)
+    light = (counts > 0) & ~heavy
+
+    def ratio(cells: Array) -> cp.Expression:
+        return cp.multiply(1 / best[cells], v.pi if cells.all() else v.pi[cells])
+
+    deviance = (-2 * counts[light]) @ cp.log(ratio(light)) if light.any() else 0.0
+    if not heavy.any():
+        return deviance
+    if np.array_equal(best, data.frequencies):  # What the heavy cells lose, the rest gain.
+        lost = (data.total * ~heavy) @ v.pi - counts[~heavy].sum()
+    else:
+        lost = counts[heavy] @ (1 - ratio(heavy))
+    return deviance + 2 * (
+        lost + entropy.near_one(ratio(heavy), counts[heavy], budget, reverse=True)
+    )
 
 
 def _private(cells: Any) -> Any:

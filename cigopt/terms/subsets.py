@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse, special
 
 from cigopt.core.constraints import Variables
+from cigopt.data import Counts
 from cigopt.validation import Array
 
 KNOTS = 800
@@ -36,6 +37,11 @@ class Runs:
         rows = sparse.csr_array(entries, (count, frequencies.size + 1))[:, 1:]
         change, own = rows @ cp.cumsum(v.pi - frequencies), self.masses(frequencies)
         return [change >= self.low - own, change <= self.high - own]
+
+    def reach(self, data: Counts) -> float:
+        """Roughly how far the region extends from the data, in Fisher distance."""
+        width = np.minimum(self.high, 1) - np.maximum(self.low, 0)
+        return float(width.max(initial=0)) / 2
 
     def masses(self, weights: Array) -> Array:
         """The total of `weights` over each run."""
@@ -106,7 +112,7 @@ def _lower_limits(hits: Array, trials: float, tail: float) -> Array:
         # so smooth in the count that a spline is right to 1e-7 of the interval's width.
         from scipy.interpolate import CubicSpline
 
-        knots = np.linspace(*special.logit(np.array([FEW_HITS, trials]) / (trials + 1)), KNOTS)
+        knots = np.linspace(special.logit(FEW_HITS / (trials + 1)), np.log(trials), KNOTS)
         at_knots = special.logit(exact(special.expit(knots) * (trials + 1)))
         spline = CubicSpline(knots, at_knots)
         limits[smooth] = special.expit(spline(special.logit(hits[smooth] / (trials + 1))))
