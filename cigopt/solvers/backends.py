@@ -1,6 +1,10 @@
 """Hand a cone program to a solver through cvxpy. Every solver gets the same program."""
 
+from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
+from threading import Thread
 from time import perf_counter
 from typing import Any
 
@@ -9,12 +13,15 @@ import numpy as np
 from scipy import sparse
 
 from cigopt.errors import SolverFailure, Unsupported
+from cigopt.solvers import table
 from cigopt.solvers.cones import triangle
 from cigopt.solvers.program import ConeProgram, Point
-from cigopt.solvers.records import Effort
+from cigopt.solvers.records import Effort, OutOfTime
 from cigopt.solvers.table import Solver
 from cigopt.validation import Array
 
+# A program with more entries than this may take a solver longer than a moment.
+LONG = 20_000
 _CLARABEL_STATUS = {
     "Solved": "optimal",
     "AlmostSolved": "optimal_inaccurate",
@@ -37,13 +44,14 @@ class Claim:
     ray: Array | None = None
 
 
-def run(program: ConeProgram, chain: Any, solver: Solver, settings: dict[str, Any]) -> Claim:
+def run(program: ConeProgram, chain: Any, solver: Solver, accuracy: float, seconds: float) -> Claim:
     """Solve `program`, which `chain` compiled for Clarabel."""
+    settings = solver.settings(accuracy, seconds)
     try:
         if solver.name == "CLARABEL":
             return _run_compiled(program, chain, settings)
-        return _run_restated(program, solver, settings)
-    except (KeyboardInterrupt, SystemExit, Unsupported):
+        return _run_restated(program, solver, settings, seconds)
+    except (KeyboardInterrupt, SystemExit, SolverFailure):
         raise
     except BaseException as error:  # A panic in Rust is not an Exception.
         raise SolverFailure(f"{type(error).__name__}: {error}") from error
@@ -54,7 +62,7 @@ def _run_compiled(program: ConeProgram, chain: Any, settings: dict[str, Any]) ->
     if program.P is not None:
         data["P"] = program.P
     started = perf_counter()
-    raw = chain.solver.solve_via_data(data, False, False, settings)
+    raw = _interruptible(program, lambda: chain.solver.solve_via_data(data, False, False, settings))
     effort = Effort(raw.iterations, 0.0, perf_counter() - started)
     status, x, y = _CLARABEL_STATUS.get(str(raw.status), "solver_error"), raw.x, np.array(raw.z)
     if "infeasible" in status or "unbounded" in status:
@@ -63,7 +71,9 @@ def _run_compiled(program: ConeProgram, chain: Any, settings: dict[str, Any]) ->
     return Claim(status, Point(np.array(x), y), effort)
 
 
-def _run_restated(program: ConeProgram, solver: Solver, settings: dict[str, Any]) -> Claim:
+def _run_restated(
+    program: ConeProgram, solver: Solver, settings: dict[str, Any], seconds: float
+) -> Claim:
     started = perf_counter()
     x = cp.Variable(program.c.size)
     objective = program.c @ x
@@ -78,10 +88,16 @@ def _run_restated(program: ConeProgram, solver: Solver, settings: dict[str, Any]
     except cp.SolverError as error:
         raise Unsupported(f"{solver.name} does not take this problem's cones") from error
     compiled = perf_counter()
-    raw = chain.solve_via_data(problem, data, False, False, settings)
+
+    def solve(**changes: Any) -> Any:
+        call = partial(chain.solve_via_data, problem, data, False, False, settings | changes)
+        raw = _interruptible(program, call)
+        if solver.was_interrupted(raw):
+            raise KeyboardInterrupt
+        return raw
+
+    raw = _within(seconds, solve) if solver.name == "ECOS" and _is_long(program) else solve()
     solve_time = perf_counter() - compiled
-    if solver.name == "SCS" and raw["info"]["status"] == "interrupted":
-        raise KeyboardInterrupt  # SCS catches the signal itself.
     solution = chain.invert(raw, inverse)
     effort = Effort(int(solution.attr.get("num_iters") or 0), compiled - started, solve_time)
     if solution.status not in cp.settings.SOLUTION_PRESENT:
@@ -92,6 +108,41 @@ def _run_restated(program: ConeProgram, solver: Solver, settings: dict[str, Any]
         if constraint.dual_variables[0].value is not None:
             read(y, constraint.dual_value)
     return Claim(solution.status, Point(np.array(x.value), y), effort)
+
+
+def _is_long(program: ConeProgram) -> bool:
+    return bool(program.columns.nnz > LONG)
+
+
+def _interruptible(program: ConeProgram, call: Callable[[], Any]) -> Any:
+    """Ctrl-C cannot reach compiled code, so a long solve runs in a thread that can be left behind."""
+    if not _is_long(program):
+        return call()
+    future: Future[Any] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    # An executor's threads would hold the interpreter open at exit.
+    Thread(target=work, daemon=True).start()
+    return future.result()
+
+
+def _within(seconds: float, solve: Callable[..., Any]) -> Any:
+    """ECOS has no clock, so a short trial finds how many iterations fit in the time."""
+    if seconds == np.inf:
+        return solve()
+    started, timing = perf_counter(), solve(max_iters=2)["info"]["timing"]
+    affordable = (seconds - (perf_counter() - started) - timing["tsetup"]) / (timing["tsolve"] / 3)
+    if affordable > table.ECOS.extra["max_iters"]:
+        return solve()
+    raw = solve(max_iters=max(int(affordable), 1))
+    if raw["info"]["iter"] >= int(affordable):
+        raise OutOfTime("the time limit passed; raise time_limit")
+    return raw
 
 
 def _restate(program: ConeProgram, x: cp.Variable) -> list[tuple[cp.Constraint, Any]]:

@@ -32,7 +32,7 @@ def run(
     """What `solver` makes of `program`, which `chain` compiled."""
 
     def solve(some: ConeProgram) -> Claim:
-        return backends.run(some, chain, solver, solver.settings(accuracy, options.time_left()))
+        return backends.run(some, chain, solver, accuracy, options.time_left())
 
     cones = program.cones
     if cones.dims.nonneg <= max(FEW_ROWS, ROWS_PER_VARIABLE * program.c.size):

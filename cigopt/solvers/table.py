@@ -1,6 +1,6 @@
 """The solvers, and the one place where our options become theirs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from math import inf
@@ -17,7 +17,10 @@ DIRECT = "DIRECT"
 
 @dataclass(frozen=True)
 class Solver:
-    """A cvxpy solver's names for accuracy and time, and the settings that suit our problems."""
+    """A cvxpy solver's names for accuracy and time, and the settings that suit our problems.
+
+    `was_interrupted` reads the raw result of a solver that catches Ctrl-C itself.
+    """
 
     name: str
     accuracy: tuple[str, ...] = ()
@@ -25,6 +28,7 @@ class Solver:
     takes_quadratics: bool = True
     finest: float = 1e-13
     extra: Mapping[str, Any] = field(default_factory=dict)
+    was_interrupted: Callable[[Any], bool] = lambda raw: False
 
     def settings(self, accuracy: float, seconds: float) -> dict[str, Any]:
         """Keyword arguments for cvxpy."""
@@ -41,9 +45,18 @@ CLARABEL = Solver(*_CLARABEL)
 # Shorter steps cure most of Clarabel's stalls on exponential cones.
 CAUTIOUS_CLARABEL = Solver(*_CLARABEL, extra={"max_step_fraction": 0.8})
 ECOS = Solver(
-    "ECOS", ("abstol", "reltol", "feastol"), takes_quadratics=False, extra={"max_iters": 300}
+    "ECOS",
+    ("abstol", "reltol", "feastol"),
+    takes_quadratics=False,
+    extra={"max_iters": 300},
+    was_interrupted=lambda raw: raw["info"]["exitFlag"] == -4,
 )
-SCS = Solver("SCS", ("eps_abs", "eps_rel"), "time_limit_secs")
+SCS = Solver(
+    "SCS",
+    ("eps_abs", "eps_rel"),
+    "time_limit_secs",
+    was_interrupted=lambda raw: raw["info"]["status"] == "interrupted",
+)
 HIGHS = Solver("HIGHS", _HIGHS_ACCURACY, "time_limit", finest=1e-10)
 OSQP = Solver("OSQP", ("eps_abs", "eps_rel"), "time_limit", extra={"max_iter": 100_000})
 

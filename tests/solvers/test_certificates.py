@@ -32,11 +32,11 @@ PROBLEMS = {
 def spoil(monkeypatch, change, solvers=None):
     honest = backends.run
 
-    def run(program, chain, solver, settings):
+    def run(program, chain, solver, *limits):
         if solvers and solver.name not in solvers:
-            return honest(program, chain, solver, settings)
+            return honest(program, chain, solver, *limits)
         return replace(
-            change(program, lambda p: honest(p, chain, solver, settings)), status="optimal"
+            change(program, lambda p: honest(p, chain, solver, *limits)), status="optimal"
         )
 
     monkeypatch.setattr(backends, "run", run)
@@ -80,7 +80,7 @@ def test_an_answer_that_ignores_the_users_constraint_is_rejected(monkeypatch, so
 
 
 def test_a_false_claim_of_infeasibility_is_not_believed(monkeypatch):
-    def lie(program, chain, solver, settings):
+    def lie(program, chain, solver, *limits):
         return backends.Claim("infeasible", None, backends.Effort(), np.ones(program.b.size))
 
     monkeypatch.setattr(backends, "run", lie)

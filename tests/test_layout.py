@@ -1,0 +1,49 @@
+"""Imports run one way, and `import cigopt` loads only what it needs."""
+
+import ast
+import subprocess
+import sys
+
+import pytest
+
+import cigopt as cg
+from tests.support import ROOT
+
+ORDER = "errors frozen progress validation data linalg models solvers core terms programs analysis plots cli"
+LAYERS = ORDER.split()
+SOURCES = [
+    path
+    for path in (ROOT / "cigopt").rglob("*.py")
+    if path.parent.name != "cigopt" or path.stem[0] != "_"
+]
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_each_layer_imports_only_from_those_below_it():
+    for path in SOURCES:
+        layer = path.relative_to(ROOT).parts[1].removesuffix(".py")
+        for package, *rest in (name.split(".") for name in imports(path)):
+            if package == "cigopt":
+                assert LAYERS.index(rest[0]) <= LAYERS.index(layer), f"{path} imports {rest}"
+            assert package != "matplotlib" or layer == "plots", path
+
+
+def test_heavy_libraries_wait_for_first_use():
+    code = (
+        "import sys, cvxpy; before = set(sys.modules); import cigopt; "
+        "print(*{name.split('.')[0] for name in set(sys.modules) - before})"
+    )
+    run = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert set(run.stdout.split()) - sys.stdlib_module_names == {"cigopt"}, run.stderr
+
+
+@pytest.mark.parametrize("name", [name for name in dir(cg) if name[0].isupper()])
+def test_every_public_class_is_documented(name):
+    assert vars(getattr(cg, name))["__doc__"]
