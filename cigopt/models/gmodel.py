@@ -20,8 +20,9 @@ from cigopt.models.mixture import Mixture, blocks, describe_grid
 from cigopt.models.sample import Sample
 from cigopt.validation import Array
 
-# A step may change the log odds of two grid points by this much.
-LONGEST_STEP = 4.0
+# A step may change the logarithm of a grid point's probability by this much.
+LONGEST_STEP = 3.0
+NEGLIGIBLE_UNITS = 1e-3
 DEFAULT_BASIS = Spline(5)
 
 
@@ -141,15 +142,30 @@ class GLikelihood(Likelihood):
 
     def step_limit(self, alpha: Array, step: Array) -> float:
         """A long step can leave some grid points so little mass that they never regain it."""
-        change = self.Q @ step
-        return min(1.0, LONGEST_STEP / (change.max() - change.min() + 1e-300))
+        g = self.prior(alpha)
+        change = (self.Q - g @ self.Q) @ step
+        # A point that no unit is expected at may fall freely, and rise until one might be.
+        spare = np.maximum(np.log(NEGLIGIBLE_UNITS / self.sample.total / np.maximum(g, 1e-300)), 0)
+        room = np.where(change > 0, LONGEST_STEP + spare, np.where(spare > 0, np.inf, LONGEST_STEP))
+        return 1 / max(float((np.abs(change) / room).max()), 1.0)
 
     def fitted(self, alpha: Array) -> Array:
         return self.sample.fitted(self.prior(alpha))
 
     def variables(self, alpha: cp.Expression, at: Array) -> Mapping[str, Any]:
+        return self._variables(
+            Lazy(lambda: self.prior(at) + self.prior_jacobian(at) @ (alpha - at))
+        )
+
+    def relaxation(self) -> tuple[Mapping[str, Any], list[cp.Constraint], cp.Expression]:
+        """Any prior with no zero entry, beside any alpha."""
+        size = self.sample.grid.size
+        weights, alpha = cp.Variable(size), cp.Variable(len(self.names))
+        variables = {"alpha": alpha, **self._variables(Lazy(lambda: weights / size))}
+        return variables, [cp.sum(weights) == size, weights >= 0], weights
+
+    def _variables(self, g: Lazy) -> dict[str, Any]:
         sample = self.sample
-        g = Lazy(lambda: self.prior(at) + self.prior_jacobian(at) @ (alpha - at))
         seen = marginal_variables(sample.mixture, lambda: sample.marginal, lambda: g.expression)
         return {"names": self.names, "g": g, "grid": sample.grid, **seen}
 

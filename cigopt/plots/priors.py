@@ -17,6 +17,8 @@ from cigopt.programs.ranges import Band, Range
 from cigopt.validation import Array
 
 MOST_POINTS = 5_000
+# Leaves room for the legend above a prior.
+HEADROOM = 1.45
 
 
 @draw.register
@@ -25,7 +27,7 @@ def _smooth_prior(
 ) -> None:
     """The prior's density with pointwise limits, over the histogram. A spike is drawn apart."""
     z = special.ndtri((1 + check.level("confidence_level", confidence_level)) / 2)
-    _histogram(fit, ax)
+    tallest = _histogram(fit, ax)
     spike, style = fit.problem.model.spike, next_style(ax)
     position = None if spike is None else grids.find(fit.grid, spike)
     slab = np.arange(fit.grid.size) != position
@@ -38,7 +40,10 @@ def _smooth_prior(
         ax.fill_between(theta, low, high, color=style["color"], alpha=0.25, lw=0, label=band)
     if position is not None:
         mass = f"spike at {spike:g}: probability {fit.g[position]:.3f}"
-        ax.axvline(spike, ymax=0.95, color=style["color"], lw=2.5, label=mass)
+        ax.axvline(spike, ymax=0.7, color=style["color"], lw=2.5, label=mass)
+    # On an uneven grid the density may soar at an end, which would flatten all the rest.
+    top = max(tallest, np.quantile(g / widths, 0.9), min((g / widths).max(), 3 * tallest or np.inf))
+    ax.set_ylim(0, HEADROOM * top)
     _finish(ax, "theta", "density")
 
 
@@ -87,7 +92,7 @@ def _posterior(
         thin = {"color": style["color"], "linestyle": ":", "lw": 1.2} | marks | {"ms": 1}
         ax.plot(x, interval.low[order], label=f"{name}, prior taken as known", **thin)
         ax.plot(x, interval.high[order], **thin)
-    _finish(ax, "x", "theta")
+    _finish(ax, "x", "theta", "upper left")
 
 
 @draw.register
@@ -98,7 +103,7 @@ def _band(band: Band, ax: Axes, label: str = "simultaneous bounds") -> None:
     ax.fill_between(band.x[order], low, high, color=colour, alpha=0.2, lw=0)
     ax.plot(band.x[order], low, color=colour, lw=1, label=text(label))
     ax.plot(band.x[order], high, color=colour, lw=1)
-    _finish(ax, "x", text(band.name))
+    _finish(ax, "x", text(band.name), "upper left")
 
 
 @draw.register
@@ -114,11 +119,11 @@ def _extremes(bounds: Range, ax: Axes) -> None:
     _finish(ax, "theta" if data is None else "value", "probability")
 
 
-def _histogram(fit: PriorEstimate, ax: Axes) -> None:
-    """Each unit's own estimate of theta. It is drawn once, however many priors are overlaid."""
+def _histogram(fit: PriorEstimate, ax: Axes) -> float:
+    """Draw each unit's own estimate of theta, unless an overlaid prior has. Gives the height."""
     sample, mixture = fit.sample, fit.sample.mixture
-    if not mixture.has_kernel or any(one.get_gid() == "data" for one in ax.patches):
-        return
+    if not mixture.has_kernel:
+        return 0.0
     kernel = mixture.kernel
     used = kernel.error(sample.argument) < np.inf
     gain = kernel.gain(sample.argument[used])
@@ -132,7 +137,9 @@ def _histogram(fit: PriorEstimate, ax: Axes) -> None:
         )
         own = np.clip(own, edges[0], edges[-1])
     heights, edges = np.histogram(own, edges, weights=counts, density=True)
-    ax.stairs(heights, edges, fill=True, color=GREY, alpha=0.7, label="data", gid="data")
+    if not any(one.get_gid() == "data" for one in ax.patches):
+        ax.stairs(heights, edges, fill=True, color=GREY, alpha=0.7, label="data", gid="data")
+    return float(heights.max())
 
 
 def _stems(ax: Axes, values: Array, masses: Array, colour: str, marker: str, label: str) -> None:
@@ -141,6 +148,6 @@ def _stems(ax: Axes, values: Array, masses: Array, colour: str, marker: str, lab
     ax.plot(values[held], masses[held], marker, color=colour, ms=6, label=label)
 
 
-def _finish(ax: Axes, across: str, up: str) -> None:
+def _finish(ax: Axes, across: str, up: str, corner: Any = "best") -> None:
     ax.set(xlabel=ax.get_xlabel() or across, ylabel=ax.get_ylabel() or up)
-    ax.legend(frameon=False)
+    ax.legend(frameon=False, loc=corner, fontsize="small")

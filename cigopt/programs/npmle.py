@@ -20,6 +20,7 @@ from cigopt.core.solution import Solution
 from cigopt.data import Counts
 from cigopt.errors import InputError, SolverFailure
 from cigopt.frozen import Lazy
+from cigopt.linalg import Quadratic
 from cigopt.models.marginal import Marginal, marginal_variables
 from cigopt.models.mixture import Mixture
 from cigopt.models.sample import Sample
@@ -148,15 +149,18 @@ class NPMLE(Problem[NonparametricPrior]):
         """Newton steps on the whole grid, each solved by `solver` under the constraints."""
         sample, started = self.sample, perf_counter()
 
-        def pose(coordinates: Coordinates, model: cp.Expression | None, walls: None) -> Posed:
+        def pose(coordinates: Coordinates, model: cp.Expression | None, walls: object) -> Posed:
             g = coordinates.x
             objective = np.zeros(g.size) @ coordinates.z if model is None else model
             domain = [cp.sum(g) == 1, g >= 0]
             form = Formulation(cp.Maximize(-objective), self._variables(g), domain=domain)
             return Posed(form, self.constraints)
 
+        def stepper(g: Array, model: Quadratic) -> newton.Step:
+            # Posed afresh about g, the step's objective is small, and so is the solver's error.
+            return ConeStepper(pose, None, frozenset(), solver, options)(g, model)
+
         loss = MixtureLoss(sample)
-        stepper = ConeStepper(pose, None, frozenset(), solver, options)  # type: ignore[arg-type]
         target = options.tolerance * (1e-6 if options.refine else 1e-2)
         found = newton.minimize(loss, _no_penalty, loss.start(), stepper, options, target)
         if not np.isfinite(found.value):

@@ -88,10 +88,19 @@ class PriorFit(Fit, PriorEstimate):
     """A fitted g-model. The accuracy of `g` is that of alpha, Efron (6.20), by the delta method.
 
     At the penalty's kink, where alpha is 0 and the prior is flat, those formulas do not hold:
-    `g_se`, `g_bias` and `cdf_se` raise an `InputError`, and the table shows NaN.
+    `g_se`, `g_bias` and `cdf_se` raise an `InputError`, and the table shows NaN. So it is when,
+    with no penalty, the optimum is not attained: then `exists` is false, and `g` is the limit.
     """
 
     likelihood: GLikelihood
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (
+            self.problem.penalty is None
+            or getattr(self.problem.penalty, "weights", None) is not None
+        ):
+            object.__setattr__(self, "exists", bool(self.binding) or not self._runs_off())
 
     @property
     def sample(self) -> Sample:
@@ -107,6 +116,14 @@ class PriorFit(Fit, PriorEstimate):
     def null(self) -> float:
         """The spike, or else 0."""
         return self.problem.model.spike or 0.0
+
+    def covariance(self, kind: str = "expected") -> Array:
+        if not self.exists:
+            raise InputError(
+                "the likelihood does not fall as alpha runs off to infinity, so g is a limit and "
+                "alpha is arbitrary; a penalty gives an estimate"
+            )
+        return super().covariance(kind)
 
     @property
     def g_covariance(self) -> Array:
@@ -127,6 +144,7 @@ class PriorFit(Fit, PriorEstimate):
     @property
     def g_bias(self) -> Array:
         """The bias in `g` that the penalty causes, to first order."""
+        self.covariance()  # It raises where the expansion behind both does not hold.
         return self.likelihood.prior_jacobian(self.alpha) @ np.nan_to_num(self.bias)
 
     @property
@@ -137,7 +155,8 @@ class PriorFit(Fit, PriorEstimate):
         """
         if self._is_flat:
             return np.inf
-        return float(self.expansion.penalty_slopes[1].trace() / self.expected_information.trace())
+        added = max(self.expansion.penalty_slopes[1].trace(), 0.0)
+        return float(added / self.expected_information.trace())
 
     @property
     def effective_parameters(self) -> float:
@@ -224,6 +243,22 @@ class PriorFit(Fit, PriorEstimate):
     @property
     def _is_flat(self) -> bool:
         return not self.alpha.any() and not self.face.basis().size
+
+    def _runs_off(self) -> bool:
+        """Whether a long move along a direction of least curvature, or outward, loses nothing."""
+        likelihood, alpha = self.likelihood, self.alpha
+        model = likelihood.derivatives(alpha)
+        weakest = np.linalg.eigh(model.hessian)[1][:, 0]
+        for direction in (weakest, -weakest, model.newton_step, alpha):
+            if spread := np.ptp(likelihood.Q @ direction):
+                far = alpha + direction * (50 + np.ptp(likelihood.Q @ alpha)) / spread
+                with np.errstate(all="ignore"):
+                    value = (
+                        likelihood.saturated - likelihood.loss(far) - self.problem.penalty_at(far)
+                    )
+                if value >= self.value - 1e-6:
+                    return True
+        return False
 
     def _errors(self, jacobian: Array) -> Array:
         return np.sqrt(((jacobian @ self.covariance()) * jacobian).sum(axis=1).clip(0))
