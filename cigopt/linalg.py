@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.optimize import nnls
 
 from cigopt.validation import Array
 
@@ -125,6 +124,13 @@ def cholesky(matrix: Array, weakest_pivot: float) -> Array | None:
     if failed or not (root.diagonal() ** 2 > weakest_pivot**2 * matrix.diagonal()).all():
         return None
     return root
+
+
+def nnls(matrix: Array, target: Array, maxiter: int | None = None) -> tuple[Array, float]:
+    """Non-negative least squares. Importing scipy.optimize costs a third of importing cvxpy."""
+    from scipy import optimize
+
+    return optimize.nnls(matrix, target, maxiter=maxiter)
 
 
 def gram(matrix: Array) -> Array:

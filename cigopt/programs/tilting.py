@@ -10,10 +10,9 @@ with 1 + lam'g >= 0 in the unseen cells too. Anaya-Izquierdo et al., Theorem 4, 
 from functools import cached_property, partial
 
 import numpy as np
-from scipy.optimize import nnls
 
 from cigopt.errors import SolverFailure
-from cigopt.linalg import Polyhedron, Quadratic, dependent_columns
+from cigopt.linalg import Polyhedron, Quadratic, dependent_columns, nnls
 from cigopt.solvers import newton
 from cigopt.solvers.records import Answer, Options
 from cigopt.solvers.steps import direct_step
