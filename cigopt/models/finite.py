@@ -192,6 +192,18 @@ class FiniteFamily(Model):
                 labels = table.labels
         return Counts(counts, self.values).replace(labels=labels)
 
+    def aliased(self) -> list[Hashable]:
+        """The statistics that are constant, or combinations of earlier ones."""
+        return [self.names[j] for j in dependent_columns(self.statistics - self.statistics[0])]
+
+    def require_identifiable(self) -> None:
+        """Refuse a family whose statistics are not independent, as Definition 8 requires."""
+        if aliased := self.aliased():
+            raise InputError(
+                f"model has the statistics {', '.join(map(repr, aliased))}, which are constant or "
+                f"combinations of earlier ones; drop them"
+            )
+
     def likelihood(self, data: Any) -> "FiniteLikelihood":
         return FiniteLikelihood(self, data)
 
@@ -234,6 +246,12 @@ class FiniteLikelihood(Likelihood):
     def log_fitted(self, alpha: Array) -> Array:
         """log pi at `alpha`, or at each of its rows."""
         return normalise(self.log_base + alpha @ self.centred.T)
+
+    def mean_at(self, offsets: Array) -> Array:
+        """Means of the first statistic from their `centred` form, exact at its own values."""
+        centred = self.centred[:, 0]
+        cell = np.abs(centred - offsets[..., None]).argmin(-1)
+        return self.model.statistics[cell, 0] + (offsets - centred[cell])
 
     def loss_of(self, log_pi: Array) -> Any:
         """Half the deviance of a distribution, or of each of a stack of them."""
@@ -291,8 +309,7 @@ class FiniteLikelihood(Likelihood):
         return type(self)(self.model, data)
 
     def aliased(self) -> list[Hashable]:
-        statistics = self.model.statistics
-        return [self.names[j] for j in dependent_columns(statistics - statistics[0])]
+        return self.model.aliased()
 
 
 def normalise(log_weights: Array) -> Array:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from cigopt.core.formulation import Formulation
 from cigopt.core.problem import Problem
+from cigopt.core.resampling import ByCase
 from cigopt.data import Counts, tabulate
 from cigopt.frozen import read_only
 from cigopt.programs.simplex import Distribution, simplex_for
@@ -41,7 +42,7 @@ class VarianceBound(Distribution):
         ]
 
 
-class _Variance(Problem[VarianceBound]):
+class _Variance(Problem[VarianceBound], ByCase):
     sense: ClassVar[type[cp.Minimize] | type[cp.Maximize]]
     extreme: ClassVar[str]
 

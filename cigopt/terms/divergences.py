@@ -42,7 +42,7 @@ class KLBall(_Ball):
             parts.append(entropy.near_one(ratio[heavy], centre[heavy], self.radius, reverse=False))
         if not heavy.all():
             parts.append(centre[~heavy] @ cp.kl_div(ratio[~heavy], 1))
-        return [sum(parts) <= self.radius, *rest]
+        return [sum(parts[1:], parts[0]) <= self.radius, *rest]
 
     def reach(self, data: Counts) -> float:
         """Roughly how far the region extends from the data, in Fisher distance."""

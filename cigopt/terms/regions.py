@@ -6,7 +6,7 @@ These are (8)-(10) of Anaya-Izquierdo et al. Each reads `v.pi`, the probabilitie
 
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -15,6 +15,7 @@ from scipy import sparse, special
 
 from cigopt import validation as check
 from cigopt.core.constraints import Constraint, Variables
+from cigopt.core.result import frame
 from cigopt.data import Counts
 from cigopt.errors import InputError
 from cigopt.frozen import Frozen
@@ -22,6 +23,9 @@ from cigopt.models.finite import cells_of
 from cigopt.terms import entropy
 from cigopt.terms.subsets import Runs, all_runs, clopper_pearson, sparse_runs, totals
 from cigopt.validation import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Past this many cells the default system of subsets is the sparse one.
 ALL_RUNS_BY_DEFAULT = 1_200
@@ -132,6 +136,33 @@ class SubsetBounds(Frozen):
             )
         return f"{subsets}, a simultaneous {level} region on these cells"
 
+    def binding(self, solution: Any, name: str = "SubsetBounds") -> "pd.DataFrame":
+        """The limits that hold `solution` back, with d value / d limit, the strongest first."""
+        data, rates = (
+            solution.data,
+            np.array(solution.duals[check.choice("name", name, solution.duals)]),
+        )
+        side, row = np.nonzero(np.abs(rates) > 1e-6 * np.abs(rates).max())
+        if isinstance(self.subsets, tuple):
+            masks = np.array([cells_of(data, one, "subsets") for one in self.subsets])[row]
+            columns = {
+                "subset": row,
+                "count": masks @ data.counts,
+                "probability": masks @ solution.pi,
+            }
+        else:
+            start, stop = (ends[row] for ends in self._ends(data))
+            columns = {
+                "first": data.values[start],
+                "last": data.values[stop - 1],
+                "count": totals(data.counts, start, stop),
+                "probability": totals(solution.pi, start, stop),
+            }
+        table = frame(
+            columns | {"limit": np.array(["low", "high"])[side], "rate": rates[side, row]}
+        )
+        return table.sort_values("rate", key=abs, ascending=False, ignore_index=True)
+
     def _ends(self, data: Counts) -> tuple[Array, Array]:
         cells, is_sparse = len(data), self.system(data) == "sparse"
         if not is_sparse:
@@ -184,6 +215,8 @@ class UnseenMass(Frozen):
 class Support(Frozen):
     """No probability outside `cells`, nor below the value `low` or above `high`.
 
+    Over a mixture it restricts the prior, whose cells are the points of the grid.
+
     Args:
         cells: Values or labels, a mask, a test such as `lambda x: x % 2 == 0`, or "observed".
         low: The least possible value.
@@ -200,13 +233,15 @@ class Support(Frozen):
         self.high = np.inf if high is None else check.scalar("high", high, low=self.low)
 
     def __call__(self, v: Variables) -> cp.Constraint:
-        data = v.data
+        masses, data = v.pi, v.data
+        if hasattr(v, "g"):
+            masses, data = v.g, Counts(np.ones(v.grid.size), v.grid)
         allowed = (self.low <= data.values) & (data.values <= self.high)
         if isinstance(self.cells, str) and self.cells == "observed":
             allowed &= data.counts > 0
         elif self.cells is not None:
             allowed &= cells_of(data, self.cells, "cells")
-        return cp.multiply(~allowed, v.pi) == 0
+        return cp.multiply(~allowed, masses) == 0
 
 
 def is_raw(data: Counts) -> bool:
@@ -220,7 +255,7 @@ def describe(constraints: Mapping[str, Constraint], data: Counts) -> tuple[str, 
     return tuple(f"{name}: {say(data)}" for name, say in described.items() if say)
 
 
-def _deviance(v: Variables, limit: float) -> cp.Expression:
+def _deviance(v: Variables, limit: float) -> Any:
     """-2 sum_i n_i log(pi_i / best_i), wherever that is not far above `limit`."""
     data, best, budget = v.data, v.best_fit, max(limit / 2, 1.0)
     counts, heavy = data.counts, entropy.is_heavy(data.counts, budget)

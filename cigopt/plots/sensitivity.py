@@ -1,0 +1,145 @@
+"""Deviance curves overlaid, a direction by cell, extreme distributions, and likelihood contours."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from cigopt import validation as check
+from cigopt.analysis.boundary import boundary
+from cigopt.analysis.cell_effects import CellEffects
+from cigopt.analysis.sensitivity_result import Sensitivity
+from cigopt.analysis.surface import Surface
+from cigopt.core import inference
+from cigopt.data import Counts
+from cigopt.plots.canvas import BLUE, GREY, VERMILION, draw, next_style, text
+from cigopt.programs.direction import Direction
+from cigopt.programs.mean_profile import ProfileFit
+from cigopt.programs.variance import VarianceBound
+from cigopt.validation import Array
+
+# Past this many cells, markers and bars would run together.
+CROWDED = 80
+CONTOURS = (0.5, 0.8, 0.95, 0.99, 0.999)
+
+
+@draw.register
+def _curves(result: Sensitivity, ax: Axes, grid: Any = None) -> None:
+    """Each interval is where its curve lies below the dotted line."""
+    level, xlabel = result.working.confidence_level, ax.get_xlabel()
+    for name, profile in result.profiles(grid).items():
+        draw(profile, ax, label=name, confidence_level=level)
+    ax.set(ylim=(0, 2 * inference.cutoff(level)), xlabel=xlabel or "mean")
+    ax.legend(loc="upper center")
+
+
+@draw.register
+def _direction(result: Direction, ax: Axes, show: str = "omega", label: object = None) -> None:
+    """`show` is "omega", the change of probabilities, or "added_statistic"."""
+    heights = getattr(result, check.choice("show", show, ("omega", "added_statistic")))
+    _by_cell(ax, result.data, heights, show if label is None else label)
+    ax.axhline(0, color="black", linewidth=0.8)
+    ax.set_ylabel(ax.get_ylabel() or show.replace("_", " "))
+    if label is not None:
+        ax.legend()
+
+
+@draw.register
+def _extreme(result: VarianceBound, ax: Axes, label: object = None) -> None:
+    name = f"{result.extreme.lower()} variance, {result.value:.4g}"
+    _over_data(ax, result.data, result.pi, name if label is None else label)
+
+
+@draw.register
+def _profile_fit(result: ProfileFit, ax: Axes, label: object = None) -> None:
+    _over_data(ax, result.data, result.pi, result.model.title if label is None else label)
+
+
+@draw.register
+def _cells(result: CellEffects, ax: Axes) -> None:
+    values, seen = result.values, result.data.counts[result.cells] > 0
+    ax.vlines(values, 0, 100 * result.effect, color=GREY)
+    for chosen, name, face in ((seen, "seen", BLUE), (~seen, "never seen", "white")):
+        if chosen.any():
+            effects = 100 * result.effect[chosen]
+            ax.plot(values[chosen], effects, "o", color=BLUE, markerfacecolor=face, label=name)
+    _name_cells(ax, result.data)
+    ax.set_ylabel(ax.get_ylabel() or "shift of an end, % of the width")
+    ax.legend()
+
+
+@draw.register
+def _contours(result: Surface, ax: Axes, parameters: str = "mixed") -> None:
+    """`parameters` is "natural", "mixed" or "mean". Contours bound joint confidence regions."""
+    check.choice("parameters", parameters, ("natural", "mixed", "mean"))
+    kinds = ["mean", "natural"] if parameters == "mixed" else [parameters] * 2
+    x, y = (getattr(result, kind)[..., j] for j, kind in enumerate(kinds))
+    levels = {inference.cutoff(level, 2): f"{100 * level:g}%" for level in CONTOURS}
+    lines = ax.contour(x, y, result.deviance, list(levels), colors=BLUE, linewidths=1)
+    working = [getattr(result.working, kind)[:, j] for j, kind in enumerate(kinds)]
+    ax.plot(*working, color="black", label="working model")
+    near = result.deviance < 1.2 * max(levels)
+    box = np.array(
+        [_padded(np.append(one[near], w)) for one, w in zip((x, y), working, strict=True)]
+    )
+    if parameters == "mean":
+        corners = boundary(result.model).vertices
+        ax.plot(*np.vstack([corners, corners[:1]]).T, "--", color=VERMILION, label="boundary")
+    elif parameters == "natural":
+        _recession(ax, result, box)
+    ax.set(xlim=box[0], ylim=box[1])
+    ax.clabel(lines, list(levels)[2:3], fmt=levels, fontsize="small")
+    first, second = (
+        text(f"{kind} parameter of {name}")
+        for kind, name in zip(kinds, result.model.names, strict=True)
+    )
+    ax.set(xlabel=ax.get_xlabel() or first, ylabel=ax.get_ylabel() or second)
+    ax.legend(fontsize="small")
+
+
+def _recession(ax: Axes, result: Surface, box: Array) -> None:
+    """A ray from the best fit along each facet's outward normal."""
+    best, sizes = result.natural.reshape(-1, 2)[result.deviance.argmin()], np.ptp(box, axis=1)
+    for i, facet in enumerate(boundary(result.model).facets):
+        ray = np.array([best, best + 2 * facet.normal / np.linalg.norm(facet.normal / sizes)])
+        label = None if i else "directions of recession"
+        ax.plot(*ray.T, "--", color=VERMILION, linewidth=0.7, zorder=1, label=label)
+
+
+def _padded(values: Array) -> Array:
+    return np.array([values.min(), values.max()]) + np.ptp(values) * np.array([-0.08, 0.08])
+
+
+def _over_data(ax: Axes, data: Counts, pi: Array, label: object) -> None:
+    """With many cells, the distribution functions; otherwise probabilities over the data's bars."""
+    crowded, fresh = len(data) > CROWDED, "data" not in ax.get_legend_handles_labels()[1]
+    if crowded:
+        if fresh:
+            ax.fill_between(
+                data.values, data.frequencies.cumsum(), step="post", color=GREY, label="data"
+            )
+        ax.step(data.values, pi.cumsum(), where="post", label=text(label), **next_style(ax))
+        _name_cells(ax, data)
+    else:
+        if fresh:
+            width = 0.8 * (np.diff(data.values).min() if len(data) > 1 else 1)
+            ax.bar(data.values, data.frequencies, width, color=GREY, label="data")
+        _by_cell(ax, data, pi, label)
+    ax.set_ylabel(ax.get_ylabel() or "cumulative " * crowded + "probability")
+    ax.legend()
+
+
+def _by_cell(ax: Axes, data: Counts, heights: Array, label: object) -> None:
+    marker = "o" if len(data) <= CROWDED else None
+    style = {"marker": marker, "markersize": 3.5, "linewidth": 1} | next_style(ax)
+    ax.plot(data.values, heights, label=text(label), **style)
+    _name_cells(ax, data)
+
+
+def _name_cells(ax: Axes, data: Counts) -> None:
+    if data.labels is not None and len(data) <= 20:
+        ax.set_xticks(data.values, [text(label) for label in data.labels])
+    elif (data.values % 1 == 0).all():
+        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    ax.set_xlabel(ax.get_xlabel() or "value")
