@@ -22,7 +22,7 @@ from cigopt.programs.functionals import Expectation, Functional, Term
 from cigopt.programs.npmle import prior_variables
 from cigopt.programs.prior import adapted
 from cigopt.programs.ranges import Band, Extreme, Range, joint_report
-from cigopt.programs.simplex import Simplex
+from cigopt.programs.simplex import Simplex, simplex_for
 from cigopt.progress import progress
 from cigopt.solvers import policy
 from cigopt.solvers.policy import Routes
@@ -161,7 +161,7 @@ class Bounds(Problem[Any]):
     def _space(self, values: Array) -> tuple[Simplex, Formulation]:
         """The distributions on `values`, with no objective yet."""
         if self.mixture is None:
-            simplex = Simplex(self.data)
+            simplex = simplex_for(self.data, self.constraints)
             variables = simplex.variables
         else:
             simplex = Simplex(Counts(np.ones(values.size), values))

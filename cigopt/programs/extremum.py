@@ -7,7 +7,7 @@ import cvxpy as cp
 from cigopt.core.formulation import Formulation
 from cigopt.core.problem import Problem
 from cigopt.data import Counts
-from cigopt.programs.simplex import Distribution, Simplex
+from cigopt.programs.simplex import Distribution, simplex_for
 from cigopt.solvers.records import Answer
 from cigopt.validation import Array
 
@@ -19,7 +19,7 @@ class Extremum(Problem[Distribution]):
         self.data, self.function, self.greatest, self.unit = data, function, greatest, unit
 
     def formulate(self) -> Formulation:
-        simplex = Simplex(self.data)
+        simplex = simplex_for(self.data, self.constraints)
         centre = self.function[self.data.counts.argmax()]
         standard = (self.function - centre) / self.unit
 

@@ -86,6 +86,8 @@ class Search:
 
     def __init__(self, posed: Posed, simplex: Simplex, solver: Solver, options: Options) -> None:
         self._posed, self._simplex, self._options = posed, simplex, options
+        simplex.weights.value = np.zeros(simplex.weights.size)
+        self._origin = np.array(simplex.pi.value)
         nothing = cp.Minimize(np.zeros(simplex.weights.size) @ simplex.weights)
         self._compiled = posed.compile(cp.Problem(nothing, posed.constraints()), solver)
         self._effort, self._seen = self._compiled.effort, list[_Vertex]()
@@ -184,11 +186,11 @@ class Search:
         self._effort += outcome.effort
         if outcome.point is None:
             raise SolverFailure(f"the solver said {outcome.claimed}")
-        weights = outcome.point.x[columns]
+        pi = self._origin + simplex.unit * outcome.point.x[columns]
         # A solver's dust would count for much on a cell whose true cost is far below the floor.
-        pi = simplex.tidy(np.where(shunned & (weights < 1e-8), 0, weights) * simplex.unit)
+        pi = simplex.tidy(np.where(shunned & (pi < 1e-8 * simplex.unit), 0, pi))
         point = replace(outcome.point, y=outcome.point.y * typical)
-        bound = min(-outcome.bound * typical, cost.max())
+        bound = min(cost @ self._origin - outcome.bound * typical, cost.max())
         vertex = _Vertex(pi, bound, outcome.violation, point, outcome.claimed)
         if vertex.violation <= options.tolerance:
             self._seen = [*self._seen[-50:], vertex]

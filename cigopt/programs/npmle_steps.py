@@ -2,10 +2,9 @@
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.optimize import nnls
 
 from cigopt.errors import SolverFailure
-from cigopt.linalg import EPS, Quadratic, cholesky
+from cigopt.linalg import EPS, Quadratic, cholesky, nnls
 from cigopt.models.mixture import blocks
 from cigopt.models.sample import Sample
 from cigopt.solvers.newton import Step

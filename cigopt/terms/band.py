@@ -39,6 +39,10 @@ class CDFBand(Frozen):
         cdf = np.tri(len(data))[:-1] @ v.pi if few else cp.cumsum(v.pi)[:-1]
         return [cdf >= empirical - width, cdf <= empirical + width]
 
+    def reach(self, data: Counts) -> float:
+        """Roughly how far the region extends from the data, in Fisher distance."""
+        return self.half_width(data.total) * np.sqrt(len(data))
+
     def describe(self, data: Counts) -> str:
         """What the region guarantees."""
         return (
