@@ -224,16 +224,21 @@ class GLMLikelihood(Likelihood):
         return self._like(self.model.replace(weights=weights))
 
     def simulate(self, alpha: Array, rng: np.random.Generator) -> Array:
+        response = self.response.copy()
+        response[self.rows] = self.draw(alpha, rng, 1)[0]
+        return response
+
+    def draw(self, alpha: Array, rng: np.random.Generator, count: int) -> Array:
         """For a row of weight w, the average of w responses."""
         copies = self.weights.astype(np.int64)
         check.require("weights", self.weights, copies == self.weights, "be whole to simulate from")
         check.within_limit("weights", copies.sum(), 1e8, "observations to simulate")
-        unit = np.repeat(np.arange(copies.size), copies)
+        unit, firsts = np.repeat(np.arange(copies.size), copies), copies.cumsum() - copies
         family = self.family.for_units(copies.size, unit)
-        draws = family.sample(self.link.mean(self.predictor(alpha))[unit], rng)
-        response = self.response.copy()
-        response[self.rows] = np.bincount(unit, draws) / copies
-        return response
+        mean, batch = self.link.mean(self.predictor(alpha))[unit], 1 + design.BLOCK // unit.size
+        sizes = (min(batch, count - done) for done in range(0, count, batch))
+        draws = (family.sample(np.tile(mean, (size, 1)), rng) for size in sizes)
+        return np.vstack([np.add.reduceat(each, firsts, axis=1) for each in draws]) / copies
 
     def with_data(self, data: ArrayLike) -> Self:
         return self._like(self.model, data)
