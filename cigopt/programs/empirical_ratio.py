@@ -25,6 +25,11 @@ from cigopt.solvers.records import Answer, Options
 from cigopt.solvers.steps import direct_step
 from cigopt.validation import Array
 
+# Observations for each parameter.
+SMALL_SAMPLE = 10
+# theta, its loss, and the answer there.
+Optimum = tuple[Array, float, Answer]
+
 
 class Ratio(ABC):
     """One curve, for the length of one test, interval or profile.
@@ -159,7 +164,7 @@ class EquationRatio(Ratio):
     def _solve(self, problem: Problem[Any]) -> Answer:
         """An equality moves the null and the alternative alike, but a binding inequality does not."""
         answer = problem.answer(self.options)
-        self._used_cones |= answer.attempts[-1].route != "direct"
+        self._used_cones |= answer.attempts[-1].route == "conic"
         for name in answer.binding:
             if name in self.problem.constraints:
                 self.caveats[f"constraint {name!r} binds"] = None
@@ -207,7 +212,7 @@ class EquationRatio(Ratio):
             raise Infeasible("the equations conflict: no weights on these data satisfy them all")
         return found[:2]
 
-    def _descend(self, start: Array, directions: Array) -> tuple[Array, float, Answer] | None:
+    def _descend(self, start: Array, directions: Array, final: bool = True) -> Optimum | None:
         """The least loss near `start` along `directions`, or None if it is infinite at `start`."""
         loss, x = _Nuisance(self, start, directions), np.zeros(directions.shape[1])
         if loss.loss(x) == inf:
@@ -216,7 +221,7 @@ class EquationRatio(Ratio):
             self.caveats["other parameters are at a local optimum"] = None
             stepper, target = partial(direct_step, None, None), self.options.tolerance * 1e-3
             found = newton.minimize(loss, lambda _: 0.0, x, stepper, self.options, target)
-            if not found.gap <= self.options.tolerance:
+            if final and not found.gap <= self.options.tolerance:
                 raise SolverFailure("the search over the other parameters did not converge")
             x = found.x
         return start + directions @ x, loss.loss(x), loss.answer(x)
@@ -236,20 +241,34 @@ class EquationRatio(Ratio):
         for _ in range(400):
             left = value - contrast @ here
             move = np.sign(left) * min(abs(left), stride)
-            found = self._descend(here + move * heading, sideways)
+            found = self._descend(here + move * heading, sideways, final=move == left)
             if found is None:
                 stride = abs(move) / 4
                 if stride < 1e-6 * np.linalg.norm(lean):
                     return inf, 0.0
                 continue
+            if move == left:
+                found = self._with_restarts(found, sideways)
             self._path.append(found[0])
             if move == left:
                 return found[1], float(self.gradient(found[2]) @ forward)
             here, heading, stride = found[0], (found[0] - here) / move, 2 * stride
         raise SolverFailure("the profile could not be followed to this value")
 
+    def _with_restarts(self, found: Optimum, directions: Array) -> Optimum:
+        """With few observations for each parameter, the loss has several local minima."""
+        if np.count_nonzero(self.problem.counts) > SMALL_SAMPLE * len(directions):
+            return found
+        for nudge in np.multiply.outer([-2, -1, 1, 2], directions.T).reshape(-1, len(directions)):
+            with suppress(SolverFailure):
+                other = self._descend(found[0] + nudge, directions)
+                if other is not None and other[1] < found[1] - self.options.tolerance:
+                    found = other
+            self.options.time_left()
+        return found
+
     def _end(self, side: int, cut: float) -> float:
-        """A search, while its solves are direct. Otherwise the end for a mean is one cone program."""
+        """A search, unless its solves are conic: then the end for a mean is one cone program."""
         centre, options = self.estimate, self.options
         has_cone_form = isinstance(self.equations, Means) and options.solver != table.DIRECT
 

@@ -221,3 +221,11 @@ def test_the_bootstrap_refits_with_the_constraints():
 def test_bad_input_is_named(make, cause):
     with pytest.raises(cg.InputError, match=cause):
         make()
+
+
+def test_large_counts_with_a_curved_constraint_give_an_interval():
+    data = cg.Counts([4e8, 3, 7e8, 2e5])
+    radius = np.linalg.norm(data.frequencies) * (1 - 1e-5)
+    problem = EL(data).subject_to(lambda v: cp.norm(v.pi) <= radius)
+    assert problem.solve().attempts[-1].route == "sequential"
+    assert problem.test(problem.interval().low).pvalue == pytest.approx(0.05, abs=1e-6)

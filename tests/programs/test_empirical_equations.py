@@ -192,3 +192,12 @@ def test_the_bartlett_factor_matches_the_mean_of_the_statistic():
 def test_bad_input_is_named(make, cause):
     with pytest.raises(cg.InputError, match=cause):
         make()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_in_a_tiny_sample_the_interval_and_the_test_find_the_same_optimum(seed):
+    rng = np.random.default_rng(seed)
+    X = with_intercept(*rng.standard_t(3, (2, 8)))
+    problem = EL(cg.RegressionEquations(X, X.sum(axis=1) + rng.standard_t(2, 8)))
+    high = problem.interval(parameter=2).high
+    assert problem.test(high, parameter=2).pvalue == pytest.approx(0.05, abs=1e-6)
