@@ -91,6 +91,8 @@ class SmoothProblem(Problem[S]):
         def stepper(walls: Polyhedron | None) -> newton.Stepper:
             return ConeStepper(self._pose_step, walls, self.likelihood.linearised, solver, options)
 
+        if self.pin is None:  # Linearised steps would take long to give up.
+            self._diagnose_relaxation(options)
         target = newton.FULL_PRECISION if options.refine else options.tolerance / 100
         return self._search(stepper, options, target)
 
@@ -185,6 +187,7 @@ class SmoothProblem(Problem[S]):
     def _diagnose(self, options: Options) -> None:
         if not self.constraints and self.pin is None:
             return
+        self._diagnose_relaxation(options)
         coordinates, likelihood = self._coordinates(), self.likelihood
         form = self._formulate(coordinates, None, likelihood.domain)
         if (barrier := likelihood.barrier) is not None:
@@ -197,6 +200,12 @@ class SmoothProblem(Problem[S]):
             if Posed(form, {name: constraint}).reads(likelihood.linearised):
                 del posed.named[name]
         diagnose(posed, options)
+
+    def _diagnose_relaxation(self, options: Options) -> None:
+        if self.constraints and (relaxed := self.likelihood.relaxation()) is not None:
+            variables, domain, positive = relaxed
+            form = Formulation(cp.Maximize(0), variables, domain=domain, positive=positive)
+            diagnose(Posed(form, self.constraints), options)
 
     def _search(self, steppers: Steppers, options: Options, target_gap: float) -> Answer:
         """Newton's method; where the loss is not convex, from every start and past any saddle."""

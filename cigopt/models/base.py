@@ -149,6 +149,13 @@ class Likelihood(Frozen):
         """What constraints see besides `v.alpha`; those in `linearised` are expanded about `at`."""
         return {"names": self.names}
 
+    def relaxation(self) -> tuple[Mapping[str, Any], list[cp.Constraint], cp.Expression] | None:
+        """A convex set that holds every value of the `linearised` variables, if one is known.
+
+        It is given as those variables, its constraints, and what must be positive.
+        """
+        return None
+
     def walls(self, alpha: Array) -> Polyhedron | None:
         """`domain`, or for a domain whose walls are curved, their tangents near `alpha`."""
         return self.domain

@@ -1,7 +1,7 @@
 """Curved exponential families from a user's function: Efron (2.3)-(2.6)."""
 
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from typing import Any, Self
 
@@ -20,6 +20,8 @@ from cigopt.validation import Array
 
 MAX_PARAMETERS = 500
 MAX_SECOND_DERIVATIVES = 2e8
+# A parameter is flat if its standard error is 1 / FLAT times both its size and the start's error.
+FLAT = 1e-6
 
 
 @cache
@@ -175,6 +177,16 @@ class CurvedLikelihood(Likelihood):
         if second.min() < 0:
             bend += (jacobian.T * np.minimum(second, 0)) @ jacobian
         model = Quadratic.from_rows(first @ jacobian, jacobian, np.maximum(second, 0))
+        # Where the function has gone flat in a parameter, its standard error is no unit to step in.
+        lengths, least = np.sqrt(np.abs(second) @ jacobian**2), FLAT / np.abs(alpha)
+        if (lengths < least).any():
+            least = np.minimum(least, FLAT * self._steepness)
+        if (flat := lengths < least).any():
+            hessian = model.hessian + bend
+            lively = np.where(flat[:, None] | flat, np.diag(least**2), hessian)
+            return Quadratic(
+                model.gradient, Quadratic.from_hessian(model.gradient, lively).root, hessian
+            )
         if model.indefinite is not None or not np.isfinite(bend).all():
             return Quadratic.from_hessian(model.gradient, model.hessian + bend)
         root = cholesky(np.eye(alpha.size) + model.basis.T @ bend @ model.basis, 1e-5)
@@ -189,6 +201,9 @@ class CurvedLikelihood(Likelihood):
             middle = self.predictor(alpha + share / 2 * step)
             bend, change = np.abs(far - 2 * middle + here).max(), np.abs(far - here).max()
             if bend <= 0.7 * change + 1e-9 * np.abs(here).max() < np.inf:
+                break
+            losses = [self.family.loss(self.y, self.link, eta) for eta in (here, middle, far)]
+            if np.ptp(losses, axis=0).sum() <= 1e-2:  # The data can hardly tell the three apart.
                 break
             share, far = share / 2, middle
         return share
@@ -276,6 +291,14 @@ class CurvedLikelihood(Likelihood):
         return self.replace(
             family=family, saturated=saturated, needs_dispersion=False, residual_df=freedom
         )
+
+    @cached_property
+    def _steepness(self) -> Array:
+        """Roughly 1 / standard error at the start, or 0 where that is not known."""
+        eta = self._inside(self._start)
+        second = np.abs(self.family.slopes(self.y, self.link, eta)[1]) * np.ones(eta.size)
+        jacobian = self._jacobian(self.predictor, self._start, eta.size)
+        return np.nan_to_num(np.sqrt(second @ jacobian**2), posinf=0.0)
 
     def _inside(self, alpha: Array) -> Array:
         return np.clip(self.predictor(alpha), self.low, self.high)

@@ -100,12 +100,15 @@ def verify(function: Function, start: Array, names: Sequence[Hashable], supplied
 
     sizes = np.abs(weights) @ np.abs(jacobian)
     units = np.where(sizes > 0, sizes, 1.0)
-    for j, name in enumerate(names):
-        steps = list(_steps(point, j, small[j], max(natural[j], abs(start[j]))))
-        if not _agree(function, point, steps, jacobian[:, j], np.abs(value).max()):
-            raise InputError(_disagreement("jacobian", name, supplied))
-        if not _agree(lambda a: gradient(a) / units, point, steps, hessian[j] / units, 10.0):
-            raise InputError(_disagreement("hessian", name, supplied))
+    checks = (
+        ("jacobian", function, jacobian.T, np.abs(value).max()),
+        ("hessian", lambda alpha: gradient(alpha) / units, hessian / units, 10.0),
+    )
+    for which, differenced, claimed, size in checks:
+        for j, name in enumerate(names):
+            steps = list(_steps(point, j, small[j], max(natural[j], abs(start[j]))))
+            if not _agree(differenced, point, steps, claimed[j], size):
+                raise InputError(_disagreement(which, name, supplied))
 
 
 def _traced(

@@ -97,9 +97,7 @@ class ProfileCurve:
     def solve(self, held: float) -> Answer | None:
         """The best fit with the contrast at `held`, or None if there is no such point."""
         likelihood = self.problem.likelihood
-        near = min(self._path, key=lambda done: abs(done - held))
-        start = self._path[near]
-        ahead = start + (held - near) * self._slope(near)
+        near, start, ahead = self._predict(held)
         with np.errstate(all="ignore"):
             rise = likelihood.loss(ahead) - likelihood.loss(start)
         pinned = self.problem.replace(
@@ -152,24 +150,21 @@ class ProfileCurve:
     def end(self, inside: float, guess: float, cut: float) -> float:
         """The end that lies beyond `inside` on the side of `guess`."""
         side, self._last = copysign(1.0, guess - inside), None
-        unreached: list[float] = []
+        limited = False
 
         def curve(held: float) -> tuple[float, float]:
+            if not limited and (passed := self._approach(held, cut)) is not None:
+                raise _Limited(passed)
             statistic, slope = self.evaluate(held)
-            if (
-                statistic == inf
-                and not unreached
-                and (limit := self._limit(side, held)) is not None
-            ):
-                unreached.append(limit)
-                raise _Limited
+            if statistic == inf and not limited and (limit := self._limit(side, held)) is not None:
+                raise _Limited(limit)
             return statistic, slope
 
         try:
             end = inference.find_end(curve, inside, guess, side * inf, cut, self.options)
-        except _Limited:
-            end = limit = unreached[0]
-            near = limit - side * 1e-7 * self.unit
+        except _Limited as limit:
+            end, limited = limit.args[0], True
+            near = end - side * 1e-7 * self.unit
             if side * (near - inside) > 0 and self.evaluate(near)[0] > cut:
                 end = inference.find_end(
                     curve, inside, (inside + near) / 2, near, cut, self.options
@@ -194,6 +189,28 @@ class ProfileCurve:
         if answer is None:
             return inf, nan
         return max(2 * (self.value - answer.value), 0.0), -2 * float(answer.duals[PINNED])
+
+    def _approach(self, held: float, cut: float) -> float | None:
+        """Walk toward `held` in steps that cannot leap to another branch of the likelihood.
+
+        Returns the first value on the way whose statistic is past `cut`, if there is one.
+        """
+        likelihood = self.problem.likelihood
+        for _ in range(0 if likelihood.convex else 12):
+            near, start, ahead = self._predict(held)
+            with np.errstate(all="ignore"):
+                share = likelihood.step_limit(start, ahead - start)
+            if share == 1:
+                break
+            statistic = self.evaluate(between := near + share * (held - near))[0]
+            if statistic > 1.01 * cut:
+                return between if isfinite(statistic) else None
+        return None
+
+    def _predict(self, held: float) -> tuple[float, Array, Array]:
+        """The nearest value solved, its optimum, and where that points to for `held`."""
+        near = min(self._path, key=lambda done: abs(done - held))
+        return near, self._path[near], self._path[near] + (held - near) * self._slope(near)
 
     def _slope(self, at: float) -> Array:
         """How the optimum moves with the value held, from the nearest two solves."""
@@ -234,7 +251,7 @@ class ProfileCurve:
 
 
 class _Limited(Exception):
-    """The search has met the edge of the feasible set."""
+    """The search has met a value, its argument, that the end cannot lie beyond."""
 
 
 class _Reach(Problem[Solution]):

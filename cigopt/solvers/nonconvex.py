@@ -94,27 +94,28 @@ def lower_points(
 def step_within_walls(
     likelihood: Likelihood, free: Stepper, steppers: Steppers, x: Array, model: Quadratic
 ) -> Step:
-    """A step that minds curved walls: those it crosses join as tangents, redrawn until they hold."""
-    step = free(x, model)
-    if likelihood.loss(step.target) < np.inf:
-        return step
-    # Tangents drawn far from the estimate may mislead, so those at the estimate come first.
-    beyond, at = likelihood.walls(step.target), x
-    held = np.zeros(0, dtype=int)
-    if beyond is None or not (held := beyond.crossed(step.target, held)).size:
-        return step
-    for redrawn in range(30):
-        if (walls := likelihood.walls(at)) is None:
+    """A step that minds curved walls, by Kelley's cutting planes: those it crosses join as tangents."""
+    step, cuts = free(x, model), Polyhedron(np.zeros((0, x.size)), np.zeros(0))
+    for _ in range(60):
+        if (
+            likelihood.loss(step.target) < np.inf
+            or (walls := likelihood.walls(step.target)) is None
+        ):
             break
-        held = np.append(held, walls.crossed(at, held))
-        try:
-            step = steppers(Polyhedron(walls.matrix[held], walls.bound[held]))(x, model)
-        except SolverFailure as error:
-            if not redrawn or isinstance(error, OutOfTime):
-                raise
+        if not (crossed := walls.crossed(step.target, np.zeros(0, dtype=int))).size:
             break
-        at = step.target
-        if likelihood.loss(at) < np.inf:
+        rows, bound = walls.matrix[crossed], walls.bound[crossed]
+        # Cuts that are nearly parallel lose digits, so the last small miss is projected away.
+        back = walls.nearest(step.target, model.basis)
+        if back is not None and np.linalg.norm(model.root @ (back - step.target)) <= 1e-10:
+            return replace(step, target=back)
+        # A tangent drawn far away, on a wall that bends outward, could cut off x itself.
+        wrong = Polyhedron(rows, bound).excess(x) > 0
+        if wrong.any() and (near := likelihood.walls(x)) is not None:
+            rows[wrong], bound[wrong] = near.matrix[crossed[wrong]], near.bound[crossed[wrong]]
+        cuts = Polyhedron(np.vstack([cuts.matrix, rows]), np.append(cuts.bound, bound))
+        before, step = step.target, steppers(cuts)(x, model)
+        if np.array_equal(before, step.target):
             break
     return step
 
