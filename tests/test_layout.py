@@ -9,8 +9,8 @@ import pytest
 import cigopt as cg
 from tests.support import ROOT
 
-ORDER = "errors frozen progress validation data linalg models solvers core terms programs analysis plots cli"
-LAYERS = ORDER.split()
+PLUMBING = ["errors", "frozen", "progress", "validation", "data", "linalg"]
+LAYERS = [*PLUMBING, "models", "solvers", "core", "terms", "programs", "analysis", "plots", "cli"]
 SOURCES = [
     path
     for path in (ROOT / "cigopt").rglob("*.py")

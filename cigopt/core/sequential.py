@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
@@ -9,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from cigopt.core.formulation import Posed
+from cigopt.core.lagrangian import with_constraints
 from cigopt.errors import SolverFailure
 from cigopt.linalg import Polyhedron, Quadratic
 from cigopt.solvers.conic import Compiled
@@ -68,9 +70,12 @@ class ConeStepper:
         self._built: tuple[Coordinates, Posed, Compiled] | None = None
         self._last: Point | None = None
         self._prices: list[Array] = []
+        self._solved: list[cp.Constraint] = []
 
     def __call__(self, x: Array, model: Quadratic) -> Step:
         effort = Effort()
+        if self._solved:
+            model = with_constraints(model, x, partial(self._linearise, model), self._solved)
         while True:
             step = self._step(x, model)
             effort += step.effort
@@ -104,7 +109,7 @@ class ConeStepper:
             compiled.unpack(point)
             violation = max(violation, posed.curved_violation())
         if posed.reads(self._linearised):
-            debt = self._debt(posed, model)
+            debt, self._solved = self._debt(posed, model), _parts(posed)
 
         def multipliers() -> tuple[dict[str, Any], tuple[str, ...]]:
             compiled.unpack(point)
@@ -134,9 +139,14 @@ class ConeStepper:
         problem = cp.Problem(posed.form.objective, posed.constraints())
         return coordinates, posed, posed.compile(problem, self._solver)
 
+    def _linearise(self, model: Quadratic, x: Array) -> tuple[list[cp.Constraint], Coordinates]:
+        coordinates = Coordinates(x, model)
+        coordinates.z.value = np.zeros(x.size)
+        return _parts(self._pose(coordinates, None, None)), coordinates
+
     def _debt(self, posed: Posed, model: Quadratic) -> Callable[[Array], float]:
         """An exact penalty on the true constraints, with Powell's (1978) update of its prices."""
-        parts = [part for parts in posed.named.values() for part in parts]
+        parts = _parts(posed)
         prices = [2 * np.abs(np.asarray(part.dual_variables[0].value)) for part in parts]
         if self._prices:
             prices = [
@@ -146,10 +156,7 @@ class ConeStepper:
         self._prices = prices
 
         def debt(x: Array) -> float:
-            coordinates = Coordinates(x, model)
-            coordinates.z.value = np.zeros(x.size)
-            there = self._pose(coordinates, None, None)
-            twins = [part for parts in there.named.values() for part in parts]
+            twins = self._linearise(model, x)[0]
             for twin, part in zip(twins, parts, strict=True):
                 for mine, theirs in zip(twin.variables(), part.variables(), strict=True):
                     if mine.value is None:  # The constraint's own auxiliary variable.
@@ -159,6 +166,10 @@ class ConeStepper:
             )
 
         return debt
+
+
+def _parts(posed: Posed) -> list[cp.Constraint]:
+    return [part for parts in posed.named.values() for part in parts]
 
 
 def quadratic_loss(coordinates: Coordinates, model: Quadratic) -> cp.Expression:

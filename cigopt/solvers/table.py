@@ -57,7 +57,10 @@ SCS = Solver(
     "time_limit_secs",
     was_interrupted=lambda raw: raw["info"]["status"] == "interrupted",
 )
-HIGHS = Solver("HIGHS", _HIGHS_ACCURACY, "time_limit", finest=1e-10)
+# By default HiGHS drops matrix entries under 1e-9, which comes back as a violation.
+HIGHS = Solver(
+    "HIGHS", _HIGHS_ACCURACY, "time_limit", finest=1e-10, extra={"small_matrix_value": 1e-12}
+)
 OSQP = Solver("OSQP", ("eps_abs", "eps_rel"), "time_limit", extra={"max_iter": 100_000})
 
 _TABLE = {solver.name: solver for solver in (CLARABEL, ECOS, SCS, HIGHS, OSQP)}

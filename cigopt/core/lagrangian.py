@@ -1,0 +1,76 @@
+"""The curvature that linearising a constraint leaves out, without which Newton steps crawl."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.constraints import Equality, Inequality
+
+from cigopt.linalg import DAMPING, Quadratic
+from cigopt.validation import Array
+
+# The step of the finite differences, in standard errors.
+NUDGE = 1e-5
+# They take as many evaluations of the constraints as the Hessian has entries.
+MOST_PARAMETERS = 30
+
+# Linearises the constraints about a point, and gives them with the variable that they are in.
+Linearise = Callable[[Array], tuple[Sequence[cp.Constraint], Any]]
+
+
+def with_constraints(
+    model: Quadratic, x: Array, linearise: Linearise, solved: Sequence[cp.Constraint]
+) -> Quadratic:
+    """`model` with the Hessian of the Lagrangian, at the multipliers that `solved` holds.
+
+    It is made positive definite with no change along the binding constraints, if it is so there.
+    """
+    priced = {
+        k: np.ravel(part.dual_value)
+        for k, part in enumerate(solved)
+        if isinstance(part, Equality | Inequality) and np.any(part.dual_value)
+    }
+    if not priced or x.size > MOST_PARAMETERS:
+        return model
+    prices, units = np.concatenate(list(priced.values())), 1 / np.linalg.norm(model.root, axis=0)
+    nudges = np.diag(NUDGE * np.minimum(units, 1 + np.abs(x)))
+
+    def jacobian(about: Array, first: int) -> Array:
+        """Columns from `first` on, always at x, so that a cone's own curvature cancels."""
+        parts, coordinates = linearise(about)
+        for k in priced:
+            for mine, theirs in zip(parts[k].variables(), solved[k].variables(), strict=True):
+                mine.save_value(theirs.value)  # A constraint may have variables of its own.
+        values = []
+        for point in (x, *(x + 100 * nudges[first:])):
+            coordinates.z.save_value(coordinates.inverse @ (point - about))
+            values.append(np.concatenate([np.ravel(parts[k].expr.value) for k in priced]))
+        return (np.array(values[1:]) - values[0]).T / (100 * nudges.diagonal()[first:])
+
+    normals, bend = jacobian(x, 0), np.zeros((x.size, x.size))
+    for j, nudge in enumerate(nudges):
+        change = jacobian(x + nudge, j) - normals[:, j:]
+        bend[j, j:] = bend[j:, j] = prices @ change / nudge[j]
+    if not np.isfinite(bend).all():
+        return model
+    hessian = (model.hessian + bend) * np.outer(units, units)
+    hessian = _convexified(hessian, normals[prices != 0] * units) / np.outer(units, units)
+    return Quadratic.from_hessian(model.gradient, hessian)
+
+
+def _convexified(hessian: Array, normals: Array) -> Array:
+    """Reflect negative eigenvalues: along the constraints, and then in what is left across them."""
+    lengths = np.linalg.norm(normals, axis=1, keepdims=True)
+    _, values, vectors = np.linalg.svd(normals / np.where(lengths > 0, lengths, 1))
+    rank = np.count_nonzero(values > 1e-6)
+    turned, across, along = vectors @ hessian @ vectors.T, slice(rank), slice(rank, None)
+    turned[along, along] = _absolute(turned[along, along])
+    explained = turned[across, along] @ np.linalg.solve(turned[along, along], turned[along, across])
+    turned[across, across] = explained + _absolute(turned[across, across] - explained)
+    return vectors.T @ turned @ vectors
+
+
+def _absolute(matrix: Array) -> Array:
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.maximum(np.abs(values), DAMPING) @ vectors.T
