@@ -40,7 +40,7 @@ def read_contrast(parameter: Any, names: Labels) -> tuple[str, Array]:
         raise InputError("parameter has no weight that is not zero")
     terms = [
         f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):g} '}{name}"
-        for name, weight in zip(names, contrast, strict=True)
+        for name, weight in sorted(zip(names, contrast, strict=True), key=lambda term: term[1] < 0)
         if weight
     ]
     return " ".join(terms).removeprefix("+ "), contrast

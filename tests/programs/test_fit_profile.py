@@ -81,7 +81,9 @@ def test_nonlinear_interval_against_a_direct_search():
 def test_ways_to_name_a_contrast():
     design = pd.DataFrame(TOY_X, columns=["level", "slope"])
     problem = cg.PenalizedMLE(cg.GLM(design, cg.Poisson(), "identity"), TOY_Y)
-    moved = cg.PenalizedMLE(cg.GLM(TOY_X + [0, 2], cg.Poisson(), "identity"), TOY_Y).interval(0)
+    moved = cg.PenalizedMLE(
+        cg.GLM(TOY_X + np.array([0, 2]), cg.Poisson(), "identity"), TOY_Y
+    ).interval(0)
     for contrast in ([1, -2], {"slope": -2, "level": 1}, pd.Series({"slope": -2, "level": 1})):
         found = problem.interval(contrast)
         assert_allclose(ends(found), ends(moved))
