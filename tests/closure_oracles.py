@@ -1,5 +1,7 @@
 """Existence and limit fits on small integer designs, by methods that share nothing with cigopt."""
 
+import itertools
+
 import numpy as np
 from scipy import optimize, special
 
@@ -106,3 +108,11 @@ def _minimum(loss, width, bounds):
             )
             point = found.x
     return found.fun
+
+
+def interactions(factors, order):
+    """The treatment-coded design of all interactions up to `order` among the columns of levels."""
+    dummies = [[column == level for level in np.unique(column)[1:]] for column in factors.T]
+    terms = (chosen for k in range(order + 1) for chosen in itertools.combinations(dummies, k))
+    products = (parts for term in terms for parts in itertools.product(*term))
+    return np.column_stack([np.prod([np.ones(len(factors)), *parts], axis=0) for parts in products])

@@ -161,7 +161,7 @@ class _Budget:
 
 
 def _double_description(points: Array) -> tuple[Array, Array]:
-    """Grow a simplex by the farthest point beyond each facet (Motzkin et al. 1953).
+    """Grow a simplex by the farthest point beyond each facet.
 
     A plane is a row p with  p' (x, 1) <= 0  inside, and `on` marks the points taken so far on it.
     """

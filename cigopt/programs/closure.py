@@ -1,4 +1,4 @@
-"""The limiting model along a generic direction of recession: Geyer (2009), section 3."""
+"""The limiting model along a generic direction of recession: Geyer (2009)."""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -29,6 +29,11 @@ class NearestFace(Solution):
     start: Array
     labels: Any
 
+    @property
+    def distance(self) -> float:
+        """The Fisher distance itself, the root of `value`."""
+        return float(np.sqrt(self.value))
+
     def headline(self) -> list[str]:
         return [f"Squared Fisher distance to the face: {self.value:.7g}"]
 
@@ -43,12 +48,12 @@ class BoundaryDistance(Problem[NearestFace]):
 
     Args:
         pi: The distribution to start from. A cell where it is 0 stays 0.
-        cells: Positions counted from 0, or a boolean mask.
+        cells: Positions counted from 0, a boolean mask, or names in the index of a pandas `pi`.
     """
 
     def __init__(self, pi: ArrayLike, cells: ArrayLike) -> None:
         self.start, self.labels = check.distribution("pi", pi), check.row_labels(pi)
-        self.cells = check.subset("cells", cells, self.start.size)
+        self.cells = self._mask(cells)
         self.kept = np.where(self.cells, 0.0, self.start)
         if not self.kept.any():
             raise InputError("cells hold all the mass of pi, so that face is infinitely far away")
@@ -83,6 +88,15 @@ class BoundaryDistance(Problem[NearestFace]):
     def solution(self, answer: Answer) -> NearestFace:
         pi = answer.point["pi"]
         return NearestFace(**answer.report(), pi=pi, start=self.start, labels=self.labels)
+
+    def _mask(self, cells: Any) -> Array:
+        listed = list(cells) if np.iterable(cells) and not isinstance(cells, str) else [cells]
+        if not listed:
+            return np.zeros(self.start.size, dtype=bool)
+        names = () if self.labels is None else self.labels
+        if all(isinstance(one, str | tuple) and one in names for one in listed):
+            return np.asarray(self.labels.isin(listed))
+        return check.subset("cells", listed, self.start.size)
 
     def _distance(self, pi: Array) -> float:
         held = self.start > 0

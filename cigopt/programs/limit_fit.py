@@ -117,7 +117,7 @@ class LimitFit(Fit):
         return float(self.closure.limits.of(rows, rows @ self.point, options)[0])
 
     def _list(self, which: Array) -> str:
-        names = [str(self.names[j]) for j in np.flatnonzero(which)]
+        names = [repr(str(self.names[j])) for j in np.flatnonzero(which)]
         return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import nnls
 
 from cigopt import validation as check
 from cigopt.core.formulation import Formulation
@@ -15,6 +14,7 @@ from cigopt.core.result import frame
 from cigopt.core.solution import Solution
 from cigopt.errors import InputError, SolverFailure
 from cigopt.frozen import Lazy
+from cigopt.linalg import nnls
 from cigopt.solvers.records import Answer, Options
 from cigopt.validation import Array
 
@@ -48,10 +48,10 @@ class ConeProjection(Problem[Projection]):
     """minimise  |point - generators' c|^2  over c >= 0. The generators are in rows."""
 
     def __init__(self, generators: ArrayLike, point: ArrayLike) -> None:
-        self.generators, self.point = (
-            check.matrix("generators", generators),
-            check.vector("point", point),
-        )
+        self.point = check.vector("point", point)
+        self.generators = check.matrix("generators", generators)
+        if np.ndim(generators) == 1 and self.point.size > 1:  # A single ray.
+            self.generators = self.generators.T
         if self.generators.shape[1] != self.point.size:
             raise InputError(
                 f"generators must be in rows as long as point, which has length {self.point.size}; "
