@@ -142,8 +142,11 @@ class GLikelihood(Likelihood):
 
     def step_limit(self, alpha: Array, step: Array) -> float:
         """A long step can leave some grid points so little mass that they never regain it."""
+        change = self.Q @ step
+        if np.abs(change).max() <= LONGEST_STEP / 2:
+            return 1.0
         g = self.prior(alpha)
-        change = (self.Q - g @ self.Q) @ step
+        change -= g @ change
         # A point that no unit is expected at may fall freely, and rise until one might be.
         spare = np.maximum(np.log(NEGLIGIBLE_UNITS / self.sample.total / np.maximum(g, 1e-300)), 0)
         room = np.where(change > 0, LONGEST_STEP + spare, np.where(spare > 0, np.inf, LONGEST_STEP))
@@ -175,8 +178,7 @@ class GLikelihood(Likelihood):
         centred = self.Q - g @ self.Q
         scores, mean = np.empty((nodes.x.size, alpha.size)), nodes.weights.copy()
         for rows in blocks(nodes.x.size, g.size):
-            posterior, marginal = nodes.posteriors(g, rows)
-            scores[rows] = posterior @ centred
+            scores[rows], marginal = nodes.expectations(g, centred, rows)
             mean[rows] *= marginal if nodes.are_outcomes else 1
         root = np.sqrt(mean)
         velocity = root[:, None] * scores
@@ -196,7 +198,8 @@ class GLikelihood(Likelihood):
             second = (basis.T @ constant.expression @ basis)[nodes.group[rows]]
             second -= score[:, :, None] * score[:, None, :]
             for part in blocks(chosen.size, g.size):
-                second[part] += np.tensordot(nodes.posteriors(g, chosen[part])[0], products, 1)
+                moments = nodes.expectations(g, products.reshape(g.size, -1), chosen[part])[0]
+                second[part] += moments.reshape(second[part].shape)
             return root[rows, None, None] * second
 
         total = root / np.linalg.norm(root)

@@ -20,6 +20,8 @@ from cigopt.validation import Array
 
 # Below this, scipy's tail probabilities are about to underflow.
 TINY_TAIL = 1e-290
+# Up to this count the textbook log densities lose under 1e-11 to cancellation, and are quicker.
+SMALL_COUNT = 2_000
 
 
 class Kernel(Frozen):
@@ -53,14 +55,13 @@ class Kernel(Frozen):
         """The least and greatest x."""
         return -np.inf, np.inf
 
-    def log_between(self, low: Array, high: Array, argument: Any, theta: Array) -> Array:
-        """log Pr(low <= X < high), from whichever tail loses no digits."""
+    def log_between(self, edges: Array, argument: Any, theta: Array) -> Array:
+        """log Pr(one edge <= X < the next), along the last axis, from the tail that loses no digits."""
         with np.errstate(all="ignore"):
-            below_low, above_low = self.log_tails(low, argument, theta)
-            below_high, above_high = self.log_tails(high, argument, theta)
-            upper = above_low < below_high
-            outer = np.where(upper, above_low, below_high)
-            inner = np.where(upper, above_high, below_low)
+            below, above = self.log_tails(edges, argument, theta)
+            upper = above[..., :-1] < below[..., 1:]
+            outer = np.where(upper, above[..., :-1], below[..., 1:])
+            inner = np.where(upper, above[..., 1:], below[..., :-1])
             return np.where(inner < outer, outer + np.log(-np.expm1(inner - outer)), -np.inf)
 
     @abstractmethod
@@ -107,7 +108,9 @@ class NormalKernel(Kernel):
 
     def log_tails(self, edge: Array, argument: Any, theta: Array) -> tuple[Array, Array]:
         z = np.where(np.isinf(edge), edge, (edge - theta) / argument)
-        return special.log_ndtr(z), special.log_ndtr(-z)
+        small = special.log_ndtr(-np.abs(z))
+        large = np.log1p(-np.exp(small))
+        return np.where(z < 0, small, large), np.where(z < 0, large, small)
 
     def stabilise(self, theta: Array) -> Array:
         return theta
@@ -179,6 +182,14 @@ class PoissonKernel(CountKernel):
     def outcome_range(self, argument: Any) -> tuple[float, float]:
         return 0, np.inf
 
+    def log_density(self, x: Array, argument: Any, theta: Array) -> Array:
+        if x.max() > SMALL_COUNT:
+            return super().log_density(x, argument, theta)
+        log = _times_log(x, theta)
+        log -= argument * theta
+        log += special.xlogy(x, argument) - special.gammaln(x + 1)
+        return log
+
     def tails(self, first: Array, argument: Array, theta: Array) -> tuple[Array, Array]:
         return special.gammaincc(first, argument * theta), special.gammainc(first, argument * theta)
 
@@ -196,7 +207,7 @@ class TruncatedPoissonKernel(PoissonKernel):
         return 1, np.inf
 
     def log_density(self, x: Array, argument: Any, theta: Array) -> Array:
-        log = super().log_density(x, argument, np.where(theta > 0, theta, 1.0))
+        log = CountKernel.log_density(self, x, argument, np.where(theta > 0, theta, 1.0))
         return np.where(theta > 0, log, np.where(x == 1, 0.0, -np.inf))
 
     def tails(self, first: Array, argument: Array, theta: Array) -> tuple[Array, Array]:
@@ -216,6 +227,15 @@ class BinomialKernel(CountKernel):
     def outcome_range(self, argument: Any) -> tuple[float, float]:
         return 0, argument
 
+    def log_density(self, x: Array, argument: Any, theta: Array) -> Array:
+        if np.max(argument) > SMALL_COUNT:
+            return super().log_density(x, argument, theta)
+        rest = argument - x
+        log = _times_log(x, theta)
+        log += _times_log(rest, 1 - theta)
+        log += special.gammaln(argument + 1) - special.gammaln(x + 1) - special.gammaln(rest + 1)
+        return log
+
     def tails(self, first: Array, argument: Array, theta: Array) -> tuple[Array, Array]:
         rest = argument - first + 1
         return special.betainc(rest, first, 1 - theta), special.betainc(first, rest, theta)
@@ -225,6 +245,15 @@ class BinomialKernel(CountKernel):
 
     def restore(self, position: Array) -> Array:
         return np.sin(np.clip(position, 0, np.pi / 2)) ** 2
+
+
+def _times_log(count: Array, theta: Array) -> Array:
+    """`special.xlogy`, with one logarithm for each theta and not one for each entry."""
+    zero = theta == 0
+    product = count * np.log(theta + zero)
+    if zero.any():
+        product[zero & (count > 0)] = -np.inf
+    return product
 
 
 @singledispatch

@@ -64,9 +64,15 @@ class Nodes:
     weights: Array
     group: Array
     are_outcomes: bool = True
+    table: Array | None = None
 
     @classmethod
-    def of(cls, mixture: Mixture, units: Units, grid: Array) -> "Nodes":
+    def of(cls, mixture: Mixture, units: Units, grid: Array, table: Array | None) -> "Nodes":
+        if table is not None:
+            x, ones = np.asarray(mixture.cells), np.ones(table.shape[1])
+            return cls(
+                mixture, grid, x, ones, units.counts.sum() * ones, 0 * ones.astype(int), True, table
+            )
         if mixture.cells is None and not mixture.has_kernel:
             group = np.zeros(units.x.size, dtype=int)
             return cls(mixture, grid, units.x, units.argument, units.counts, group, False)
@@ -79,13 +85,17 @@ class Nodes:
         weights = sizes[group] * np.concatenate(widths)
         return cls(mixture, grid, np.concatenate(x), arguments[group], weights, group)
 
-    def posteriors(self, g: Array, rows: Any) -> tuple[Array, Array]:
-        """At these nodes, the posteriors (in rows) and the marginal density."""
-        log = self.mixture.log_matrix(self.x[rows], self.argument[rows], self.grid)
-        peak = np.maximum(log.max(axis=0), -1e300)
-        joint = g[:, None] * np.exp(log - peak)
-        marginal = joint.sum(axis=0)
-        return (joint / np.where(marginal > 0, marginal, 1)).T, marginal * np.exp(peak)
+    def expectations(self, g: Array, functions: Array, rows: Any) -> tuple[Array, Array]:
+        """At these nodes, the posterior means of the columns of `functions`, and the marginal."""
+        if self.table is None:
+            log = self.mixture.log_matrix(self.x[rows], self.argument[rows], self.grid)
+        else:
+            log = self.table[:, rows].copy()
+        if not self.are_outcomes:  # Each row's likelihood is on a scale of its own.
+            log -= np.maximum(log.max(axis=0), -1e300)
+        likelihoods = np.exp(log, out=log)
+        marginal = g @ likelihoods
+        return ((functions.T * g) @ likelihoods / np.where(marginal > 0, marginal, 1)).T, marginal
 
 
 def marginal_variables(

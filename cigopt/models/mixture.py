@@ -23,7 +23,7 @@ MAX_ENTRIES = 400_000_000
 BLOCK = 2**16
 # Quadrature covers this many standard errors about each grid point, at this many nodes to each.
 REACH, NODES_PER_ERROR = 8, 4
-EVERY_COUNT_UP_TO = 1_000
+FEW_COUNTS, EVERY_COUNT_UP_TO = 200, 1_000
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Units:
         fresh = np.append(True, (x[1:] != x[:-1]) | (argument[1:] != argument[:-1]))
         row = np.empty(x.size, dtype=np.intp)
         row[order] = fresh.cumsum() - 1
-        counts = np.bincount(row, weights).astype(float)
+        counts = 1.0 * np.bincount(row, weights)
         return cls(x[fresh], argument[fresh], counts, row, values, weights, labels)
 
 
@@ -221,21 +221,29 @@ class Mixture(Frozen):
         """log p(x_i | theta_j), with a row for each grid point."""
         if self.edges is None:
             return self.kernel.log_density(x, argument, grid[:, None])
-        edges, cell = np.concatenate([[-np.inf], self.edges[1:-1], [np.inf]]), self.cell_of(x)
-        return self.kernel.log_between(edges[cell], edges[cell + 1], argument, grid[:, None])
+        edges = np.concatenate([[-np.inf], self.edges[1:-1], [np.inf]])
+        if x is self.cells and not np.ndim(argument):
+            return self.kernel.log_between(edges, argument, grid[:, None])
+        pairs = edges[self.cell_of(x)[:, None] + (0, 1)]
+        return self.kernel.log_between(pairs, np.reshape(argument, (-1, 1)), grid[:, None, None])[
+            ..., 0
+        ]
 
     def outcomes(self, argument: float, grid: Array) -> tuple[Array, Array]:
         """Nodes and weights with which to sum over all that one unit could show."""
         if self.cells is not None:
             return self.cells, np.ones(self.cells.size)
         kernel = self.kernel
+        least, greatest = kernel.outcome_range(argument)
+        if greatest <= FEW_COUNTS:
+            return np.arange(least, greatest + 1.0), np.ones(int(greatest - least) + 1)
         step, span = kernel.error(argument) / NODES_PER_ERROR, REACH * NODES_PER_ERROR
         centres = np.unique(np.round(kernel.stabilise(grid) / step))
         nodes = np.unique(centres[:, None] + np.arange(-span, span + 1))
         x = kernel.gain(argument) * kernel.restore(step * nodes)
         if not kernel.discrete:
             return x, np.full(x.size, step)
-        x = np.unique(np.clip(np.round(x), *kernel.outcome_range(argument)))
+        x = np.unique(np.clip(np.round(x), least, greatest))
         if x[-1] - x[0] <= EVERY_COUNT_UP_TO:
             x = np.arange(x[0], x[-1] + 1)
         return x, grids.cell_widths(x)

@@ -27,10 +27,13 @@ class Sample(Frozen):
     Attributes:
         counts: The frequency of each row.
         matrix: p(x_i | theta_j), a row for each grid point, with each column's largest entry 1.
+        table: For data in one table, the log probabilities of all its cells, seen or not.
         offset: The log-likelihood that this scaling took out.
     """
 
-    def __init__(self, mixture: Mixture, units: Units, grid: Array) -> None:
+    def __init__(
+        self, mixture: Mixture, units: Units, grid: Array, table: Array | None = None
+    ) -> None:
         self.mixture, self.units, self.grid = mixture, units, read_only(grid)
         seen = units.counts > 0
         self.x, self.argument, self.counts = units.x[seen], units.argument[seen], units.counts[seen]
@@ -38,9 +41,17 @@ class Sample(Frozen):
         advice = "Bin the data with edges=, or use fewer grid points."
         entries = self.x.size * grid.size
         check.within_limit("the mixture", entries, MAX_ENTRIES, "rows times grid points", advice)
+        if mixture.is_table and table is None:
+            table = mixture.log_matrix(np.asarray(mixture.cells), self.argument[0], grid)
+        self.table = table
         matrix, peaks = np.empty((grid.size, self.x.size)), np.empty(self.x.size)
         for rows in blocks(self.x.size, grid.size):
-            log = mixture.log_matrix(self.x[rows], self.argument[rows], grid)
+            x, argument = self.x[rows], self.argument[rows]
+            log = (
+                mixture.log_matrix(x, argument, grid)
+                if table is None
+                else table[:, mixture.cell_of(x)]
+            )
             peaks[rows] = log.max(axis=0)
             require_possible(self.x[rows], peaks[rows], "data", "every value of the grid")
             log -= peaks[rows]
@@ -49,7 +60,7 @@ class Sample(Frozen):
                 np.multiply(np.exp(np.maximum(log, NEGLIGIBLE)), kept, out=matrix[:, rows])
             else:
                 np.exp(log, out=matrix[:, rows])
-        self.matrix, self.offset = read_only(matrix), float(self.counts @ peaks)
+        self.matrix, self._peaks, self.offset = read_only(matrix), peaks, float(self.counts @ peaks)
 
     @cached_property
     def marginal(self) -> Marginal:
@@ -59,11 +70,11 @@ class Sample(Frozen):
     @cached_property
     def nodes(self) -> Nodes:
         """Where expectations over the data are taken."""
-        return Nodes.of(self.mixture, self.units, self.grid)
+        return Nodes.of(self.mixture, self.units, self.grid, self.table)
 
     def with_data(self, data: Any) -> "Sample":
         """Other data for the same units, on the same grid."""
-        return Sample(self.mixture, self.mixture.units(data), self.grid)
+        return Sample(self.mixture, self.mixture.units(data), self.grid, self.table)
 
     def resample(self, rng: np.random.Generator) -> "Sample":
         """Units drawn with replacement, each with its own kernel, on the same grid."""
@@ -71,7 +82,7 @@ class Sample(Frozen):
         if units.weights is not None:
             weights = resample_frequencies("counts", units.weights, rng)
             drawn = replace(units, counts=np.bincount(units.row, weights), weights=weights)
-            return Sample(mixture, drawn, self.grid)
+            return Sample(mixture, drawn, self.grid, self.table)
         chosen = rng.integers(units.row.size, size=units.row.size)
         row = units.row[chosen]
         if mixture.is_pooled:
@@ -85,16 +96,15 @@ class Sample(Frozen):
 
     def fitted(self, g: Array) -> Array:
         """The marginal probability of each cell, or for unbinned data its density at each unit."""
-        mixture, units = self.mixture, self.units
-        x, argument, row = units.x, units.argument, units.row
-        if mixture.is_table:
-            x = np.asarray(mixture.cells)
-            argument, row = np.full(x.size, argument[0]), np.arange(x.size)
-        parts = [
-            g @ np.exp(mixture.log_matrix(x[rows], argument[rows], self.grid))
-            for rows in blocks(x.size, g.size)
-        ]
-        return np.concatenate(parts)[row]
+        units = self.units
+        if self.table is not None:
+            return g @ np.exp(self.table)
+        seen, density = units.counts > 0, np.empty(units.x.size)
+        density[seen] = (g @ self.matrix) * np.exp(self._peaks)
+        if not seen.all():
+            unseen = self.mixture.log_matrix(units.x[~seen], units.argument[~seen], self.grid)
+            density[~seen] = g @ np.exp(unseen)
+        return density[units.row]
 
     def simulate(self, g: Array, rng: np.random.Generator) -> Any:
         """Data drawn from the prior `g`, for the same units."""

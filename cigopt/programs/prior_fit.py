@@ -128,24 +128,23 @@ class PriorFit(Fit, PriorEstimate):
     @property
     def g_covariance(self) -> Array:
         """The covariance matrix of `g`."""
-        jacobian = self.likelihood.prior_jacobian(self.alpha)
-        return jacobian @ self.covariance() @ jacobian.T
+        jacobian = self._jacobian
+        return jacobian @ self._accuracy[0] @ jacobian.T
 
     @property
     def g_se(self) -> Array:
         """The standard errors of `g`."""
-        return self._errors(self.likelihood.prior_jacobian(self.alpha))
+        return self._errors(self._jacobian)
 
     @property
     def cdf_se(self) -> Array:
         """The standard errors of `cdf`."""
-        return self._errors(self.likelihood.prior_jacobian(self.alpha).cumsum(axis=0))
+        return self._errors(self._jacobian.cumsum(axis=0))
 
     @property
     def g_bias(self) -> Array:
         """The bias in `g` that the penalty causes, to first order."""
-        self.covariance()  # It raises where the expansion behind both does not hold.
-        return self.likelihood.prior_jacobian(self.alpha) @ np.nan_to_num(self.bias)
+        return self._jacobian @ self._accuracy[1]
 
     @property
     def information_ratio(self) -> float:
@@ -160,10 +159,12 @@ class PriorFit(Fit, PriorEstimate):
 
     @property
     def effective_parameters(self) -> float:
-        """trace((I + s'')^-1 I), over the directions in which alpha is free to move."""
+        """trace((I + s'')^-1 I). Nothing is taken off for a constraint that binds."""
         if self._is_flat:
             return 0.0
-        return float(np.square(self.expansion.root @ self.expansion.basis).sum())
+        information = self.expected_information
+        penalized = information + self.expansion.penalty_slopes[1]
+        return float(np.linalg.lstsq(penalized, information)[0].trace())
 
     def goodness_of_fit(self) -> GoodnessOfFit:
         """Whether the fitted marginal could have given the data. Unbinned data are put in bins."""
@@ -244,6 +245,16 @@ class PriorFit(Fit, PriorEstimate):
     def _is_flat(self) -> bool:
         return not self.alpha.any() and not self.face.basis().size
 
+    @cached_property
+    def _jacobian(self) -> Array:
+        return self.likelihood.prior_jacobian(self.alpha)
+
+    @cached_property
+    def _accuracy(self) -> tuple[Array, Array]:
+        """The covariance of alpha, and its bias: none where a bound holds it."""
+        covariance, bias = self.covariance(), self.bias
+        return covariance, np.where(np.isnan(bias), 0, bias)
+
     def _runs_off(self) -> bool:
         """Whether a long move along a direction of least curvature, or outward, loses nothing."""
         likelihood, alpha = self.likelihood, self.alpha
@@ -261,7 +272,7 @@ class PriorFit(Fit, PriorEstimate):
         return False
 
     def _errors(self, jacobian: Array) -> Array:
-        return np.sqrt(((jacobian @ self.covariance()) * jacobian).sum(axis=1).clip(0))
+        return np.sqrt(((jacobian @ self._accuracy[0]) * jacobian).sum(axis=1).clip(0))
 
 
 @fit_class.register(GLikelihood)

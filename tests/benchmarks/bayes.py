@@ -82,7 +82,8 @@ def _against_deconvolver():
     # The peer drops what is outside its bins, so its answer is taken from a second call with all.
     call = 'deconv(tau = input$grid, X = input$z, family = "Normal", deltaAt = 0)'
     result = """deconv(tau = input$grid, y = tabulate(1 + findInterval(input$z, input$inner)),
-      P = sapply(input$grid, function(t) diff(c(0, pnorm(input$inner, t), 1))), Q = fit$Q)$stats[, "g"]"""
+      P = sapply(input$grid, function(t) diff(c(0, pnorm(input$inner, t), 1))),
+      Q = fit$Q)$stats[, "g"]"""
     peer = _deconvolver(call, {"grid": grid, "z": z, "inner": edges[1:-1]}, 30, result)
     yield Job(f"g-model, {name}", prostate, peer, "deconvolveR", 2, _g_error)
 
