@@ -69,12 +69,13 @@ def second_derivatives(function: Function, alpha: Array, size: int) -> Array:
     return second
 
 
-def _second_pass(function: Function, alpha: Array, weights: Any) -> Function:
+def _gradient(function: Function, alpha: Any, weights: Any) -> Any:
     # The terms times 0 stop autograd warning about a function that is linear or constant.
-    def gradient(alpha: Any, weights: Any) -> Any:
-        return make_vjp(lambda a: function(a) + 0 * a[0])(alpha)[0](weights)
+    return make_vjp(lambda a: function(a) + 0 * a[0])(alpha)[0](weights)
 
-    return make_vjp(gradient, (0, 1))(np.array(alpha), weights)[0]
+
+def _second_pass(function: Function, alpha: Array, weights: Any) -> Function:
+    return make_vjp(_gradient, (1, 2))(function, np.array(alpha), weights)[0]
 
 
 def verify(function: Function, start: Array, names: Sequence[Hashable], supplied: bool) -> None:
@@ -96,7 +97,7 @@ def verify(function: Function, start: Array, names: Sequence[Hashable], supplied
         )
 
     def gradient(alpha: Array) -> Array:
-        return weights @ slopes(function, alpha, weights)[0]
+        return _gradient(function, alpha, weights)
 
     sizes = np.abs(weights) @ np.abs(jacobian)
     units = np.where(sizes > 0, sizes, 1.0)

@@ -132,6 +132,33 @@ def rate_ratio(rng):
     return Case(problem, sum(map(_log_poisson_at_mean, y)) - base / 2, check=check)
 
 
+def weak_saturation(rng):
+    """A Michaelis-Menten curve that the data barely see bend, so that K may have no upper limit."""
+    size, unit = int(rng.integers(5, 30)), _unit(rng)
+    x, sd = np.linspace(0.1, 1, size), 10 ** rng.uniform(-2.3, -1)
+
+    def squares(k):
+        shape = x / (1 + x / np.reshape(k, (-1, 1)))
+        return ((y - shape * (shape @ y / (shape**2).sum(axis=1))[:, None]) ** 2).sum(axis=1) / sd**2
+
+    grid, best = np.geomspace(1e-3, 1e9, 2001), 0
+    while abs(best - 500) >= 200:  # Until K is estimated within 1/16 to 16.
+        y = x / (1 + x / 2) + sd * rng.standard_normal(size)
+        best = squares(grid).argmin()
+    least = optimize.minimize_scalar(lambda k: squares(k)[0], tuple(grid[best - 1 : best + 2])).fun
+    model = cg.CurvedFamily(cg.Normal(sd), lambda a: a[0] * x / (a[1] / unit + x), start=[1, unit])
+    problem = cg.PenalizedMLE(model, y)
+
+    def check(fit):
+        found, cut = problem.interval(1), least + stats.chi2.ppf(0.95, 1)
+        assert (found.high == np.inf) == (squares(np.inf) < cut), found
+        ends = np.array([found.low, found.high]) / unit
+        np.testing.assert_allclose(squares(ends[np.isfinite(ends)]), cut, 0, 1e-5)
+        assert -x[0] < ends[0] < fit.alpha[1] / unit < ends[1], found
+
+    return Case(problem, -least / 2 - size * np.log(sd * np.sqrt(2 * np.pi)), check=check)
+
+
 def linear(rng):
     """Least squares on near-collinear columns, where the likelihood interval is Student's."""
     size = _size(rng, 5)
@@ -198,6 +225,7 @@ GENERATORS = {
     "curved multinomial": linkage,
     "nonlinear regression": regression,
     "rate ratio interval": rate_ratio,
+    "nonlinear interval": weak_saturation,
     "linear interval": linear,
     "region of stability": region,
     "roughness": smoothing,
