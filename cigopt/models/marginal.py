@@ -69,10 +69,9 @@ class Nodes:
     @classmethod
     def of(cls, mixture: Mixture, units: Units, grid: Array, table: Array | None) -> "Nodes":
         if table is not None:
-            x, ones = np.asarray(mixture.cells), np.ones(table.shape[1])
-            return cls(
-                mixture, grid, x, ones, units.counts.sum() * ones, 0 * ones.astype(int), True, table
-            )
+            cells = np.asarray(mixture.cells)
+            weights, group = np.full(cells.size, units.counts.sum()), np.zeros(cells.size, int)
+            return cls(mixture, grid, cells, units.argument[group], weights, group, table=table)
         if mixture.cells is None and not mixture.has_kernel:
             group = np.zeros(units.x.size, dtype=int)
             return cls(mixture, grid, units.x, units.argument, units.counts, group, False)

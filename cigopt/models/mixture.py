@@ -224,7 +224,7 @@ class Mixture(Frozen):
         edges = np.concatenate([[-np.inf], self.edges[1:-1], [np.inf]])
         if x is self.cells and not np.ndim(argument):
             return self.kernel.log_between(edges, argument, grid[:, None])
-        pairs = edges[self.cell_of(x)[:, None] + (0, 1)]
+        pairs = edges[self.cell_of(x)[:, None] + np.arange(2)]
         return self.kernel.log_between(pairs, np.reshape(argument, (-1, 1)), grid[:, None, None])[
             ..., 0
         ]
