@@ -14,7 +14,7 @@ from cigopt.core.constraints import Constraint, Variables
 from cigopt.core.smooth import SmoothProblem
 from cigopt.errors import InputError
 from cigopt.frozen import Frozen
-from cigopt.linalg import Polyhedron, Quadratic, triangular_factor
+from cigopt.linalg import Polyhedron, Quadratic
 from cigopt.models.base import Geometry, Likelihood
 from cigopt.models.design import Design, Span
 from cigopt.programs.asymptotes import fit_variables, restricted_face
@@ -147,14 +147,16 @@ class Limiting(Likelihood):
 
     def derivatives(self, alpha: Array) -> Quadratic:
         gradient, rows = self.slopes(alpha)
-        return Quadratic(gradient, triangular_factor(np.vstack([rows, self.anchor])))
+        return Quadratic.from_rows(
+            gradient, np.vstack([rows, self.anchor]), np.ones(len(rows) + len(self.anchor))
+        )
 
     def slopes(self, alpha: Array) -> tuple[Array, Array]:
         """The loss's gradient, and a root of its Hessian, which is singular."""
         if self.reduced is None:
             return np.zeros(alpha.size), np.zeros((0, alpha.size))
         model = self.reduced.derivatives(self.reduction @ alpha)
-        return model.gradient @ self.reduction, model.root @ self.reduction
+        return model.gradient @ self.reduction, self._spread(model.root)
 
     def step_limit(self, alpha: Array, step: Array) -> float:
         if self.reduced is None:
@@ -180,20 +182,27 @@ class Limiting(Likelihood):
         bend = reduced.acceleration
         return replace(
             reduced,
-            velocity=reduced.velocity @ self.reduction,
+            velocity=self._spread(reduced.velocity),
             acceleration=bend and (lambda rows, basis: bend(rows, self.reduction @ basis)),
         )
 
     def information_root(self, alpha: Array) -> Array:
         if self.reduced is None:
             return np.zeros((1, alpha.size))
-        return self.reduced.information_root(self.reduction @ alpha) @ self.reduction
+        return self._spread(self.reduced.information_root(self.reduction @ alpha))
 
     def simulate(self, alpha: Array, rng: np.random.Generator) -> Any:
         raise InputError("a limiting model has no parameter to simulate from; add a penalty")
 
     def with_data(self, data: Any) -> Self:
         raise InputError("a limiting model belongs to the data whose face it is")
+
+    def _spread(self, rows: Array) -> Array:
+        """rows @ reduction, most of whose columns are those of the identity."""
+        spread = np.zeros((len(rows), len(self.names)))
+        spread[:, self.basic] = rows[:, : self.basic.size]
+        spread[:, self.others] = rows @ self.reduction[:, self.others]
+        return spread
 
     def _lift(self, walls: Polyhedron | None) -> Polyhedron | None:
         if walls is None:

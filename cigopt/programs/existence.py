@@ -1,6 +1,7 @@
 """Every fit decides whether its optimum is attained, and goes to the limit when it is not."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,9 +17,12 @@ from cigopt.programs.fit import Fit
 from cigopt.programs.limit_fit import LimitFit, limit_class
 from cigopt.programs.support import Support, support_of
 from cigopt.solvers.records import Answer, Options
+from cigopt.solvers.table import DIRECT
 
 F = TypeVar("F", bound=Fit)
 
+# Up to this many entries in the design, Newton's steps toward infinity waste little.
+FIT_FIRST = 20_000
 # An expected count below this, in a cell that could be fixed, is one on its way to zero.
 VANISHING = 1e-7
 # At log weights this low, the fixed cells are small but Newton's method still sees them.
@@ -34,6 +38,8 @@ def fit_in_closure(problem: SmoothProblem[Fit], options: Options) -> Fit:
     support, spared = support_of(problem.likelihood), spared_columns(problem)
     if spared is not None and not spared.any():
         return problem.solution(problem.answer(options))
+    if support is not None and (answer := _proved_answer(problem, support, options)):
+        return problem.solution(answer)
     _refuse_aliases(problem, support, options)
     face = None if support is None else _receding_face(problem, support, options)
     if support is None or face is None:
@@ -49,6 +55,21 @@ def announce(fit: F) -> F:
     if isinstance(fit, LimitFit):
         warnings.warn(". ".join(fit.alerts) + ".", BoundaryWarning, stacklevel=3)
     return fit
+
+
+def _proved_answer(
+    problem: SmoothProblem[Fit], support: Support, options: Options
+) -> Answer | None:
+    """The ordinary fit of a small plain problem, if its own residuals prove that it exists."""
+    is_plain = problem.penalty is None and not problem.constraints and options.refine
+    entries = support.units.size * len(problem.likelihood.names)
+    if not (is_plain and support.can_recede and entries <= FIT_FIRST):
+        return None
+    try:
+        answer = problem.answer(replace(options, solver=DIRECT))
+    except SolverFailure:
+        return None
+    return answer if support.is_proved_by(answer.point["alpha"]) else None
 
 
 def _refuse_aliases(problem: SmoothProblem[Fit], support: Support | None, options: Options) -> None:

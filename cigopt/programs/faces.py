@@ -21,6 +21,8 @@ from cigopt.validation import Array
 
 # Among rows of length 1, a column this short is measured against the whole matrix's scale.
 FAINT = 1e-2
+# Past this many columns, a Newton step costs more than taking the equalities out first.
+WIDE = 50
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,8 @@ class Face:
 def find_face(cone: Cone, options: Options) -> Face:
     """The split, by Newton's method on a function that has a minimum only if nothing is fixed."""
     rows, row_units, column_units = cone.standard
+    if WIDE < rows.shape[1] < 2 * cone.tight.sum() and (face := _across_ties(cone, options)):
+        return face
     span = Span(rows, FAINT)
     search = _Search(cone, span)
     if not span.basic.size or cone.tight.all():
@@ -95,6 +99,24 @@ def find_face(cone: Cone, options: Options) -> Face:
     return search.face
 
 
+def _across_ties(cone: Cone, options: Options) -> Face | None:
+    """Search only the few directions that the tight rows leave, as in a large sparse table."""
+    rows, tight = cone.standard[0], cone.tight
+    span = Span(rows[tight], FAINT)
+    if tight.all() or not (span.others.size and span.basic.size):
+        return None
+    images = span.images(rows[~tight])
+    try:
+        inner = find_face(Cone(images, np.zeros(images.shape[0], dtype=bool)), options)
+    except SolverFailure:
+        return None
+    fixed, weights = np.zeros(tight.size, dtype=bool), np.zeros(tight.size)
+    fixed[~tight], weights[~tight] = inner.fixed, inner.weights
+    level, pull = rows[tight][:, span.basic], (weights @ rows)[span.basic]
+    weights[tight] = level @ design.quadratic(pull, level, np.ones(level.shape[0])).newton_step
+    return prove(cone, fixed, span.null @ inner.direction, weights)
+
+
 def prove(cone: Cone, fixed: Array, direction: Array, weights: Array) -> Face | None:
     """The face that a rough direction and weights, in standard units, prove; or None."""
     rows, row_units, column_units = cone.standard
@@ -105,7 +127,7 @@ def prove(cone: Cone, fixed: Array, direction: Array, weights: Array) -> Face | 
     moves, terms = rows @ direction, abs(rows) @ reach
     if not (moves[fixed] < -10 * TIE * terms[fixed]).all() or span.contains(rows[fixed]).any():
         return None
-    balanced = _balance(free[:, span.basic], cone.tight[~fixed], weights[~fixed])
+    balanced = balance(free[:, span.basic], cone.tight[~fixed], weights[~fixed])
     if balanced is None:
         return None
     weights = np.zeros(fixed.size)
@@ -123,7 +145,7 @@ def prove(cone: Cone, fixed: Array, direction: Array, weights: Array) -> Face | 
     )
 
 
-def _balance(rows: Design, tight: Array, weights: Array) -> Array | None:
+def balance(rows: Design, tight: Array, weights: Array) -> Array | None:
     """Nearby weights that sum these independent columns to zero, and stay positive where needed.
 
     Least squares changes no weight by more than the decrement times itself, so a decrement below 1,

@@ -17,12 +17,14 @@ from cigopt.models.design import Design
 from cigopt.models.families import Poisson
 from cigopt.models.finite import FiniteLikelihood
 from cigopt.models.glm import GLMLikelihood
-from cigopt.programs.faces import Cone, find_face
+from cigopt.programs.faces import Cone, balance, find_face
 from cigopt.solvers.records import Options
 from cigopt.validation import Array
 
 # The rows for each parameter in a first look.
 SAMPLE = 20
+# Stands in for a positive weight that has underflowed.
+TINY = 1e-100
 
 # Gives the limits of some linear functions of alpha, from their values in the limiting model.
 LimitsOf = Callable[[Design, Array], Array]
@@ -53,6 +55,14 @@ class Support(ABC):
         spread[self.units] = values
         return spread
 
+    def is_proved_by(self, alpha: Array) -> bool:
+        """Whether the residuals at a fit are the weights of a proof that no direction is left."""
+        cone = self.cone
+        with np.errstate(all="ignore"):
+            weights = self.residuals(alpha)
+            weights = np.where(cone.tight, weights, np.maximum(weights, TINY))
+            return balance(cone.rows, cone.tight, weights) is not None
+
     def is_plainly_bounded(self, options: Options) -> bool:
         """Whether a few of the rows already leave no direction, as they mostly do."""
         cone = self.cone
@@ -77,6 +87,10 @@ class Support(ABC):
         root = cholesky(design.dense(rows.T @ rows), WEAK_PIVOT)
         whole = design.lengths(self.cone.rows, 0)
         return root is not None and bool((root.diagonal() > WEAK_PIVOT**2 * whole).all())
+
+    @abstractmethod
+    def residuals(self, alpha: Array) -> Array:
+        """The weights that sum the rows of `cone` to the gradient of the loss."""
 
     @abstractmethod
     def heights(self, alpha: Array) -> Array:
@@ -127,6 +141,11 @@ class Rows(Support):
     def cone(self) -> Cone:  # type: ignore[override]
         return Cone(design.scale_rows(self.likelihood.X, self.signs), ~self.loose)
 
+    def residuals(self, alpha: Array) -> Array:
+        bound = self.likelihood
+        slopes = bound.family.slopes(bound.y, bound.link, bound.predictor(alpha))[0]
+        return self.signs * bound.weights * slopes
+
     def heights(self, alpha: Array) -> Array:
         return self.cone.rows @ alpha + self.signs * self.likelihood.offset
 
@@ -173,6 +192,9 @@ class Cells(Support):
         # Differences from a cell that was seen are exact, which those from the mean are not.
         self.cone = Cone(statistics - statistics[data.counts.argmax()], data.counts > 0)
         self.can_recede = not self.cone.tight.all()
+
+    def residuals(self, alpha: Array) -> Array:
+        return self.likelihood.fitted(alpha) - self.likelihood.data.frequencies
 
     def heights(self, alpha: Array) -> Array:
         return self.cone.rows @ alpha + self.likelihood.log_base

@@ -57,7 +57,6 @@ def test_polynomial_families_have_cyclic_polytopes(size, degree, facets):
 
 @pytest.mark.parametrize(("levels", "facets"), [(2, 16), (3, 207)])
 def test_tables_with_no_three_way_interaction(levels, facets):
-    """Eriksson, Fienberg, Rinaldo and Sullivant (2006) count these facets."""
     boundary = cg.boundary(cg.GLM(oracle.interactions(grid(levels, 3), 2), cg.Poisson()))
     assert (len(boundary.facets), len(boundary.lineality)) == (facets, 1)
 

@@ -227,3 +227,14 @@ def test_bad_input_and_the_time_limit():
         SEPARATED.subject_to(lambda v: v.alpha[0] <= v.direction[0]).solve()
     with pytest.raises(cg.SolverFailure, match="time_limit"):
         SEPARATED.solve(time_limit=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_wide_sparse_tables_agree_with_the_simplex_method(seed):
+    rng = np.random.default_rng(seed)
+    X = oracle.interactions(np.array(list(itertools.product(range(3), repeat=4))), 3)
+    y = rng.poisson(0.8 + 0.3 * seed, len(X))
+    verdict = regression(sparse.csr_array(X) if seed % 2 else X, y, None).solve()
+    assert np.array_equal(verdict.fixed, oracle.fixed_rows(*oracle.rays(X, y)))
+    assert verdict.certificate.check()
+    assert not verdict.close_call
