@@ -14,7 +14,7 @@ from cigopt.validation import Array
 if TYPE_CHECKING:
     import pandas as pd
 
-    from cigopt.analysis.stability import Region
+    from cigopt.analysis.stability_region import Region
 
 
 def cap_radius(share: float, dimension: int) -> float:

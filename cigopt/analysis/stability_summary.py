@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from cigopt.core.face import Face
 
 if TYPE_CHECKING:
-    from cigopt.analysis.stability import Region
+    from cigopt.analysis.stability_region import Region
 
 # By Efron (2.31), at this distance the information varies by a fifth, and so an sd by a tenth.
 SAFE_DISTANCE = 5.0

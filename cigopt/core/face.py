@@ -10,6 +10,7 @@ from cvxpy.constraints import Equality, Inequality
 
 from cigopt.core.constraints import Built
 from cigopt.linalg import Polyhedron, triangular_factor
+from cigopt.models.design import dense
 from cigopt.validation import Array
 
 ON_EDGE = "the estimate is on the edge of the model's domain"
@@ -78,7 +79,7 @@ def touched_walls(walls: Polyhedron | None, alpha: Array, reach: Array) -> Itera
     rounding = 1e-14 * (np.abs(walls.matrix) @ np.abs(alpha))
     touched = (walls.bound - walls.matrix @ alpha <= lengths + rounding) & (lengths > 0)
     if touched.any():
-        yield Restriction(ON_EDGE, walls.matrix[touched])
+        yield Restriction(ON_EDGE, dense(walls.matrix[touched]))
 
 
 def kinks(penalty: Any, alpha: Array, scale: Array, closeness: float) -> Iterator[Restriction]:

@@ -85,10 +85,12 @@ class Expansion(Frozen):
     @cached_property
     def observed_basis(self) -> Array:
         """Columns that span the face, along which J-hat is 1."""
-        values, vectors = np.linalg.eigh(self.observed_on(self.basis))
-        if values.min(initial=1.0) <= 1e-10:
+        if not self.basis.size:
+            return self.basis
+        root = cholesky(self.observed_on(self.basis), 1e-7)
+        if root is None or root.diagonal().min() <= 1e-5:
             raise InputError("the observed information is not positive definite")
-        return self.basis @ vectors / np.sqrt(values)
+        return self.basis @ Quadratic(np.zeros(len(root)), root).basis
 
 
 def hessian_on(model: Quadratic, basis: Array) -> Array:

@@ -73,9 +73,12 @@ class PenalizedMLE(SmoothProblem[Fit]):
     @cached_property
     def likelihood(self) -> Likelihood:  # type: ignore[override]
         """The model bound to the data, with any sd or shape estimated."""
+        return self._with_dispersion(Options())
+
+    def _with_dispersion(self, options: Options) -> Likelihood:
         if not self.bound.needs_dispersion:
             return self.bound
-        pilot = _Pilot(self).answer(Options())
+        pilot = _Pilot(self).answer(Options(deadline=options.deadline))
         with np.errstate(all="ignore"):
             return self.bound.with_dispersion(pilot.point["alpha"])
 
@@ -86,6 +89,8 @@ class PenalizedMLE(SmoothProblem[Fit]):
         return announce(super().solve(solver, tolerance, time_limit))
 
     def solve_with(self, options: Options) -> Fit:
+        if "likelihood" not in vars(self):  # So that the time limit covers the pilot fit too.
+            vars(self)["likelihood"] = self._with_dispersion(options)
         return fit_in_closure(self, options)
 
     def solution(self, answer: Answer) -> Fit:

@@ -164,13 +164,16 @@ class ProfileCurve:
             end = inference.find_end(curve, inside, guess, side * inf, cut, self.options)
         except _Limited as limit:
             end, limited = limit.args[0], True
-            near = end - side * 1e-7 * self.unit
-            if side * (near - inside) > 0 and self.evaluate(near)[0] > cut:
-                end = inference.find_end(
-                    curve, inside, (inside + near) / 2, near, cut, self.options
-                )
-            else:
+            # The likelihood may vanish at the limit, where no solver is at ease: close in by steps.
+            stages = (0.9, 0.999) if self.problem.likelihood.barrier is not None else ()
+            span = end - inside if side * (end - inside) > 1e-9 * self.unit else 0.0
+            nears = (inside + share * span for share in (*stages, 1 - 1e-7) if span)
+            near = next((one for one in nears if self.evaluate(one)[0] > cut), None)
+            if near is None:
                 self.reasons["an end is set by the constraints or the domain"] = None
+            else:
+                middle = (inside + near) / 2
+                end = inference.find_end(curve, inside, middle, near, cut, self.options)
         if isfinite(end):
             self._note_face()
         return end
@@ -241,9 +244,8 @@ class ProfileCurve:
         alpha = reach.answer(self.options).point["alpha"]
         limit, there = float(self.contrast @ alpha), self._walls(alpha)
         # A wall that has turned between the two points is curved, and its tangent proves nothing.
-        if walls is not None and (
-            there is None or not np.allclose(there.matrix, walls.matrix, 1e-9, 0)
-        ):
+        curved = walls is not None and walls is not problem.likelihood.domain
+        if curved and not (there and walls and np.allclose(there.matrix, walls.matrix, 1e-9, 0)):
             return None
         if side * (beyond - limit) <= 1e-6 * self.unit and walls is None:
             return None

@@ -1,8 +1,12 @@
 """A penalty on the roughness of a sequence of parameters."""
 
+from functools import lru_cache
+from typing import Any
+
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from cigopt import validation as check
 from cigopt.errors import InputError
@@ -22,10 +26,10 @@ class Roughness(Frozen):
 
     def __init__(self, c: float = 1.0, order: int = 2, over: ArrayLike | None = None) -> None:
         self.c, self.order = check.scalar("c", c, low=0), check.integer("order", order, 1)
-        self.over = None
+        self.over: tuple[float, ...] | None = None
         if over is not None:
             given = check.vector("over", over)
-            self.over = np.flatnonzero(given) if np.asarray(over).dtype == bool else given
+            self.over = tuple(np.flatnonzero(given) if np.asarray(over).dtype == bool else given)
 
     @property
     def is_zero(self) -> bool:
@@ -39,26 +43,33 @@ class Roughness(Frozen):
         return float(np.square(self._root(alpha.size) @ alpha).sum()) / 2
 
     def gradient(self, alpha: Array) -> Array:
-        root = self._root(alpha.size)
-        return (root @ alpha) @ root
+        steps = _differences(alpha.size, self.order, self.over)
+        return 2 * self.c * (steps.T @ (steps @ alpha))
 
     def hessian(self, alpha: Array) -> Array:
         root = self._root(alpha.size)
-        return root.T @ root
+        return (root.T @ root).toarray()
 
     def proximal(self, alpha: Array, model: Quadratic) -> Array:
         """The minimiser of the penalty plus `model`, a quadratic about `alpha`."""
-        root = triangular_factor(np.vstack([model.root, self._root(alpha.size)]))
+        root = triangular_factor(np.vstack([model.root, self._root(alpha.size).toarray()]))
         return alpha + Quadratic(model.gradient + self.gradient(alpha), root).newton_step
 
-    def _root(self, size: int) -> Array:
-        rows = np.eye(size)
-        if self.over is not None:
-            check.subset("over", self.over, size)
-            rows = rows[self.over.astype(int)]
-        if len(rows) <= self.order:
-            raise InputError(f"order {self.order} needs more than {len(rows)} parameters to smooth")
-        return np.sqrt(2 * self.c) * np.diff(rows, self.order, axis=0)
+    def _root(self, size: int) -> Any:
+        return _differences(size, self.order, self.over) * np.sqrt(2 * self.c)
 
     def __repr__(self) -> str:
         return f"Roughness({self.c:g}, order={self.order})"
+
+
+@lru_cache(16)
+def _differences(size: int, order: int, over: tuple[float, ...] | None) -> Any:
+    rows = sparse.eye_array(size, format="csr")
+    if over is not None:
+        check.subset("over", over, size)
+        rows = rows[np.array(over, dtype=int)]
+    if rows.shape[0] <= order:
+        raise InputError(f"order {order} needs more than {rows.shape[0]} parameters to smooth")
+    for _ in range(order):
+        rows = rows[1:] - rows[:-1]
+    return rows

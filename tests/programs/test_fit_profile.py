@@ -9,7 +9,7 @@ import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import optimize, stats
+from scipy import optimize, sparse, stats
 
 import cigopt as cg
 from tests.curved_models import LINKAGE, PARABOLA, PUROMYCIN, RATE
@@ -152,6 +152,16 @@ def test_an_end_at_the_edge_of_a_users_domain():
     assert cg.PenalizedMLE(LINKAGE, [125, 0, 0, 34]).interval(0).high == pytest.approx(1, abs=1e-12)
     assert cg.PenalizedMLE(LINKAGE, [3, 1, 0, 0]).interval(0).low == 0
     assert cg.PenalizedMLE(LINKAGE, [3, 1, 0, 1]).test(0, 1.5).statistic == np.inf
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_a_guess_past_where_the_likelihood_vanishes(form):
+    model = cg.GLM(form(np.eye(2)), cg.Binomial(6), "identity")
+    problem = cg.PenalizedMLE(model, [1, 0])
+    for end in ends(problem.interval(0)):
+        assert 2 * np.diff(stats.binom.logpmf(1, 6, [end, 1 / 6])) == pytest.approx(CUT)
+    assert_allclose(ends(problem.interval(1)), [0, 1 - np.exp(-CUT / 12)], atol=1e-9)
+    assert "edge" in repr(problem.solve())
 
 
 def test_a_better_mode_is_reported():

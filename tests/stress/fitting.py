@@ -139,7 +139,9 @@ def weak_saturation(rng):
 
     def squares(k):
         shape = x / (1 + x / np.reshape(k, (-1, 1)))
-        return ((y - shape * (shape @ y / (shape**2).sum(axis=1))[:, None]) ** 2).sum(axis=1) / sd**2
+        return ((y - shape * (shape @ y / (shape**2).sum(axis=1))[:, None]) ** 2).sum(
+            axis=1
+        ) / sd**2
 
     grid, best = np.geomspace(1e-3, 1e9, 2001), 0
     while abs(best - 500) >= 200:  # Until K is estimated within 1/16 to 16.
