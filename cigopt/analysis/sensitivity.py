@@ -71,11 +71,14 @@ def sensitivity(
         if len(stages) > most:
             stopped = names.LIMIT
             break
+        if len(stages) > 1 and (not free or len(wider.names) >= (working.data.counts > 0).sum()):
+            stopped = names.TOO_FEW
+            break
         direction = measure_cut(narrower, wider, working.data, confidence_level, options)
         stage = _stage(ProfileLikelihood(wider, working.data), confidence_level, options, direction)
         stages[f"+ {direction.name}"] = stage
-        if not free or any(_agree(stage, other) for other in free.values()):
-            stopped = names.REACHED if free else names.NO_SAMPLE
+        if any(stage.distance_to(other) <= CLOSE_ENOUGH for other in free.values()):
+            stopped = names.REACHED
             break
 
     curve, cells, least, greatest = working.curve(options), None, None, None
@@ -122,9 +125,9 @@ def _model_free(levels: Counts, level: float, options: Options) -> dict[str, Sta
         return Stage(problem=problem, interval=interval, deviance=0.0)
 
     observed, declared = stage("observed"), stage("declared")
-    return {names.EMPIRICAL: observed} | (
-        {} if _agree(declared, observed) else {names.DECLARED: declared}
-    )
+    if declared.distance_to(observed) <= CLOSE_ENOUGH:
+        return {names.EMPIRICAL: observed}
+    return {names.EMPIRICAL: observed, names.DECLARED: declared}
 
 
 def _extensions(
@@ -139,7 +142,3 @@ def _extensions(
         if direction.value and not wider.aliased():
             yield model, wider
             model = wider
-
-
-def _agree(stage: Stage, other: Stage) -> bool:
-    return stage.distance_to(other) <= CLOSE_ENOUGH

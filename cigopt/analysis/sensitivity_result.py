@@ -21,13 +21,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 WORKING, EMPIRICAL, DECLARED = "working model", "empirical likelihood", "empirical, declared cells"
-REACHED, EXACT_CUT, EXHAUSTED, LIMIT, NO_SAMPLE = (
-    "reached",
-    "exact cut",
-    "no direction left",
-    "max_directions",
-    "one value",
-)
+REACHED, EXACT_CUT, EXHAUSTED = "reached", "exact cut", "no direction left"
+LIMIT, TOO_FEW = "max_directions", "too few values"
 # A cell is mentioned if freeing it moves an end by this share of the interval's width.
 NOTABLE = 0.02
 
@@ -68,7 +63,7 @@ class Sensitivity(Result):
     Attributes:
         stages: By name: the working model, each added direction, and empirical likelihood.
         stopped: Why the search ended: "reached" (the model-free interval), "exact cut",
-            "no direction left", "max_directions" or "one value".
+            "no direction left", "max_directions" or "too few values" (seen, for another parameter).
         exists: Whether the working model's estimate does. If not, its fit is a limit.
         cells: The outlier analysis.
         least: With `greatest`, the extreme variances over the region of interest.
@@ -184,7 +179,9 @@ class Sensitivity(Result):
             LIMIT: [
                 f"With {added}, the most allowed, the ends still differ from the model-free ones."
             ],
-            NO_SAMPLE: [],
+            TOO_FEW: [
+                "Too few distinct values were seen for the data to speak to another direction."
+            ],
         }[self.stopped]
         if DECLARED in self.stages:
             wider = self.stages[DECLARED].width / self.stages[EMPIRICAL].width - 1

@@ -262,9 +262,18 @@ class FiniteLikelihood(Likelihood):
         return float(self.loss_of(self.log_fitted(alpha)))
 
     def derivatives(self, alpha: Array) -> Quadratic:
-        pi, total = self.fitted(alpha), self.data.total
-        mean = pi @ self.centred
-        return Quadratic.from_rows(total * mean, self.centred - mean, total * pi)
+        log_pi, total = self.log_fitted(alpha), self.data.total
+        pi = np.exp(log_pi)
+        mean, weights = pi @ self.centred, total * pi + self.least_weights(log_pi)
+        return Quadratic.from_rows(total * mean, self.centred - mean, weights)
+
+    def least_weights(self, log_pi: Array) -> Array:
+        """A trace of curvature for each cell, so that a step stays finite where mass has gone.
+
+        Far from the fit one cell may hold it all. Near a limit, a step that gains only rounding
+        must not be free to bring a vanished cell back.
+        """
+        return 1e-10 * self.data.counts + 1e-14 / (1 + log_pi**2)
 
     def step_limit(self, alpha: Array, step: Array) -> float:
         return float(safe_share(self.log_fitted(alpha), self.centred @ step))

@@ -132,7 +132,7 @@ def _over_data(ax: Axes, data: Counts, pi: Array, label: object) -> None:
 
 def _by_cell(ax: Axes, data: Counts, heights: Array, label: object) -> None:
     marker = "o" if len(data) <= CROWDED else None
-    style = {"marker": marker, "markersize": 3.5, "linewidth": 1} | next_style(ax)
+    style: dict[str, Any] = {"marker": marker, "markersize": 3.5, "linewidth": 1} | next_style(ax)
     ax.plot(data.values, heights, label=text(label), **style)
     _name_cells(ax, data)
 

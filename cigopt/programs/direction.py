@@ -124,9 +124,8 @@ class SensitiveDirection(Problem[Direction], ByCase):
     def direct(self, options: Options) -> Answer:
         fitted = self.fitted(options)
         held, residual, unit = self._regression(fitted)
-        gain = unit * np.sqrt(
-            fitted @ (residual / unit) ** 2
-        )  # Cauchy-Schwarz: no unit move gains more.
+        # Cauchy-Schwarz: no unit move gains more.
+        gain = unit * float(np.sqrt(fitted @ (residual / unit) ** 2))
         statistic = self.epsilon * residual / (gain or 1.0)
         omega, move = fitted * statistic, np.sqrt(fitted) * statistic / self.epsilon
         return Answer(

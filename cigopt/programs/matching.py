@@ -96,10 +96,10 @@ def limit_of(rows: Array, held: Array, alpha: Array, options: Options) -> tuple[
 
 def _newton_steps(pi: Array, rows: Array) -> tuple[Array, Array]:
     """Each point's step and squared decrement. QR keeps the digits that a Hessian would lose."""
-    mean = np.vecdot(rows, pi[..., None], axis=1)
+    mean = (pi[:, None] @ rows)[:, 0]
     weighted = np.sqrt(pi)[..., None] * (rows - mean[:, None])
     lengths = np.linalg.norm(weighted, axis=1) + 1e-40 * np.abs(rows).max(axis=1)
     damping = 1e-9 * lengths[:, None] * np.eye(rows.shape[2])
     basis = np.linalg.inv(np.linalg.qr(np.concatenate([weighted, damping], axis=1), mode="r"))
-    standard = np.vecdot(basis, mean[..., None], axis=1)
+    standard = (mean[:, None] @ basis)[:, 0]
     return -np.vecdot(basis, standard[:, None]), np.vecdot(standard, standard)

@@ -6,8 +6,8 @@ mean is m, the cumulant function equals
     log sum_i base_i exp(S_i' alpha) (1 + lam (s_i - m)),
 
 which is convex if no cell's last factor is negative. A stationary point whose multiplier keeps
-every factor non-negative is therefore the global optimum. Otherwise a cell with a negative factor
-may carry the mean more cheaply than the bulk does, so the search starts again from each such cell.
+every factor non-negative is therefore the global optimum. Otherwise some far cell may carry the
+mean more cheaply than the bulk does, so the search starts again from the cells beyond the mean.
 """
 
 from collections.abc import Mapping
@@ -33,9 +33,8 @@ from cigopt.solvers.records import Answer, Options, OutOfTime
 from cigopt.solvers.steps import PINNED, Pin
 from cigopt.validation import Array
 
-# How many cells are tried as the carrier of the mean, and from how many a descent is made.
-CARRIERS = 12
-DESCENTS = 4
+# How many cells are tried as the carrier of the mean.
+CARRIERS = 8
 
 
 class State(NamedTuple):
@@ -89,6 +88,7 @@ class MixedLikelihood(Likelihood):
         if alpha.size == 1:
             return Quadratic(gradient, root)
         weights = data.total * np.exp(state.log_pi) * state.factors
+        weights += self.natural.least_weights(state.log_pi)
         rest = Quadratic.from_rows(gradient[1:], state.scores[:, 1:], weights)
         root[1:, 1:] = rest.root
         if rest.indefinite is None:
@@ -143,8 +143,12 @@ class Fitting(SmoothProblem[Any]):
 
     def routes(self, options: Options) -> Any:
         routes = super().routes(options)
-        if self.pin is None or not self.constraints:
+        if self.pin is None:
             return routes
+        if (
+            not self.constraints
+        ):  # If a descent fails, another start helps and another solver does not.
+            return replace(routes, sequential=None) if options.refine else routes
         # With one parameter the tangent constraints are exact. With more they speak for this start.
         return replace(routes, diagnose=lambda: diagnose(self.pose(), options))
 
@@ -162,7 +166,8 @@ class MeanCurve:
     ) -> None:
         self.natural, self.constraints, self.options = natural, constraints, options
         self.mixed = MixedLikelihood(natural)
-        self.best = Fitting(natural, constraints).answer(options)
+        self._plain_start = natural.start()
+        self.best = Fitting(natural, constraints, self._plain_start).answer(options)
         alpha, interest = self.best.point["alpha"], self.mixed.interest
         pi, total = natural.fitted(alpha), natural.data.total
         self.estimate = float(pi @ interest) if constraints else 0.0
@@ -183,9 +188,15 @@ class MeanCurve:
 
     def solve(self, mean: float, thorough: bool = True) -> Answer:
         """The best fit that is found at `mean`. Its point has `alpha` and its `loss`."""
-        nearest = self._path[min(self._path, key=lambda done: abs(done - mean))]
+        done = min(self._path, key=lambda done: abs(done - mean))
+        nearest = self._path[done]
+        if done == self.estimate and nearest.size:  # A limit's parameters may suit no other mean.
+            starts = nearest, self._plain_start[1:]
+            nearest = min(starts, key=lambda start: self._loss_at(mean, start))
         found = self._descend(mean, nearest)
-        if thorough and nearest.size and getattr(found, "status", None) != "optimal":
+        failed = isinstance(found, SolverFailure)
+        settled = isinstance(found, Answer) and found.point["convex"]
+        if nearest.size and (thorough or failed) and not settled:
             x = np.append(mean, nearest) if isinstance(found, Exception) else found.point["x"]
             rivals = [self._descend(mean, start) for start in self._rival_starts(x)]
             found = min([found, *rivals], key=_rank)
@@ -232,19 +243,19 @@ class MeanCurve:
 
         guess = estimate + side * sqrt(cut) * self.unit
         search = partial(inference.find_end, limit=limit, cut=cut, options=self.options)
-        try:
-            end = search(partial(curve, thorough=False), estimate, guess)
-            beyond = end if refused == limit else refused
-            if self.evaluate(beyond)[0] >= cut - 10 * self.options.tolerance:
-                if refused != limit and abs(refused - end) < 1e-6 * self.unit:
-                    self.binding |= dict.fromkeys(self.constraints)
-                return end
+        end = search(partial(curve, thorough=False), estimate, guess)
+        beyond = end if refused == limit else refused
+        if self.evaluate(beyond)[0] < cut - 10 * self.options.tolerance:  # On another branch.
             self._path = {estimate: self._path[estimate], beyond: self._path[beyond]}
-        except SolverFailure:  # A branch can end in a fold, where a single descent stalls.
-            self.options.time_left()
-            beyond = guess
-        reached, refused = estimate, limit
-        return search(partial(curve, thorough=True), estimate, beyond)
+            reached, refused = estimate, limit
+            end = search(partial(curve, thorough=True), estimate, beyond)
+        if refused != limit and abs(refused - end) < 1e-6 * self.unit:
+            self.binding |= dict.fromkeys(self.constraints)
+        return end
+
+    def _loss_at(self, mean: float, nuisance: Array) -> float:
+        with np.errstate(all="ignore"):
+            return float(np.nan_to_num(self.mixed.loss(np.append(mean, nuisance)), nan=inf))
 
     def _descend(self, mean: float, nuisance: Array) -> Answer | Infeasible | SolverFailure:
         try:
@@ -257,10 +268,11 @@ class MeanCurve:
         x = np.append(mean, answer.point["alpha"][1:])
         with np.errstate(all="ignore"):
             state, loss = self.mixed.state(x), self.mixed.loss(x)
-        proved = x.size == 1 or (state.factors.min() >= -1e-12 and not self.constraints)
+        convex = bool(state.factors.min() >= -1e-12)
+        proved = x.size == 1 or (convex and not self.constraints)
         return replace(
             answer,
-            point={"x": x, "alpha": state.alpha, "loss": loss},
+            point={"x": x, "alpha": state.alpha, "loss": loss, "convex": convex},
             value=self.natural.saturated - loss,
             status="optimal" if proved else "local",
         )
@@ -268,21 +280,19 @@ class MeanCurve:
     def _rival_starts(self, x: Array) -> list[Array]:
         """The fits to the data plus just enough cases in one far cell to give the mean."""
         centred, interest = self.natural.centred, self.mixed.interest
+        cells = np.flatnonzero((interest - x[0]) * x[0] > 0)
+        starts = [self._plain_start[1:], self._path[self.estimate]]
+        if not cells.size:
+            return starts
         with np.errstate(all="ignore"):
-            state = self.mixed.state(x)
-            cells = np.flatnonzero(state.factors < 0)
-            starts = [self._path[self.estimate]] if len(self._path) > 1 else []
-            if not cells.size:
-                return starts
             if cells.size > CARRIERS:
-                cells = self._cheapest_carriers(state, cells, x[0])
+                cells = self._cheapest_carriers(self.mixed.state(x), cells, x[0])
             means = (x[0] / interest[cells])[:, None] * centred[cells]
-            log_pi = self.natural.log_fitted(centre := self.natural.start())
-            alphas = centre + match_means(log_pi, centred - means[:, None], self.options)
-            losses = self.natural.loss_of(self.natural.log_fitted(alphas))
-        farthest = np.abs(interest[cells]).argmax()
-        chosen = {*np.argsort(losses)[: DESCENTS - 1], farthest}
-        return starts + [alphas[i, 1:] for i in sorted(chosen) if np.isfinite(losses[i])]
+            log_pi = self.natural.log_fitted(self._plain_start)
+            moves = match_means(log_pi, centred - means[:, None], self.options)
+        return starts + [
+            (self._plain_start + move)[1:] for move in moves if np.isfinite(move).all()
+        ]
 
     def _cheapest_carriers(self, state: State, cells: Array, mean: float) -> Array:
         """The farthest cell, those that the family can lift most freely, and some of every kind."""

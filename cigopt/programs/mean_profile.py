@@ -189,7 +189,8 @@ class ProfileLikelihood(Problem[ProfileFit]):
         """-2 log R at each mean in `grid`; by default, across the 99.9% interval."""
         curve = self.curve(table.options(solver, tolerance, time_limit))
         if grid is None:
-            grid = np.linspace(*map(self._mean, curve.ends(inference.cutoff(0.999))), 61)
+            low, high = curve.ends(inference.cutoff(0.999))
+            grid = np.linspace(self._mean(low), self._mean(high), 61)
         means = check.vector("grid", grid)
         offsets, statistic = np.array([self._offset(mean) for mean in means]), np.empty(means.size)
         for i in progress(np.argsort(np.abs(offsets - curve.estimate)), "profile"):

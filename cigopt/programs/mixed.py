@@ -124,7 +124,7 @@ class MeanParameters(Problem[Member]):
             if (outside := np.isnan(found[:, 0])).any():
                 point = self.mean[block][outside][0].tolist()
                 raise Infeasible(f"no distribution on these cells has the mean {point}", ["mean"])
-            residual = np.vecdot(offsets, found[..., None], axis=1)
+            residual = (found[:, None] @ offsets)[:, 0]
             miss = max(miss, np.abs(residual / np.ptp(self._leading, axis=0)).max())
             # The divergence less its dual bound. On a face, infinite entries have nothing to miss.
             slack += np.abs(np.nan_to_num(natural, posinf=0, neginf=0) * residual).sum()

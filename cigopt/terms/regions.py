@@ -21,6 +21,7 @@ from cigopt.errors import InputError
 from cigopt.frozen import Frozen
 from cigopt.models.finite import cells_of
 from cigopt.terms import entropy
+from cigopt.terms.shapes import distribution
 from cigopt.terms.subsets import Runs, all_runs, clopper_pearson, sparse_runs, totals
 from cigopt.validation import Array
 
@@ -233,15 +234,18 @@ class Support(Frozen):
         self.high = np.inf if high is None else check.scalar("high", high, low=self.low)
 
     def __call__(self, v: Variables) -> cp.Constraint:
-        masses, data = v.pi, v.data
-        if hasattr(v, "g"):
-            masses, data = v.g, Counts(np.ones(v.grid.size), v.grid)
+        masses, values = distribution(v)
+        data = Counts(np.ones(values.size), values) if hasattr(v, "g") else v.data
         allowed = (self.low <= data.values) & (data.values <= self.high)
         if isinstance(self.cells, str) and self.cells == "observed":
             allowed &= data.counts > 0
         elif self.cells is not None:
             allowed &= cells_of(data, self.cells, "cells")
         return cp.multiply(~allowed, masses) == 0
+
+    def for_grid(self, grid: Array) -> Array:
+        """A mixture's default grid, with the limits of the support on it."""
+        return np.union1d(grid, [end for end in (self.low, self.high) if np.isfinite(end)])
 
 
 def is_raw(data: Counts) -> bool:
