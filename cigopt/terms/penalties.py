@@ -6,6 +6,7 @@ route. The built-in ones use nothing else.
 """
 
 from abc import abstractmethod
+from math import sqrt
 
 import cvxpy as cp
 import numpy as np
@@ -81,18 +82,19 @@ class Norm(_Weighted):
         return self.c * cp.norm(self._weighted(alpha), 2)
 
     def value(self, alpha: Array) -> float:
-        return self.c * float(np.linalg.norm(self.weights_for(alpha.size) * alpha))
+        weighted = alpha if self.weights is None else self.weights_for(alpha.size) * alpha
+        return self.c * sqrt(weighted @ weighted)
 
     def gradient(self, alpha: Array) -> Array:
         """At the kink, the subgradient 0."""
-        value = self.value(alpha)
-        return (self.c * self.weights_for(alpha.size)) ** 2 * alpha / (value or 1.0)
+        squares = 1.0 if self.weights is None else self.weights_for(alpha.size) ** 2
+        return squares * self.c**2 / (self.value(alpha) or 1.0) * alpha
 
     def hessian(self, alpha: Array) -> Array:
         """At the kink, that of the face on which the penalized parameters stay 0."""
         value, gradient = self.value(alpha), self.gradient(alpha)
         squares = np.diag((self.c * self.weights_for(alpha.size)) ** 2)
-        return (squares - np.outer(gradient, gradient)) / (value or np.inf)
+        return (squares - gradient[:, None] * gradient) / (value or np.inf)
 
     def proximal(self, alpha: Array, model: Quadratic) -> Array:
         """Off the kink this is a ridge step, whose strength solves strength * |w alpha| = 1."""
