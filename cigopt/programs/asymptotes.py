@@ -13,11 +13,13 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from cigopt import validation as check
 from cigopt.core.constraints import Constraint
 from cigopt.core.formulation import Formulation, Posed
 from cigopt.errors import SolverFailure
 from cigopt.models import design
 from cigopt.models.base import Likelihood
+from cigopt.models.glm import MAX_COLUMNS
 from cigopt.programs.face_program import decide
 from cigopt.programs.faces import Cone, Face
 from cigopt.solvers import table
@@ -45,17 +47,19 @@ def restricted_face(
     The cone of the result has more rows than `cone`, and a column for each auxiliary variable.
     """
     A, cones = _compile(likelihood, constraints)
-    blocks = list(_curved_blocks(cones))
+    advice = "They decide whether the estimate exists; write them on v.alpha, or linearly."
+    extra = A.shape[1] - cone.rows.shape[1]
+    check.within_limit("the set of constraints", extra, MAX_COLUMNS, "auxiliary variables", advice)
+    blocks = list(_curved_blocks(A, cones))
     for _ in range(MAX_ROUNDS):
-        walls = design.stack([A[cones.linear], *(block.walls(A) for block in blocks)])
+        walls = design.stack([A[cones.linear], *(block.walls() for block in blocks)])
         face = decide(cone.restrict(walls, np.arange(walls.shape[0]) < cones.zero.stop), options)
         if not face.span.null[: cone.rows.shape[1]].any():
             return face
-        images = [design.dense(face.images(A[block.rows])) for block in blocks]
-        slack = -(A @ face.direction)
+        images = [design.dense(face.images(block.A)) for block in blocks]
         if not (
             sum(block.narrow(image) for block, image in zip(blocks, images, strict=True))
-            or sum(block.cut(slack[block.rows]) for block in blocks)
+            or sum(block.cut(-(block.A @ face.direction)) for block in blocks)
             or sum(block.release(image) for block, image in zip(blocks, images, strict=True))
         ):
             return face
@@ -84,6 +88,7 @@ class _Block(ABC):
     """A curved cone, held as planes: each row p of a matrix says that p' slack >= 0.
 
     Attributes:
+        A: Its rows of the program, so that a direction d has slack -A d.
         planes: Supporting planes.
         implications: Pairs of a plane, and the planes that hold if it is always met with equality.
             No finite number of supporting planes could stand in for these.
@@ -94,13 +99,12 @@ class _Block(ABC):
     implications: list[tuple[Array, Array]]
     growth: Array
 
-    def __init__(self, rows: slice) -> None:
-        self.rows, self.size = rows, rows.stop - rows.start
-        self.axes = np.eye(self.size)
+    def __init__(self, A: Any) -> None:
+        self.A, self.axes = A, np.eye(A.shape[0])
         self.implied, self.released = self.axes[:0], False
 
-    def walls(self, A: Any) -> Any:
-        return sparse.csr_array(np.vstack([self.planes, self.implied])) @ A[self.rows]
+    def walls(self) -> Any:
+        return sparse.csr_array(np.vstack([self.planes, self.implied])) @ self.A
 
     def narrow(self, images: Array) -> bool:
         """Add what follows from the planes that no direction leaves. Returns whether any did."""
@@ -142,8 +146,10 @@ def _vanishes(plane: Array, images: Array) -> bool:
 class _SecondOrder(_Block):
     """|tail| <= head."""
 
-    def __init__(self, rows: slice) -> None:
-        super().__init__(rows)
+    def __init__(self, A: Any) -> None:
+        if A.shape[0] > 2 * A.shape[1] + 2:  # A norm over all observations needs only p rows.
+            A = design.stack([A[:2], design.compress(A[2:])])
+        super().__init__(A)
         self.growth = head = self.axes[0]
         self.planes = np.vstack([head, head + self.axes[1:], head - self.axes[1:]])
         # cvxpy writes a square as a cone whose first two rows differ by a constant.
@@ -157,8 +163,8 @@ class _SecondOrder(_Block):
 class _Exponential(_Block):
     """y exp(x / y) <= z."""
 
-    def __init__(self, rows: slice) -> None:
-        super().__init__(rows)
+    def __init__(self, A: Any) -> None:
+        super().__init__(A)
         x, y, z = self.axes
         self.planes, self.growth = np.array([y, z]), z
         self.implications = [(y, np.array([-x])), (z, np.array([-x, -y]))]
@@ -170,8 +176,8 @@ class _Exponential(_Block):
 
 
 class _Semidefinite(_Block):
-    def __init__(self, rows: slice, order: int) -> None:
-        super().__init__(rows)
+    def __init__(self, A: Any, order: int) -> None:
+        super().__init__(A)
         self.order, (row, column, _) = order, triangle(order)
         self.planes = self.axes[row == column]
         self.growth = self.planes.sum(axis=0)
@@ -191,8 +197,8 @@ class _Semidefinite(_Block):
 class _Power(_Block):
     """|last| <= prod base^exponents."""
 
-    def __init__(self, rows: slice, exponents: Array) -> None:
-        super().__init__(rows)
+    def __init__(self, A: Any, exponents: Array) -> None:
+        super().__init__(A)
         self.exponents = exponents
         self.planes = self.axes[:-1]
         self.growth = self.planes.sum(axis=0)
@@ -204,10 +210,10 @@ class _Power(_Block):
         return np.append(slopes, -np.sign(point[-1]))
 
 
-def _curved_blocks(cones: Cones) -> Iterator[_Block]:
+def _curved_blocks(A: Any, cones: Cones) -> Iterator[_Block]:
     for head, size in zip(cones.soc_heads, cones.soc_sizes, strict=True):
-        yield _SecondOrder(slice(head, head + size))
-    yield from (_Semidefinite(*block) for block in cones.psd_rows())
+        yield _SecondOrder(A[head : head + size])
+    yield from (_Semidefinite(A[rows], order) for rows, order in cones.psd_rows())
     for start in range(cones.exp.start, cones.exp.stop, 3):
-        yield _Exponential(slice(start, start + 3))
-    yield from (_Power(*block) for block in cones.power_rows())
+        yield _Exponential(A[start : start + 3])
+    yield from (_Power(A[rows], exponents) for rows, exponents in cones.power_rows())

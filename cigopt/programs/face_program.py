@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 from functools import partial
+from time import perf_counter
 
 import cvxpy as cp
 import numpy as np
 
 from cigopt.core.formulation import Formulation, Posed
-from cigopt.programs.faces import Cone, Face, find_face, prove
+from cigopt.errors import SolverFailure
+from cigopt.programs.faces import TOO_CLOSE, Cone, Face, find_face, prove
 from cigopt.solvers import policy, table
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Options
@@ -44,7 +46,12 @@ def face_routes(cone: Cone, options: Options) -> Routes:
 def decide(cone: Cone, options: Options) -> Face:
     """The split of the cone's rows by the default routes, whichever solver `options` name."""
     options = Options(deadline=options.deadline)
-    face: Face = policy.solve(face_routes(cone, options), options).point["face"]
+    try:
+        face: Face = policy.solve(face_routes(cone, options), options).point["face"]
+    except SolverFailure as error:
+        if perf_counter() >= options.deadline:
+            raise
+        raise SolverFailure(TOO_CLOSE, error.attempts) from error
     return face
 
 

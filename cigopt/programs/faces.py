@@ -23,6 +23,10 @@ from cigopt.validation import Array
 FAINT = 1e-2
 # Past this many columns, a Newton step costs more than taking the equalities out first.
 WIDE = 50
+TOO_CLOSE = (
+    "whether the estimate exists is too close to call in floating point; "
+    "centre and scale the columns, or add a penalty"
+)
 
 
 @dataclass(frozen=True)
@@ -92,10 +96,7 @@ def find_face(cone: Cone, options: Options) -> Face:
     with np.errstate(all="ignore"):
         newton.minimize(search, lambda _: 0.0, np.zeros(span.basic.size), search.step, options, 0)
     if search.face is None:
-        raise SolverFailure(
-            "whether the estimate exists is too close to call in floating point; "
-            "centre and scale the columns, or add a penalty"
-        )
+        raise SolverFailure(TOO_CLOSE)
     return search.face
 
 
@@ -227,10 +228,11 @@ def _typical_entries(rows: Design) -> Array:
     """For each column, a size that neither outliers nor zeros affect much."""
     if sparse.issparse(rows):
         return design.lengths(rows, 0) / np.sqrt(np.maximum((rows != 0).sum(axis=0), 1))
-    sample = np.sort(np.abs(rows[:: 1 + len(rows) // 200]), axis=0)
-    quartile = len(sample) - 1 - np.count_nonzero(sample, axis=0) // 4
-    typical = sample[quartile, np.arange(rows.shape[1])]
-    return typical if typical.all() else np.where(typical, typical, np.abs(rows).max(axis=0))
+    whole, sample = design.lengths(rows, 0), np.sort(np.abs(rows[:: 1 + len(rows) // 200]), axis=0)
+    # An orthogonal contrast can be mostly the rounding of zeros.
+    counts = np.count_nonzero(sample > 16 * EPS * whole, axis=0)
+    typical = sample[len(sample) - 1 - counts // 4, np.arange(rows.shape[1])]
+    return np.where(counts, typical, whole)
 
 
 def _reciprocal(sizes: Array) -> Array:

@@ -120,6 +120,7 @@ def test_near_separation_is_right_or_says_that_it_is_too_close(centre, gap, y):
         (lambda v: v.alpha[1] >= 5, False),
         (lambda v: v.eta[0] >= -30, True),
         (lambda v: cp.norm(v.alpha) <= 5, True),
+        (lambda v: cp.sum_squares(cp.hstack([v.eta, v.eta, v.eta])) <= 5, True),
         (lambda v: cp.norm1(v.alpha) <= 5, True),
         (lambda v: cp.sum_squares(v.alpha) <= 5, True),
         (lambda v: cp.square(v.alpha[0]) <= 5, False),
@@ -238,3 +239,14 @@ def test_wide_sparse_tables_agree_with_the_simplex_method(seed):
     assert np.array_equal(verdict.fixed, oracle.fixed_rows(*oracle.rays(X, y)))
     assert verdict.certificate.check()
     assert not verdict.close_call
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_rounding_in_an_orthogonal_basis_changes_no_verdict(seed):
+    """The second column is zero, to rounding, in most rows."""
+    rng = np.random.default_rng(seed)
+    contrast = np.append([1, -1, 1, -1], np.zeros(36))
+    X = with_intercept(contrast, rng.integers(2, size=40), rng.random(40) < 0.2)
+    y = np.maximum(rng.integers(2, size=40), X[:, 3])
+    verdict = regression(np.linalg.qr(X)[0] + 1e-17 * rng.normal(size=X.shape), y, 1).solve()
+    assert np.array_equal(verdict.fixed, oracle.fixed_rows(*oracle.rays(X, y, 1)))
