@@ -41,9 +41,10 @@ class Curvature(Frozen):
         self, expansion: Expansion, fixed: bool, penalized: bool, options: Options
     ) -> None:
         self.expansion, self.penalized = expansion, penalized
-        geometry, basis = expansion.geometry, expansion.basis
-        if not (order := basis.shape[1]):
-            raise InputError("the constraints fix every parameter")
+        basis, order = expansion.basis, expansion.basis.shape[1]
+        entries = expansion.likelihood.fitted(expansion.alpha).size * len(basis)
+        check.within_limit("the model", entries, MAX_ENTRIES, "first derivatives")
+        geometry = expansion.geometry
         if geometry.acceleration is not None:
             check.within_limit("a curved model", order, MAX_CURVED_PARAMETERS, "free parameters")
         with np.errstate(all="ignore"):

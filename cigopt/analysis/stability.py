@@ -1,6 +1,7 @@
 """The region of stability: Efron (3.25) and (4.29), computed exactly."""
 
 from dataclasses import replace
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -15,6 +16,7 @@ from cigopt.analysis.stability_region import ROUNDING, Region
 from cigopt.analysis.stability_shape import nearest_boundary
 from cigopt.core.face import ON_EDGE
 from cigopt.errors import InputError
+from cigopt.frozen import Lazy
 from cigopt.models.base import Likelihood, Model
 from cigopt.programs.fit import Fit
 from cigopt.programs.information import Expansion
@@ -54,31 +56,39 @@ def stability(
     penalized = check.choice("information", information, ("penalized", "observed")) == "penalized"
     options = table.options(solver, tolerance, time_limit)
     expansion = _expand(fit, alpha, size, penalty, options)
+    # A large design that is known to be uncurved is never made dense, unless vectors are asked for.
+    uncurved, options_later = expansion.likelihood.uncurved, replace(options, deadline=inf)
+    curvature = Lazy(
+        partial(Curvature, expansion, fixed, penalized, options_later if uncurved else options)
+    )
     try:
         if ON_EDGE in expansion.face.reasons:
             raise InputError(f"{ON_EDGE}, where a response has no variance and (3.1) fails")
-        at = Curvature(expansion, fixed, penalized, options)
+        if not expansion.basis.size:
+            raise InputError("the constraints fix every parameter")
+        at: Curvature | None = None if uncurved else curvature.expression
     except InputError as error:
         raise InputError(f"there is no region of stability: {error}") from error
-    distance, direction, lower_bound, bound = nearest_boundary(at, options)
-    proximity, ratio, moved = None, None, np.zeros(1)
-    if alpha is None:
-        if not at.is_flat:
+    distance, direction, lower_bound, bound = inf, None, inf, "eigenvalue"
+    moved, ratios = np.zeros(1), np.ones(1)
+    if at is not None and not at.is_flat:
+        distance, direction, lower_bound, bound = nearest_boundary(at, options)
+        if alpha is None:
             moved = np.linalg.eigvalsh(unpack(at.bend_of(expansion.likelihood)))
-        proximity = float(moved[-1]) if abs(moved[-1]) > ROUNDING / distance else 0.0
-        observed = expansion.observed_on(at.basis, penalized)
-        ratios = eigh(observed, at.expected, eigvals_only=True)
-        ratio = float(ratios[0]), float(ratios[-1])
+    if at is not None and alpha is None:
+        ratios = eigh(expansion.observed_on(at.basis, penalized), at.expected, eigvals_only=True)
+    proximity = float(moved[-1]) if abs(moved[-1]) > ROUNDING / distance else 0.0
     return Region(
         distance=distance,
         direction=direction,
         lower_bound=lower_bound,
         bound=bound,
-        data_proximity=proximity,
-        information_ratio=ratio,
+        data_proximity=proximity if alpha is None else None,
+        information_ratio=(float(ratios[0]), float(ratios[-1])) if alpha is None else None,
         _data_ratio=(1 - moved[-1], 1 - moved[0]),
-        _at=at,
-        _options=replace(options, deadline=inf),
+        _expansion=expansion,
+        _curvature=curvature,
+        _options=options_later,
     )
 
 

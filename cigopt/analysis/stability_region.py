@@ -19,6 +19,8 @@ from cigopt.core.resampling import MAX_REPLICATES
 from cigopt.core.result import Result, frame
 from cigopt.data import Counts
 from cigopt.errors import InputError
+from cigopt.frozen import Lazy
+from cigopt.programs.information import Expansion
 from cigopt.progress import progress
 from cigopt.solvers.records import Options
 from cigopt.validation import Array
@@ -55,8 +57,13 @@ class Region(Result):
     data_proximity: float | None
     information_ratio: tuple[float, float] | None
     _data_ratio: tuple[float, float]
-    _at: Curvature
+    _expansion: Expansion
+    _curvature: Lazy
     _options: Options
+
+    @property
+    def _at(self) -> Curvature:
+        return self._curvature.expression
 
     @property
     def dimension(self) -> int | None:
@@ -191,7 +198,7 @@ class Region(Result):
         return self.plane @ self.standardise(self._at.expansion.likelihood.observed())
 
     def describe(self) -> list[str]:
-        return summarise(self, self._at.expansion.face, self._data_ratio)
+        return summarise(self, self._expansion.face, self._data_ratio)
 
     def to_frame(self) -> "pd.DataFrame":
         figures = {"distance": self.distance, "lower bound": self.lower_bound}

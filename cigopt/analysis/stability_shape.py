@@ -1,6 +1,6 @@
 """The shape of a region of stability: its nearest boundary point, and a way out if it has one."""
 
-from math import inf, sqrt
+from math import sqrt
 
 import numpy as np
 
@@ -27,11 +27,10 @@ FLAT = 1e-9
 
 def nearest_boundary(at: Curvature, options: Options) -> tuple[float, Array | None, float, str]:
     """The least d_u found, its u, a lower bound on every d_u, and how that was proved."""
-    if at.is_flat:
-        return inf, None, inf, "eigenvalue"
     order, gram = at.basis.shape[1], at.A.T @ at.A
-    unit, starts = leading(gram, 2 * order)
-    gram, random = gram / unit, np.random.default_rng(0).standard_normal((10 * order, order))
+    unit, starts = leading(gram, min(2 * order, 24))
+    gram /= unit
+    random = np.random.default_rng(0).standard_normal((min(10 * order, 150), order))
     attained, u = climb(gram, np.vstack([starts, random]), options)
     ceiling, proof = 1.0, "eigenvalue"
     if attained < 1 - 1e-9 and order <= MAX_SEMIDEFINITE:

@@ -86,7 +86,17 @@ def kinks(penalty: Any, alpha: Array, scale: Array, closeness: float) -> Iterato
     """Across a kink the gradient jumps along the kink's normal, whatever the penalty."""
     if not is_differentiable(penalty):
         return
-    steps = np.diag(closeness * scale)
+    # One move in every coordinate crosses any kink that is this near. Its uneven sizes keep it from
+    # running along one, such as alpha[0] = alpha[1].
+    move = closeness * scale * np.sqrt(np.linspace(1, 2, alpha.size))
+    change = penalty.gradient(alpha + move) - penalty.gradient(alpha - move)
+    surprise = (change - 2 * penalty.hessian(alpha) @ move) * scale
+    if (
+        alpha.all()
+        and np.abs(surprise).max() <= 1e-10 * np.abs(penalty.gradient(alpha) * scale).min()
+    ):
+        return
+    steps = np.diag(move)
     ahead, behind = (np.array([penalty.gradient(alpha + s) for s in d]) for d in (steps, -steps))
     # Over half the step, a smooth gradient changes by half as much, and a jump by the same.
     halves = np.array(

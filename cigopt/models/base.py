@@ -66,6 +66,7 @@ class Likelihood(Frozen):
         size: The entries in the Jacobian, by which the default route is chosen.
         saturated: The constant in  loglik = saturated - loss.
         convex: Whether the loss is, so that a local optimum is global.
+        uncurved: Whether the responses are independent and their natural parameter is linear.
         has_cone_form: Whether `expression` exists.
         linearised: The `variables` that are right only to first order.
         domain: The walls of the parameter's domain at which the loss stays finite.
@@ -80,6 +81,7 @@ class Likelihood(Frozen):
     size: int
     saturated: float
     convex: bool = False
+    uncurved: bool = False
     has_cone_form: bool = False
     linearised: frozenset[str] = frozenset()
     domain: Polyhedron | None = None

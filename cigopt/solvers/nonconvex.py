@@ -107,7 +107,7 @@ def step_within_walls(
         rows, bound = walls.matrix[crossed], walls.bound[crossed]
         # Cuts that are nearly parallel lose digits, so the last small miss is projected away.
         back = walls.nearest(step.target, model.basis)
-        if back is not None and np.linalg.norm(model.root @ (back - step.target)) <= 1e-10:
+        if back is not None and (np.abs(model.root) @ np.abs(back - step.target)).max() <= 1e-10:
             return replace(step, target=back)
         # A tangent drawn far away, on a wall that bends outward, could cut off x itself.
         wrong = Polyhedron(rows, bound).excess(x) > 0

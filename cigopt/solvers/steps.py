@@ -25,9 +25,7 @@ class Pin:
 
 def direct_step(penalty: Any, domain: Polyhedron | None, x: Array, model: Quadratic) -> Step:
     """Minimise the model plus the penalty, which is None or has a `proximal` method."""
-    target = x + model.newton_step
-    if penalty is not None:
-        target = _penalised_target(penalty, x, model)
+    target = x + model.newton_step if penalty is None else _penalised_target(penalty, x, model)
     if domain is None or domain.excess(target).max() <= 0:
         return Step(target)
     if penalty is not None:
@@ -49,7 +47,9 @@ def pinned_step(
     contrast, miss = pin.contrast, float(pin.contrast @ x - pin.value)
     row = contrast @ model.basis
     variance = float(row @ row)
-    stiffness = STIFFNESS / variance
+    stiffness, sd = STIFFNESS / variance, np.sqrt(variance)
+    if model.indefinite is not None:  # A flat direction makes the variance meaningless.
+        sd = min(sd, np.linalg.norm(contrast / np.linalg.norm(model.root, axis=0)))
     pull = model.gradient if penalty is None else model.gradient + penalty.gradient(x)
     price = float(miss - row @ (pull @ model.basis)) / variance
     for _ in range(12):
@@ -65,7 +65,7 @@ def pinned_step(
         target = direct_step(penalty, domain, x, stiff).target
         left = miss + float(contrast @ (target - x))
         rounding = 8 * EPS * float(np.abs(contrast) @ (np.abs(x) + np.abs(target)))
-        unit = min(np.sqrt(variance), 1 / (abs(price) + 1e-300))
+        unit = min(sd, 1 / (abs(price) + 1e-300))
         if abs(left) <= 1e-10 * unit + rounding:
             return Step(target, multipliers=lambda: ({PINNED: price}, ()))  # noqa: B023
         price += stiffness * left
@@ -74,14 +74,15 @@ def pinned_step(
 
 
 def _penalised_target(penalty: Any, x: Array, model: Quadratic) -> Array:
-    target = penalty.proximal(x, model)
-    if model.indefinite is None or not (x.all() and (np.sign(x) == np.sign(target)).all()):
-        return target
-    # Away from kinks, the penalty's curvature may make up for what the loss lacks, and the true
-    # Newton step converges much faster than one from a convexified loss.
-    root = cholesky(model.indefinite + penalty.hessian(x), 1e-4)
-    if root is None:
-        return target
-    exact = x + Quadratic(model.gradient + penalty.gradient(x), root).newton_step
-    descends = model.gradient @ (exact - x) + penalty.value(exact) < penalty.value(x)
-    return exact if descends and (np.sign(exact) == np.sign(x)).all() else target
+    """Newton's own step where that keeps clear of kinks, and otherwise the proximal one.
+
+    The penalty's curvature may make up for what the loss lacks, and then the true Newton step
+    converges much faster than one from a convexified loss. It is also the cheaper.
+    """
+    root = cholesky(model.hessian + penalty.hessian(x), 1e-4) if x.all() else None
+    if root is not None:
+        move = Quadratic(model.gradient + penalty.gradient(x), root).newton_step
+        target, allowed = x + move, (1 + 8 * EPS) * penalty.value(x)
+        if (target * x).min() > 0 and model.gradient @ move + penalty.value(target) < allowed:
+            return target
+    return penalty.proximal(x, model)

@@ -235,3 +235,15 @@ def test_fits_and_regions_travel():
     fit_copy, region_copy = pickle.loads(cloudpickle.dumps((found, region)))
     assert repr(fit_copy) == repr(found)
     assert region_copy.proximity(RATE + 1) == region.proximity(RATE + 1)
+
+
+def test_blood_groups_with_empty_cells():
+    def groups(alpha):
+        p, q, r = alpha[0], alpha[1], 1 - alpha[0] - alpha[1]
+        return anp.array([p * p + 2 * p * r, q * q + 2 * q * r, 2 * p * q, r * r])
+
+    model = cg.CurvedFamily(cg.Multinomial(), groups, start={"p": 0.3, "q": 0.2})
+    assert_allclose(fit(model, [10, 0, 0, 12]).alpha, [1 - np.sqrt(12 / 22), 0], atol=1e-9)
+    found = cg.PenalizedMLE(model, [0, 0, 0, 9]).interval("q")
+    high = 1 - np.exp(-stats.chi2.ppf(0.95, 1) / 36)
+    assert_allclose([found.low, found.high], [0, high], atol=1e-9)

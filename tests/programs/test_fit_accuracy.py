@@ -2,12 +2,13 @@
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import cigopt as cg
-from tests.support import CONIC, TOY, TOY_X, TOY_Y, assert_digits, with_intercept
+from tests.support import CONIC, TOY, TOY_X, TOY_Y, assert_digits, shared_data, with_intercept
 
 LINE = cg.GLM(with_intercept(np.arange(5.0)), cg.Poisson(), "identity")
 
@@ -121,3 +122,31 @@ def test_more_parameters_than_rows():
     fit = cg.PenalizedMLE(cg.GLM(X, cg.Normal(1)), TOY_Y[:4], cg.Ridge(0.5)).solve()
     hat = np.linalg.solve(X.T @ X + np.eye(9), X.T)
     assert_allclose(fit.covariance(), hat @ hat.T, atol=1e-12)
+
+
+def test_a_users_penalty_has_its_kink_found():
+    class Fused:
+        def expression(self, alpha):
+            return 5 * cp.abs(alpha[0] - alpha[1])
+
+        def gradient(self, alpha):
+            return 5 * np.sign(alpha[0] - alpha[1]) * np.array([1, -1])
+
+        def hessian(self, alpha):
+            return np.zeros((2, 2))
+
+    fit = cg.PenalizedMLE(cg.GLM(np.eye(2), cg.Normal(1)), [1, 2], Fused()).solve()
+    assert_allclose(fit.covariance(), np.full((2, 2), 0.5))
+    assert "kink" in repr(fit)
+
+
+def test_heart_attack_risks():
+    heart = shared_data("heart")
+    factors = heart[["AgeGroup", "Severity", "Delay", "Region"]].astype(str)
+    X = pd.get_dummies(factors, drop_first=True, dtype=float).assign(intercept=1.0)
+    fit = cg.PenalizedMLE(cg.GLM(X, cg.Binomial(heart.Patients), "log"), heart.Deaths).solve()
+    assert_digits(fit.loglik, "-179.9016")
+    found = fit.problem.interval("Severity_2")
+    assert (found.high - found.low) / 3.92 == pytest.approx(
+        fit.standard_errors("observed")[2], 0.02
+    )

@@ -1,5 +1,7 @@
 """Tests, intervals and profiles of a fit."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import autograd.numpy as anp
 import cvxpy as cp
 import numpy as np
@@ -197,3 +199,10 @@ def test_a_calibrated_interval_allows_for_the_estimated_sd():
 def test_time_limit():
     with pytest.raises(cg.SolverFailure, match="time_limit"):
         PLAIN.interval(1, time_limit=1e-9)
+
+
+def test_one_problem_serves_several_threads():
+    problem = cg.PenalizedMLE(PUROMYCIN, RATE).subject_to(lambda v: v.alpha[0] <= 220)
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(lambda _: ends(problem.interval("K")), range(3)))
+    assert found == [ends(problem.interval("K"))] * 3
