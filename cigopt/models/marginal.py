@@ -45,6 +45,8 @@ class Marginal:
         matrix = np.zeros((cells.size, grid.size))
         for argument, size in zip(*distinct_kernels(mixture, units), strict=True):
             matrix += size / counts.sum() * np.exp(mixture.log_matrix(cells, argument, grid)).T
+        # Clearing what is lost in rounding anyway leaves a banded matrix, which solvers like.
+        matrix[matrix < 1e-17 * matrix.max(axis=1, keepdims=True)] = 0
         return cls(Counts(counts, cells), matrix, mixture.edges, mixture.is_pooled)
 
 
@@ -145,8 +147,12 @@ def _edges(mixture: Mixture, units: Units) -> Array:
     if inner[-1] - inner[0] < MOST_CELLS - 2:
         inner = np.arange(inner[0], inner[-1] + 2)
     else:
-        inner = np.union1d(inner, inner + 1)
-        inner = np.unique(inner[np.linspace(0, inner.size - 1, MOST_CELLS - 1).round().astype(int)])
+        # Half the edges follow the units, and half the range that heavy tails cover.
+        inner, shares = np.union1d(inner, inner + 1), np.linspace(0, 1, MOST_CELLS // 2)
+        counts = units.counts[units.counts > 0]
+        busy = np.floor(x[np.searchsorted(counts.cumsum() / counts.sum(), shares[:-1])] / step)
+        spread = np.linspace(0, inner.size - 1, MOST_CELLS - np.unique(busy).size)
+        inner = np.union1d(busy, inner[spread.round().astype(int)])
     least, greatest = kernel.outcome_range(max(units.argument.max(), 1.0))
     inner = step * inner[(inner > least) & (inner <= greatest)]
     first, last = max(inner[0] - step, least), inner[-1] + step

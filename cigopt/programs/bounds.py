@@ -32,7 +32,7 @@ from cigopt.terms import regions
 from cigopt.validation import Array
 
 # Neighbouring grid points are so alike that optima all but tie, which only a vertex resolves.
-SIMPLEX_METHOD = replace(HIGHS, extra={"small_matrix_value": 1e-12, "presolve": "off"})
+SIMPLEX_METHOD = replace(HIGHS, extra={"small_matrix_value": 1e-12})
 
 
 class Bounds(Problem[Any]):
@@ -162,12 +162,18 @@ class Bounds(Problem[Any]):
         """The distributions on `values`, with no objective yet."""
         if self.mixture is None:
             simplex = simplex_for(self.data, self.constraints)
-            variables = simplex.variables
-        else:
-            simplex = Simplex(Counts(np.ones(values.size), values))
-            marginal = cache(partial(Marginal.of, self.mixture, self.units, values))
-            variables = prior_variables(self.mixture, values, marginal, simplex.pi)
-        return simplex, Formulation(cp.Maximize(0), variables, domain=simplex.domain)
+            return simplex, Formulation(cp.Maximize(0), simplex.variables, domain=simplex.domain)
+        marginal = cache(partial(Marginal.of, self.mixture, self.units, values))
+        simplex = Simplex(Counts(np.ones(values.size), values))
+        variables, domain = (
+            prior_variables(self.mixture, values, marginal, simplex.pi),
+            simplex.domain,
+        )
+        if any(hasattr(one, "reach") for one in self.constraints.values()):
+            # A region gets the marginal as a variable on its own scale, tied to the prior once.
+            variables["pi"] = simplex_for(marginal().data, self.constraints).pi
+            domain.append(variables["pi"] == marginal().matrix @ simplex.pi)
+        return simplex, Formulation(cp.Maximize(0), variables, domain=domain)
 
     def _terms(self, values: Array, strict: bool = True) -> tuple[Array, Array]:
         def evaluate(name: str, term: Any) -> Array:

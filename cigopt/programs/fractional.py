@@ -184,7 +184,7 @@ class Search:
             outcome = compiled.resume(program, replace(nearest.point, y=nearest.point.y / typical))
         outcome = outcome or compiled.solve(options, program)
         self._effort += outcome.effort
-        if outcome.point is None:
+        if outcome.point is None or not outcome.violation < 1e-2:
             raise SolverFailure(f"the solver said {outcome.claimed}")
         pi = self._origin + simplex.unit * outcome.point.x[columns]
         # A solver's dust would count for much on a cell whose true cost is far below the floor.

@@ -17,7 +17,7 @@ WIDENING, GROWING_ROUNDS = 4.0, 4
 # The first grid has about this many points over the data, and goes this many standard errors past.
 FIRST_POINTS, MARGIN = 50, 8
 OVERFLOWING = 1e60
-MOST_JUMPS, MOST_HELD = 20, 40
+MOST_JUMPS, MOST_HELD, FAR_PROBES = 30, 25, 3_000
 
 # Gives the numerators and denominators at some values of theta.
 Terms = Callable[[Array], tuple[Array, Array]]
@@ -26,7 +26,7 @@ Solve = Callable[[Array, dict[int, float | None]], dict[int, Extreme]]
 
 
 def first_grid(kernel: Kernel, grid: Array, error: float, landmarks: Array, terms: Terms) -> Array:
-    """`grid` thinned, with a margin, and with a point on each side of any jump in the terms."""
+    """`grid` thinned, with a margin, and with the terms' peaks and jumps."""
     points = kernel.stabilise(grid)
     stride = int(
         np.clip(0.25 * error / np.diff(points).min(), 1, max(grid.size // FIRST_POINTS, 1))
@@ -39,8 +39,9 @@ def first_grid(kernel: Kernel, grid: Array, error: float, landmarks: Array, term
     extra = extra[(extra < points[0] - error / 8) | (extra > points[-1] + error / 8)]
     kept = [grid[anchor::stride], grid[[0, -1]], kernel.restore(extra)]
     grid = np.unique(np.concatenate(kept))
-    probes = np.union1d(grid, _far_points(kernel, grid, np.geomspace(1, 1e6, 7)))
-    return np.union1d(grid, _jumps(probes, terms))
+    probes = _split(kernel, grid, np.ones(grid.size, dtype=bool), 16)
+    probes = np.union1d(probes, _far_points(kernel, grid, np.geomspace(1e-3, 1e6, FAR_PROBES)))
+    return np.union1d(grid, _features(probes, grid, terms))
 
 
 def settle(kernel: Kernel, grid: Array, count: int, terms: Terms, solve: Solve) -> list[Extreme]:
@@ -49,18 +50,20 @@ def settle(kernel: Kernel, grid: Array, count: int, terms: Terms, solve: Solve) 
     try:
         ends = solve(grid, dict.fromkeys(range(count)))
     except Infeasible:  # Perhaps only for want of points.
-        grid = _halved(kernel, grid, np.ones(grid.size, dtype=bool))
+        grid = _split(kernel, grid, np.ones(grid.size, dtype=bool))
         grid = np.union1d(grid, _far_points(kernel, first, WIDENING ** np.arange(4)))
         ends, reach = solve(grid, dict.fromkeys(range(count))), WIDENING**4
+    grid = ends[0].values
     moves: dict[int, list[float]] = {end: [] for end in ends if np.isfinite(ends[end].value)}
     for _ in range(MAX_ROUNDS):
         if not moves:
             return [ends[end] for end in range(count)]
-        held = {end: _heaviest(ends[end]) for end in moves}
+        a, b = terms(grid)
+        held = {end: _heaviest(ends[end], a[end // 2], b[end // 2]) for end in moves}
         outermost = any(ends[end].pi[[0, -1]].any() for end in moves)
         # Detail is wasted on an end that is running off.
         steady = [held[end] for end in moves if not _is_growing(moves[end], 2)]
-        grid = _halved(kernel, grid, np.isin(grid, np.concatenate([[], *steady])))
+        grid = _split(kernel, grid, np.isin(grid, np.concatenate([[], *steady])))
         if outermost or reach == 1:
             grid = np.union1d(grid, _far_points(kernel, first, np.array([reach])))
             reach *= WIDENING
@@ -86,11 +89,11 @@ def settle(kernel: Kernel, grid: Array, count: int, terms: Terms, solve: Solve) 
     )
 
 
-def _heaviest(end: Extreme) -> Array:
-    """The points with mass; where optima tie and the mass is spread, the peaks among them."""
-    pi = np.pad(end.pi, 1)
-    peaks = (end.pi >= pi[:-2]) & (end.pi >= pi[2:])
-    return end.values[(end.pi > 0) & (peaks | (np.count_nonzero(end.pi) <= MOST_HELD))]
+def _heaviest(end: Extreme, a: Array, b: Array) -> Array:
+    """The points with the largest shares of the mass, of the numerator or of the denominator."""
+    parts = np.abs(end.pi * np.array([np.ones(a.size), a, b]))
+    shares = (parts / (parts.sum(axis=1, keepdims=True) + 1e-300)).max(axis=0)
+    return end.values[np.argsort(-shares)[: min(np.count_nonzero(shares), MOST_HELD)]]
 
 
 def _is_growing(moves: list[float], rounds: int) -> bool:
@@ -117,33 +120,42 @@ def _far_points(kernel: Kernel, grid: Array, spans: Array) -> Array:
     return kernel.restore(np.concatenate([low - spans * (high - low), high + spans * (high - low)]))
 
 
-def _halved(kernel: Kernel, grid: Array, held: Array) -> Array:
-    """`grid` with a point in each gap next to one that is `held`, but not inside a jump."""
+def _split(kernel: Kernel, grid: Array, held: Array, parts: int = 4) -> Array:
+    """`grid` with each gap next to a point that is `held` cut in `parts`, unless it is a jump."""
     points = kernel.stabilise(grid)
     gaps = np.diff(points)
-    split = (held[1:] | held[:-1]) & (gaps > 1e-4 * np.median(gaps))
-    return np.union1d(grid, kernel.restore(points[:-1][split] + gaps[split] / 2))
+    cut = (held[1:] | held[:-1]) & (gaps > 1e-4 * np.median(gaps))
+    inner = points[:-1][cut, None] + gaps[cut, None] * np.arange(1, parts) / parts
+    return np.union1d(grid, kernel.restore(inner.ravel()))
 
 
-def _jumps(grid: Array, terms: Terms) -> Array:
-    """The two sides of each jump, found by bisecting every gap toward its larger change."""
-    a, b = terms(grid)
+def _features(probes: Array, grid: Array, terms: Terms) -> Array:
+    """What `grid` may miss: the terms' peaks among the `probes`, and both sides of their jumps."""
 
     def at(theta: Array) -> Array:
         # Terms may be scaled by their largest value, so each call includes the whole grid.
-        return np.vstack(terms(np.append(grid, theta)))[:, grid.size :] / spread
+        rows = np.vstack(terms(np.append(grid, theta)))
+        return rows[:, grid.size :] / (
+            np.abs(rows[:, : grid.size]).max(axis=1, keepdims=True) + 1e-12
+        )
 
-    spread = np.maximum(np.abs(np.vstack([a, b])).max(axis=1, keepdims=True), 1e-300)
-    low, high = grid[:-1], grid[1:]
-    left, right = at(low), at(high)
-    first = np.abs(right - left).max(axis=0)
-    for _ in range(24):
+    rows, known = at(probes), at(grid)
+    peaks = []
+    for sign in (1, -1):
+        best = (sign * rows).argmax(axis=1)
+        unseen = (sign * rows).max(axis=1) > (sign * known).max(axis=1) + 0.1
+        finite = np.abs(rows).max(axis=1) < OVERFLOWING
+        peaks += list(probes[best[unseen & (best > 0) & (best < probes.size - 1) & finite]])
+    # A jump stands out from the changes on either side, and survives bisection.
+    changes = np.abs(np.diff(rows)).max(axis=0)
+    around = np.minimum(np.append(0, changes[:-1]), np.append(changes[1:], 0))
+    gaps = np.argsort(-changes / (around + 1e-9))[:MOST_JUMPS]
+    low, high, left, right = probes[gaps], probes[gaps + 1], rows[:, gaps], rows[:, gaps + 1]
+    for _ in range(20):
         middle = (low + high) / 2
         centre = at(middle)
         lower = np.abs(centre - left).max(axis=0) > np.abs(right - centre).max(axis=0)
         low, high = np.where(lower, low, middle), np.where(lower, middle, high)
         left, right = np.where(lower, left, centre), np.where(lower, centre, right)
-    last = np.abs(right - left).max(axis=0)
-    jumps = np.flatnonzero((last > 0.1 * first) & (last > 1e-12))
-    jumps = jumps[np.argsort(-last[jumps])[:MOST_JUMPS]]
-    return np.append(low[jumps], high[jumps])
+    jumps = np.abs(right - left).max(axis=0) > 0.1 * changes[gaps] + 1e-9
+    return np.concatenate([peaks, low[jumps], high[jumps]])
