@@ -105,6 +105,7 @@ class GLMLikelihood(Likelihood):
         self.size = self.X.size
         self.saturated = float(self.weights @ self.family.saturated(self.y))
         self.convex = self.link.name in family.convex_links
+        self.uncurved = self.link.name == family.links[0]
         self.has_cone_form = self.link.name in family.cone_links
         self.low, self.high = model.walls
         reach_low, reach_high = family.at_bounds(self.y)
@@ -201,7 +202,7 @@ class GLMLikelihood(Likelihood):
 
         return Geometry(
             first[:, None] * X,
-            None if self.link.name == family.links[0] else acceleration,
+            None if self.uncurved else acceleration,
             mean,
             np.sqrt(variance / self.weights),
         )

@@ -23,6 +23,7 @@ F = TypeVar("F", bound=Fit)
 
 # Up to this many entries in the design, Newton's steps toward infinity waste little.
 FIT_FIRST = 20_000
+MAX_NAMED = 50
 # An expected count below this, in a cell that could be fixed, is one on its way to zero.
 VANISHING = 1e-7
 # At log weights this low, the fixed cells are small but Newton's method still sees them.
@@ -82,8 +83,10 @@ def _refuse_aliases(problem: SmoothProblem[Fit], support: Support | None, option
         all_convex = len(convex_constraints(problem)) == len(problem.constraints)
         if not (all_convex and flat.span.null[: rows.shape[1]].any()):
             return
+    named = ", ".join(map(repr, aliased[:MAX_NAMED]))
+    more = f" and {len(aliased) - MAX_NAMED} more" if len(aliased) > MAX_NAMED else ""
     raise InputError(
-        f"the columns {', '.join(map(repr, aliased))} are combinations of earlier ones; "
+        f"the columns {named}{more} are combinations of earlier ones; "
         f"drop them, or add a penalty or constraints that tell them apart"
     )
 

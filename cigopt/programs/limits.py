@@ -1,6 +1,6 @@
 """What becomes of a linear function of the parameters, over all directions of recession."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +12,8 @@ from cigopt.models.design import Design
 from cigopt.programs.faces import Face
 from cigopt.solvers.records import Options
 from cigopt.validation import Array
+
+DEEP = 100.0
 
 
 class Limits(Frozen):
@@ -37,6 +39,7 @@ class Limits(Frozen):
         images = sparse.csr_array(self.face.images(padded))
         images.eliminate_zeros()
         limits, known = np.array(finite, dtype=float), {}
+        part = lru_cache(maxsize=1)(self._part)
         for i in np.flatnonzero(np.diff(images.indptr)):
             options.time_left()
             entries = slice(*images.indptr[i : i + 2])
@@ -45,27 +48,17 @@ class Limits(Frozen):
             weights = sign * weights / np.abs(weights).max()
             key = columns.tobytes(), weights.tobytes()
             if key not in known:
-                known[key] = self._must_grow(columns, weights)
+                known[key] = part(frozenset(self._groups[columns])).must_grow(columns, weights)
             limits[i] = sign * np.inf if known[key] else np.nan
         return limits
 
-    def _must_grow(self, columns: Array, weights: Array) -> bool:
-        """Whether no direction with c'b <= 0 still fixes every fixed row."""
-        near = np.flatnonzero(np.isin(self._groups, self._groups[columns]))
-        walls = self.walls[:, near] if near.size < self.direction.size else self.walls
+    def _part(self, groups: frozenset[int]) -> "_Part":
+        columns = np.flatnonzero(np.isin(self._groups, list(groups)))
+        walls = self.walls[:, columns]
         rows = np.flatnonzero(design.lengths(walls, 1))
-        if not self.counted[rows].any():
-            return False
-        walls, direction = design.dense(walls[rows]), self.direction[near]
-        contrast = np.zeros(near.size)
-        contrast[np.searchsorted(near, columns)] = weights
-        # Measured against the generic direction's own margins, the cone is not thin.
-        walls = walls / -(walls @ direction)[:, None]
-        basis = design.quadratic(contrast, walls, np.ones(rows.size)).basis
-        if contrast @ direction < (1 - 1e-6) * np.linalg.norm(contrast @ basis):
-            return False  # An ellipsoid inside the cone already holds both signs.
-        bounds = np.append(-1.0 * self.counted[rows], 0.0)
-        return Polyhedron(np.vstack([walls, contrast]), bounds).nearest(direction, basis) is None
+        return _Part(
+            columns, design.dense(walls[rows]), self.counted[rows], self.direction[columns]
+        )
 
     @cached_property
     def _groups(self) -> Array:
@@ -74,3 +67,28 @@ class Limits(Frozen):
 
         pattern = (self.walls != 0).astype(np.float32)
         return connected_components(sparse.csr_array(pattern.T @ pattern), directed=False)[1]
+
+
+class _Part:
+    """The cone  walls @ b <= 0  in some of the coordinates, with `direction` strictly inside it."""
+
+    def __init__(self, columns: Array, walls: Array, counted: Array, direction: Array) -> None:
+        self.columns, self.counted, self.direction = columns, counted, direction
+        # Measured against the generic direction's own margins, the cone is not thin.
+        self.walls = walls / -(walls @ direction)[:, None]
+        if counted.any():
+            self.basis = design.quadratic(direction, self.walls, np.ones(len(walls))).basis
+
+    def must_grow(self, columns: Array, weights: Array) -> bool:
+        """Whether no direction with c'b <= 0 still fixes every fixed row."""
+        if not self.counted.any():
+            return False
+        contrast = np.zeros(self.columns.size)
+        contrast[np.searchsorted(self.columns, columns)] = weights
+        down = self.basis @ (contrast @ self.basis)
+        level = self.direction - down * (contrast @ self.direction) / (contrast @ down)
+        if (self.walls @ level).max() < -1e-6:
+            return False
+        region = Polyhedron(np.vstack([self.walls, contrast]), np.append(-1.0 * self.counted, 0.0))
+        # From deep inside the cone, few walls are in the way.
+        return region.nearest(DEEP * self.direction, self.basis) is None
