@@ -195,18 +195,23 @@ class CurvedLikelihood(Likelihood):
         return Quadratic(model.gradient, model.root, model.hessian + bend)
 
     def step_limit(self, alpha: Array, step: Array) -> float:
-        """A step may not bend so much that it could jump to where the function is flat."""
-        share, here, far = 1.0, self.predictor(alpha), self.predictor(alpha + step)
-        for _ in range(40):
-            middle = self.predictor(alpha + share / 2 * step)
-            bend, change = np.abs(far - 2 * middle + here).max(), np.abs(far - here).max()
-            if bend <= 0.7 * change + 1e-9 * np.abs(here).max() < np.inf:
-                break
-            losses = [self.family.loss(self.y, self.link, eta) for eta in (here, middle, far)]
-            if np.ptp(losses, axis=0).sum() <= 1e-2:  # The data can hardly tell the three apart.
-                break
-            share, far = share / 2, middle
+        """A step may not bend so much that it could leap a pole, or land where all is flat."""
+        share, path = 1.0, [self.predictor(alpha + part * step) for part in np.arange(5) / 4]
+        while share > 1e-12 and not self._is_gentle(np.array(path)):
+            share /= 2
+            first, third = (self.predictor(alpha + share * part * step) for part in (0.25, 0.75))
+            path = [path[0], first, path[1], third, path[2]]
         return share
+
+    def _is_gentle(self, path: Array) -> bool:
+        """Whether five evenly spaced values of the predictor lie nearly in line."""
+        noise = 1e-9 * np.abs(path[0]).max()
+        bends = np.abs(np.diff(path, 2, axis=0)).max(axis=1)
+        if (bends <= 0.5 * np.abs(path[2:] - path[:-2]).max(axis=1) + noise).all():
+            return bool(np.isfinite(bends).all())
+        # So it is too if the data can hardly tell them apart.
+        losses = [self.family.loss(self.y, self.link, eta) for eta in path]
+        return bool(np.ptp(losses, axis=0).sum() <= 1e-2)
 
     def walls(self, alpha: Array) -> Polyhedron | None:
         at_low, at_high = self.family.at_bounds(self.y)

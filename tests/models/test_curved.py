@@ -247,3 +247,11 @@ def test_blood_groups_with_empty_cells():
     found = cg.PenalizedMLE(model, [0, 0, 0, 9]).interval("q")
     high = 1 - np.exp(-stats.chi2.ppf(0.95, 1) / 36)
     assert_allclose([found.low, found.high], [0, high], atol=1e-9)
+
+
+def test_a_far_start_does_not_leap_to_another_branch():
+    x = np.linspace(0.2, 5, 20)
+    model = cg.CurvedFamily(
+        cg.Poisson(1e4), lambda a: a[0] * a[1] * x / (1 + a[1] * x), start=[3.9, 3.7]
+    )
+    assert_allclose(fit(model, 1e4 * x / (1 + x)).alpha, [1, 1], 1e-8)
