@@ -117,7 +117,8 @@ class Search:
                 level, weight = self._anywhere(fraction)
                 continue
             advanced = best is None or found > aim
-            if best is None or found > level:
+            # Finding the best point again brings multipliers for the right level.
+            if best is None or found > level - scale * tolerance / 100:
                 level, weight, scale = found, denominator, max(fraction.unit, abs(found))
                 # A point that beats the bound has gained by breaking a constraint.
                 excess = max(cost @ vertex.pi - vertex.bound - NOISE, 0) * size / weight / scale

@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 
 # Past this many rows, Newton steps beat one cone program, which has a cone for each row.
 ORDINARY_ROWS = 200
+# Past this many units, that program would need more digits than a solver gives.
+ORDINARY_TOTAL = 10_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -184,7 +186,7 @@ class NPMLE(Problem[NonparametricPrior]):
         )
 
     def routes(self, options: Options) -> Routes:
-        ordinary = self.sample.counts.size <= ORDINARY_ROWS
+        ordinary = self.sample.counts.size <= ORDINARY_ROWS and self.sample.total <= ORDINARY_TOTAL
         base = super().routes(options)
         return replace(
             base,

@@ -136,11 +136,11 @@ def g_model(rng):
 
 
 def _ratio_range(a, b, cdf, empirical, width):
-    """Charnes and Cooper's linear program, in y = pi / b'pi."""
+    """Charnes and Cooper's linear program, in y = pi / b'pi, scaled so that b stays whole."""
     rows = np.vstack([cdf - (empirical + width)[:, None], (empirical - width)[:, None] - cdf])
     options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
     ends = [
-        optimize.linprog(sign * a, rows, np.zeros(len(rows)), b[None], [1], options=options)
+        optimize.linprog(sign * a, rows, np.zeros(len(rows)), 1e6 * b[None], [1e6], options=options)
         for sign in (1, -1)
     ]
     return ends[0].fun, None if ends[1].fun is None else -ends[1].fun
