@@ -196,6 +196,13 @@ class CurvedLikelihood(Likelihood):
 
     def step_limit(self, alpha: Array, step: Array) -> float:
         """A step may not bend so much that it could leap a pole, or land where all is flat."""
+        share = self._gentle_share(alpha, step)
+        # A large change in one parameter can hide the bend in another, so each is tried alone.
+        for j in np.flatnonzero(np.abs(share * step) > np.abs(alpha) / 2):
+            share *= self._gentle_share(alpha, share * step * (np.arange(step.size) == j))
+        return share
+
+    def _gentle_share(self, alpha: Array, step: Array) -> float:
         share, path = 1.0, [self.predictor(alpha + part * step) for part in np.arange(5) / 4]
         while share > 1e-12 and not self._is_gentle(np.array(path)):
             share /= 2

@@ -252,6 +252,6 @@ def test_blood_groups_with_empty_cells():
 def test_a_far_start_does_not_leap_to_another_branch():
     x = np.linspace(0.2, 5, 20)
     model = cg.CurvedFamily(
-        cg.Poisson(1e4), lambda a: a[0] * a[1] * x / (1 + a[1] * x), start=[3.9, 3.7]
+        cg.Poisson(1e4), lambda a: a[0] * a[1] * x / (1 + a[1] * x), start=[6, 6]
     )
     assert_allclose(fit(model, 1e4 * x / (1 + x)).alpha, [1, 1], 1e-8)
