@@ -15,8 +15,9 @@ from cigopt.errors import InputError
 from cigopt.frozen import Frozen, read_only
 from cigopt.models import grids
 from cigopt.models.families import Family
-from cigopt.models.mixture import MAX_ENTRIES, Mixture, Units, blocks
+from cigopt.models.mixture import MAX_ENTRIES, Mixture
 from cigopt.models.sample import require_possible
+from cigopt.models.units import Units, blocks
 from cigopt.programs.prior import PriorEstimate
 from cigopt.validation import Array
 

@@ -16,8 +16,9 @@ from cigopt.models import grids
 from cigopt.models.base import Geometry, Likelihood, Model
 from cigopt.models.bases import Spline
 from cigopt.models.marginal import marginal_variables
-from cigopt.models.mixture import Mixture, blocks, describe_grid
+from cigopt.models.mixture import Mixture, describe_grid
 from cigopt.models.sample import Sample
+from cigopt.models.units import blocks
 from cigopt.validation import Array
 
 # A step may change the logarithm of a grid point's probability by this much.

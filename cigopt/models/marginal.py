@@ -10,7 +10,8 @@ from cigopt.data import Counts
 from cigopt.errors import InputError
 from cigopt.frozen import Lazy
 from cigopt.models.grids import precise_error
-from cigopt.models.mixture import Mixture, Units
+from cigopt.models.mixture import Mixture
+from cigopt.models.units import Units
 from cigopt.validation import Array
 
 MOST_CELLS = 100

@@ -1,7 +1,5 @@
 """Mixtures: each unit draws theta from a prior on a grid, then x from a kernel. Efron (5.1)-(5.10)."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,46 +13,14 @@ from cigopt.frozen import Frozen, read_only
 from cigopt.models import grids
 from cigopt.models.families import Family
 from cigopt.models.kernels import kernel_for
+from cigopt.models.units import Units
 from cigopt.validation import Array
 
 MAX_GRID = 5_000
 MAX_ENTRIES = 400_000_000
-# Blocks of this many entries stay in the processor's cache.
-BLOCK = 2**16
 # Quadrature covers this many standard errors about each grid point, at this many nodes to each.
 REACH, NODES_PER_ERROR = 8, 4
 FEW_COUNTS, EVERY_COUNT_UP_TO = 200, 1_000
-
-
-@dataclass(frozen=True)
-class Units:
-    """Observations, with equal ones merged into rows.
-
-    Attributes:
-        x, argument, counts: Each row's value, its kernel's argument, and its frequency.
-        row: For each of the user's observations (or each cell of a table), its row.
-        values, weights, labels: Those observations as given, their frequencies and their labels.
-    """
-
-    x: Array
-    argument: Array
-    counts: Array
-    row: Array
-    values: Array
-    weights: Array | None
-    labels: Any
-
-    @classmethod
-    def merge(
-        cls, x: Array, argument: Array, values: Array, weights: Array | None, labels: Any
-    ) -> "Units":
-        order = np.lexsort((argument, x)) if argument.ndim else np.argsort(x)
-        x, argument = x[order], np.broadcast_to(argument, x.shape)[order]
-        fresh = np.append(True, (x[1:] != x[:-1]) | (argument[1:] != argument[:-1]))
-        row = np.empty(x.size, dtype=np.intp)
-        row[order] = fresh.cumsum() - 1
-        counts = 1.0 * np.bincount(row, weights)
-        return cls(x[fresh], argument[fresh], counts, row, values, weights, labels)
 
 
 class Mixture(Frozen):
@@ -318,9 +284,3 @@ class MatrixMixture(Mixture):
 def describe_grid(grid: Array) -> str:
     """A grid in a few words."""
     return f"{grid.size} grid points from {grid[0]:.6g} to {grid[-1]:.6g}"
-
-
-def blocks(rows: int, width: int) -> Iterator[slice]:
-    """Slices of `rows` that make blocks of a convenient size."""
-    step = max(BLOCK // width, 64)
-    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))

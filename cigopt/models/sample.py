@@ -13,7 +13,8 @@ from cigopt.frozen import Frozen, read_only
 from cigopt.models import grids
 from cigopt.models.base import resample_frequencies
 from cigopt.models.marginal import Marginal, Nodes
-from cigopt.models.mixture import MAX_ENTRIES, Mixture, Units, blocks, describe_grid
+from cigopt.models.mixture import MAX_ENTRIES, Mixture, describe_grid
+from cigopt.models.units import Units, blocks
 from cigopt.validation import Array
 
 # Likelihood ratios under exp(-300) are stored as 0: their products would be denormal, and slow.

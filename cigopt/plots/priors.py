@@ -10,9 +10,10 @@ from cigopt import validation as check
 from cigopt.analysis.posterior import Posterior
 from cigopt.models import grids
 from cigopt.plots.canvas import BLUE, GREY, VERMILION, draw, next_style, text
+from cigopt.programs.goodness import GoodnessOfFit
 from cigopt.programs.npmle import NonparametricPrior
 from cigopt.programs.prior import PriorEstimate
-from cigopt.programs.prior_fit import GoodnessOfFit, PenaltyPath, PriorFit
+from cigopt.programs.prior_fit import PenaltyPath, PriorFit
 from cigopt.programs.ranges import Band, Range
 from cigopt.validation import Array
 

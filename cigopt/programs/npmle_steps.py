@@ -5,8 +5,8 @@ from scipy.linalg import solve_triangular
 
 from cigopt.errors import SolverFailure
 from cigopt.linalg import EPS, Quadratic, cholesky, nnls
-from cigopt.models.mixture import blocks
 from cigopt.models.sample import Sample
+from cigopt.models.units import blocks
 from cigopt.solvers.newton import Step
 from cigopt.validation import Array
 

@@ -20,6 +20,8 @@ class CDFBand(Frozen):
     F-localization of Ignatiadis and Wager (2022).
     """
 
+    reads_cdf = True
+
     def __init__(self, confidence_level: float = 0.95) -> None:
         self.confidence_level = check.level("confidence_level", confidence_level)
 
@@ -34,9 +36,10 @@ class CDFBand(Frozen):
         empirical = data.frequencies.cumsum()[:-1]
         if not empirical.size:
             return []
-        # Sums written out are better scaled than a chain of running totals, but grow as cells^2.
-        few = len(data) <= WRITTEN_OUT
-        cdf = np.tri(len(data))[:-1] @ v.pi if few else cp.cumsum(v.pi)[:-1]
+        if len(data) <= WRITTEN_OUT:  # Better scaled than running totals, but it grows as cells^2.
+            cdf = np.tri(len(data))[:-1] @ v.pi
+        else:
+            cdf = (v.cdf if hasattr(v, "cdf") else cp.cumsum(v.pi))[:-1]
         return [cdf >= empirical - width, cdf <= empirical + width]
 
     def reach(self, data: Counts) -> float:
