@@ -211,7 +211,7 @@ class Sensitivity(Result):
             f"Over the region of interest the variance at this mean runs from "
             f"{self.least.value:.4g} to {self.greatest.value:.4g}; the data's own is "
             f"{self.least.data.variance:.4g}. Binding: {', '.join(binding) or 'nothing'}.",
-            *(f"{line}." for line in self.least.region),
+            *(f"{line}." for line in self.least.caveats),
         ]
 
 

@@ -66,7 +66,8 @@ def _cells(result: CellEffects, ax: Axes) -> None:
             ax.plot(values[chosen], effects, "o", color=BLUE, markerfacecolor=face, label=name)
     _name_cells(ax, result.data)
     ax.set_ylabel(ax.get_ylabel() or "shift of an end, % of the width")
-    ax.legend()
+    if not seen.all():
+        ax.legend()
 
 
 @draw.register
@@ -83,6 +84,7 @@ def _contours(result: Surface, ax: Axes, parameters: str = "mixed") -> None:
     box = np.array(
         [_padded(np.append(one[near], w)) for one, w in zip((x, y), working, strict=True)]
     )
+    box[1, 1] += np.ptp(box[1]) / 5  # Room for the legend.
     if parameters == "mean":
         corners = boundary(result.model).vertices
         ax.plot(*np.vstack([corners, corners[:1]]).T, "--", color=VERMILION, label="boundary")
@@ -95,7 +97,8 @@ def _contours(result: Surface, ax: Axes, parameters: str = "mixed") -> None:
         for kind, name in zip(kinds, result.model.names, strict=True)
     )
     ax.set(xlabel=ax.get_xlabel() or first, ylabel=ax.get_ylabel() or second)
-    ax.legend(fontsize="small")
+    ax.locator_params(axis="x", nbins=5)
+    ax.legend(loc="upper left", fontsize="small")
 
 
 def _recession(ax: Axes, result: Surface, box: Array) -> None:
@@ -126,6 +129,7 @@ def _over_data(ax: Axes, data: Counts, pi: Array, label: object) -> None:
             width = 0.8 * (np.diff(data.values).min() if len(data) > 1 else 1)
             ax.bar(data.values, data.frequencies, width, color=GREY, label="data")
         _by_cell(ax, data, pi, label)
+        ax.margins(y=0.3)  # Room for the legend.
     ax.set_ylabel(ax.get_ylabel() or "cumulative " * crowded + "probability")
     ax.legend()
 

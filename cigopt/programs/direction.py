@@ -131,7 +131,7 @@ class SensitiveDirection(Problem[Direction], ByCase):
         return Answer(
             {"omega": omega, "added_statistic": statistic},
             self.epsilon * gain,
-            abs(omega @ residual / self.epsilon - gain) / unit,
+            float(abs(omega @ residual / self.epsilon - gain)) / unit,
             max(np.abs(move @ held).max(), np.linalg.norm(move) - 1),
             {"epsilon": float(gain)},
             binding=("epsilon",) if gain else (),

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
 
 from cigopt import validation as check
 from cigopt.core.constraints import Constraint
@@ -23,6 +24,7 @@ MAX_CELLS = 200_000
 DUST = 1e-13
 # A region of smaller Fisher radius is posed as a `Neighbourhood`.
 NEAR = 0.05
+MANY_CELLS = 30
 
 
 class Simplex:
@@ -63,6 +65,7 @@ class Simplex:
         return {
             "pi": self.pi,
             "omega": Lazy(lambda: self.pi - data.frequencies),
+            "cdf": Lazy(lambda: cp.cumsum(self.pi - data.frequencies) + data.frequencies.cumsum()),
             "values": data.values,
             "data": data,
             "best_fit": data.frequencies,
@@ -93,10 +96,44 @@ class Neighbourhood(Simplex):
         return [total, self.weights >= -self.data.frequencies / self.unit]
 
 
-def simplex_for(data: Counts, constraints: Mapping[str, Constraint]) -> Simplex:
-    """The scaling that suits these constraints. One may offer `reach(data)`, its Fisher radius."""
-    reaches = [one.reach(data) for one in constraints.values() if hasattr(one, "reach")]
-    radius = min(reaches, default=np.inf)
+class Cumulative(Simplex):
+    """The CDF is the data's plus `radius` * weights, and constraints see it as `v.cdf`.
+
+    Over thousands of cells, a solver's errors would add up along a chain of running totals.
+    """
+
+    def __init__(self, data: Counts, radius: float) -> None:
+        size = len(data)
+        super().__init__(data, np.full(size, radius))
+        self.weights = cp.Variable(size - 1, name="weights")
+        self._sums = radius * sparse.eye_array(size, size - 1, format="csr")
+        self._steps = self._sums - radius * sparse.eye_array(size, size - 1, k=-1)
+        self.pi = self._steps @ self.weights + data.frequencies
+
+    def expectation(self, function: Array) -> cp.Expression:
+        return (function @ self._steps) @ self.weights + function @ self.data.frequencies
+
+    @property
+    def domain(self) -> list[cp.Constraint]:
+        return [self.pi >= 0]
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        cdf = Lazy(lambda: self._sums @ self.weights + self.data.frequencies.cumsum())
+        return super().variables | {"cdf": cdf}
+
+
+def simplex_for(
+    data: Counts, constraints: Mapping[str, Constraint], *, cdf: bool = False
+) -> Simplex:
+    """The scaling that suits these constraints; with `cdf`, it may be a `Cumulative`.
+
+    A constraint may offer `reach(data)`, its rough Fisher radius, and say that it `reads_cdf`.
+    """
+    reaches = [(one.reach(data), one) for one in constraints.values() if hasattr(one, "reach")]
+    radius = min((reach for reach, _ in reaches), default=np.inf)
+    if cdf and len(data) > MANY_CELLS and any(hasattr(one, "reads_cdf") for _, one in reaches):
+        return Cumulative(data, min(radius, 1.0) or 1.0)
     return Neighbourhood(data, radius) if 0 < radius < NEAR else Simplex(data)
 
 

@@ -34,11 +34,17 @@ class VarianceBound(Distribution):
     extreme: str
     region: tuple[str, ...]
 
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """`region`, and what the result cannot claim if the cells come from the sample."""
+        raw = "The cells are the sample's own values, so this is not a confidence bound on the variance"
+        return (*self.region, raw) if self.region and regions.is_raw(self.data) else self.region
+
     def headline(self) -> list[str]:
         return [
             f"{self.extreme} variance at the sample mean {self.data.mean:.7g}: {self.value:.7g} "
             f"(the data's own is {self.data.variance:.7g})",
-            *self.region,
+            *self.caveats,
         ]
 
 
@@ -50,7 +56,7 @@ class _Variance(Problem[VarianceBound], ByCase):
         self.data = tabulate(data)
 
     def formulate(self) -> Formulation:
-        simplex = simplex_for(self.data, self.constraints)
+        simplex = simplex_for(self.data, self.constraints, cdf=True)
         centred, unit = self.data.centred, self._unit()
 
         def read(point: dict[str, Any]) -> tuple[dict[str, Any], float]:

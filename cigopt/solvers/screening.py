@@ -22,6 +22,7 @@ from cigopt.validation import Array
 FEW_ROWS = 6_000
 ROWS_PER_VARIABLE = 20
 MAX_ROUNDS = 100
+SEEDS = 3
 # A row with more slack than this share of its bound is let go.
 SLACK = 0.1
 
@@ -40,7 +41,10 @@ def run(
     rows, inequality = program.columns.tocsr(), np.zeros(program.b.size, dtype=bool)
     inequality[cones.nonneg] = True
     room, held = np.abs(program.b) + 1e-9, ~inequality
-    held[_worst_for_each_variable(rows, np.flatnonzero(inequality), 1 / room[inequality])] = True
+    for _ in range(SEEDS):  # The tightest rows, such as a variable's own bounds, always stay.
+        rest = np.flatnonzero(~held)
+        held[_worst_for_each_variable(rows, rest, 1 / room[rest])] = True
+    permanent = held.copy()
     effort, reached = Effort(), -np.inf
     for _ in range(MAX_ROUNDS):
         claim = solve(_restricted(program, rows, held))
@@ -56,10 +60,11 @@ def run(
         if not broken.size:
             return Claim(claim.status, Point(x, _spread(claim.point.y, held)), effort)
         if program.objective(x) > reached + 1e-7:  # Letting go only after progress cannot cycle.
-            held &= ~inequality | (excess > -SLACK * room) | (program.b == 0)
+            held &= permanent | (excess > -SLACK * room)
         reached = max(reached, program.objective(x))
         if broken.size > x.size:
-            broken = _worst_for_each_variable(rows, broken, excess[broken] / room[broken])
+            scores = excess[broken], excess[broken] / room[broken]
+            broken = np.concatenate([_worst_for_each_variable(rows, broken, s) for s in scores])
         held[broken] = True
     return solve(program)
 

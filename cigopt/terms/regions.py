@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 # Past this many cells the default system of subsets is the sparse one.
 ALL_RUNS_BY_DEFAULT = 1_200
 ALL_RUNS_LIMIT = 1_500
+SPARSE_LIMIT = 30_000
 
 Limit: TypeAlias = ArrayLike | Callable[[Array, float], ArrayLike] | None
 
@@ -53,6 +54,8 @@ class SubsetBounds(Frozen):
             counts and the total count. If only `high` is given, there are none.
         high: Your own upper limits, likewise.
     """
+
+    reads_cdf = True
 
     def __init__(
         self,
@@ -153,9 +156,10 @@ class SubsetBounds(Frozen):
             }
         else:
             start, stop = (ends[row] for ends in self._ends(data))
+            cells = data.index
             columns = {
-                "first": data.values[start],
-                "last": data.values[stop - 1],
+                "first": [cells[i] for i in start],
+                "last": [cells[i - 1] for i in stop],
                 "count": totals(data.counts, start, stop),
                 "probability": totals(solution.pi, start, stop),
             }
@@ -166,6 +170,7 @@ class SubsetBounds(Frozen):
 
     def _ends(self, data: Counts) -> tuple[Array, Array]:
         cells, is_sparse = len(data), self.system(data) == "sparse"
+        check.within_limit("data", cells, SPARSE_LIMIT, "cells", "Bin them, or use CDFBand.")
         if not is_sparse:
             advice = 'Use subsets="sparse".'
             check.within_limit("data", cells, ALL_RUNS_LIMIT, "cells for every run", advice)

@@ -27,6 +27,7 @@ class Runs:
     stop: Array
     low: Array
     high: Array
+    reads_cdf = True
 
     def __call__(self, v: Variables) -> list[cp.Constraint]:
         # In cumulative probabilities each row has two entries. Measured from the data's own, they
@@ -35,8 +36,11 @@ class Runs:
         ends = np.column_stack([self.start, self.stop]).ravel()
         entries = np.tile([-1.0, 1.0], count), ends, np.arange(0, 2 * count + 1, 2)
         rows = sparse.csr_array(entries, (count, frequencies.size + 1))[:, 1:]
-        change, own = rows @ cp.cumsum(v.pi - frequencies), self.masses(frequencies)
-        return [change >= self.low - own, change <= self.high - own]
+        if hasattr(v, "cdf"):
+            masses = rows @ v.cdf
+        else:
+            masses = rows @ cp.cumsum(v.pi - frequencies) + self.masses(frequencies)
+        return [masses >= self.low, masses <= self.high]
 
     def reach(self, data: Counts) -> float:
         """Roughly how far the region extends from the data, in Fisher distance."""
