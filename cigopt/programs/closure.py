@@ -11,7 +11,7 @@ from scipy import sparse
 
 from cigopt.core import constraints as rules
 from cigopt.core.constraints import Constraint, Variables
-from cigopt.core.smooth import SmoothProblem
+from cigopt.core.smooth import ORDINARY_SIZE, SmoothProblem
 from cigopt.errors import InputError
 from cigopt.frozen import Frozen
 from cigopt.linalg import Polyhedron, Quadratic
@@ -98,6 +98,12 @@ class Closure(Frozen):
         distances = (self.support.heights(alpha)[self.fixed] + depth) / rates
         return alpha + (distances.max() if distances.size else 0.0) * self.direction
 
+    def can_grow(self, contrast: Array, options: Options) -> bool:
+        """Whether some direction of recession increases contrast' alpha."""
+        cone = self.face.cone
+        row = np.pad(-contrast, (0, cone.rows.shape[1] - contrast.size))
+        return bool(decide(cone.restrict(row[None], np.zeros(1, dtype=bool)), options).fixed[-1])
+
     def flat_columns(self) -> Array:
         """Parameters that, if held, leave no direction of recession and change no fitted value."""
         others = self.likelihood.others
@@ -126,13 +132,15 @@ class Limiting(Likelihood):
         )
         self.anchor = np.diag(anchor)[self.others]
         self.reduced: Likelihood | None = None
-        self.size, self.saturated, self.has_cone_form = 0, 0.0, True
+        # The default then takes Newton steps: in one cone program, flat parameters drift far off.
+        self.size = ORDINARY_SIZE + 1
+        self.saturated, self.has_cone_form = 0.0, True
         if not kept.any():
             return
         if not self.basic.size:  # No parameter is left, so any column of zeros can stand in.
             self.reduction = np.zeros((1, len(self.names)))
         self.reduced = reduced = support.subset(kept, self.basic if self.basic.size else [0])
-        self.size, self.saturated = reduced.size, reduced.saturated
+        self.size, self.saturated = max(self.size, reduced.size), reduced.saturated
         self.has_cone_form = reduced.has_cone_form
         self.domain, self.barrier = self._lift(reduced.domain), self._lift(reduced.barrier)
 

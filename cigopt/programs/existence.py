@@ -1,6 +1,7 @@
 """Every fit decides whether its optimum is attained, and goes to the limit when it is not."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -24,8 +25,8 @@ F = TypeVar("F", bound=Fit)
 # Up to this many entries in the design, Newton's steps toward infinity waste little.
 FIT_FIRST = 20_000
 MAX_NAMED = 50
-# An expected count below this, in a cell that could be fixed, is one on its way to zero.
-VANISHING = 1e-7
+# Expected counts below each of these in turn are tried as being on their way to zero.
+VANISHING = (1e-3, 1e-6, 1e-9)
 # At log weights this low, the fixed cells are small but Newton's method still sees them.
 NEARLY = 8.0
 
@@ -129,21 +130,27 @@ def _fit_on_best_face(problem: SmoothProblem[Fit], closure: Closure, options: Op
         if on_face is None or not _beats_its_approach(problem, closure, on_face, options):
             raise
         return _limit_fit(problem, closure, on_face, options)
-    if on_face is not None and on_face.value >= interior.value - options.tolerance:
-        return _limit_fit(problem, closure, on_face, options)
     counts = problem.likelihood.geometry(interior.point["alpha"]).mean
     assert counts is not None
-    held = support.cone.tight | (counts > max(VANISHING, 10 * interior.gap))
-    face = allowed_face(problem, Cone(support.cone.rows, held), options)
-    if face.fixed[: held.size].any():
-        closure = Closure(problem, support, face)
-        try:
-            answer = closure.problem.replace(start=interior.point["alpha"]).answer(options)
-        except Infeasible:
-            return problem.solution(interior)
-        if answer.value >= interior.value - options.tolerance:
-            return _limit_fit(problem, closure, answer, options)
+    for threshold in VANISHING:
+        cone = Cone(support.cone.rows, support.cone.tight | (counts > threshold))
+        face = allowed_face(problem, cone, options)
+        if not face.fixed[: counts.size].any():
+            break
+        nearer = Closure(problem, support, face)
+        with suppress(Infeasible, SolverFailure):
+            answer = nearer.problem.replace(start=interior.point["alpha"]).answer(options)
+            if _matches(answer, interior):
+                return _limit_fit(problem, nearer, answer, options)
+        options.time_left()
+    if on_face is not None and _matches(on_face, interior):
+        return _limit_fit(problem, closure, on_face, options)
     return problem.solution(interior)
+
+
+def _matches(answer: Answer, other: Answer) -> bool:
+    """Whether `answer` is as good as `other`, as far as their certificates can tell."""
+    return answer.value >= other.value - answer.gap - other.gap - 1e-12 * abs(other.value)
 
 
 def _beats_its_approach(

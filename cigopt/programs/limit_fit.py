@@ -146,6 +146,8 @@ class LimitCurve(ProfileCurve):
         reasons = (NO_ESTIMATE, *fit.face.reasons)
         super().__init__(closure.problem, contrast, start, fit.value, options, reasons)
         self.closure, self.centre, self.estimate = closure, self.estimate, limit
+        if not closure.is_plain:  # A flat parameter's error would make the first step overflow.
+            self.unit = min(self.unit, float(np.abs(contrast) @ closure.support.cone.standard[2]))
         if isfinite(limit):
             self.alpha = closure.far_along(start)
 
@@ -164,11 +166,17 @@ class LimitCurve(ProfileCurve):
         return (0.0, 0.0) if self.is_flat else super().evaluate(held)
 
     def ends(self, cut: float) -> tuple[float, float]:
+        reach = sqrt(cut) * self.unit
         if self.is_flat:
             return -inf, inf
-        reach = sqrt(cut) * self.unit
         if abs(self.estimate) != inf:
-            low, high = (self.end(self.centre, self.centre + d, cut) for d in (-reach, reach))
+            low, high = (
+                side * inf
+                if isnan(self.estimate)
+                and self.closure.can_grow(side * self.contrast, self.options)
+                else self.end(self.centre, self.centre + side * reach, cut)
+                for side in (-1, 1)
+            )
             return low, high
         step, inside = copysign(reach, self.estimate), self.centre
         while self.evaluate(inside)[0] >= cut:

@@ -161,6 +161,9 @@ def test_a_constraint_on_the_mean_picks_the_face():
     np.testing.assert_allclose(loose.fitted, [0, 1 / 3, 2 / 3, 0, 0], atol=1e-7)
     tight = limit_of(problem.subject_to(lambda v: v.mean == 1.5))
     np.testing.assert_allclose(tight.fitted, [0, 0.5, 0.5, 0, 0], atol=1e-7)
+    vertex = cg.PenalizedMLE(cg.FiniteFamily.binomial(5, "altham"), [1, 1, 1, 1])
+    wider = limit_of(vertex.subject_to(lambda v: v.pi[2] >= 0.1))
+    np.testing.assert_allclose(wider.fitted, [0, 0.9, 0.1, 0, 0, 0], atol=1e-7)
     assert problem.subject_to(lambda v: v.mean == 2.5).solve().exists
 
 
@@ -241,3 +244,9 @@ def test_fixed_rows_and_deviances_are_those_of_glmdr_and_rcdd(name):
     assert fit.deviance == pytest.approx(glmdr.get("lcm_deviance", 0), abs=1e-6)
     assert fit.df == (~fit.fixed).sum() - glmdr.get("lcm_rank", 0)
     assert not fit.close_call
+
+
+def test_a_one_sided_interval_under_a_constraint_that_the_limit_escapes():
+    problem = cg.PenalizedMLE(cg.GLM(np.eye(3), cg.Poisson()), [4, 0, 0])
+    interval = problem.subject_to(lambda v: v.alpha[1] + v.alpha[2] <= v.alpha[0]).interval(1)
+    assert (interval.low, interval.high) == (-np.inf, pytest.approx(np.log(CUT / 2)))
