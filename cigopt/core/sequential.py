@@ -175,7 +175,10 @@ def _parts(posed: Posed) -> list[cp.Constraint]:
 def quadratic_loss(coordinates: Coordinates, model: Quadratic) -> cp.Expression:
     """The model's change from the centre of `coordinates`."""
     z, basis = coordinates.z, coordinates.basis
-    return (model.gradient @ basis) @ z + cp.sum_squares((model.root @ basis) @ z) / 2
+    # cvxpy's cone for a square is accurate only near 1, so measure it in lengths of the free step.
+    length = max(1.0, float(np.linalg.norm(model.gradient @ model.basis)))
+    square = cp.sum_squares((model.root @ basis / length) @ z)
+    return (model.gradient @ basis) @ z + length**2 / 2 * square
 
 
 def _add_block(program: Any, columns: slice, block: Array) -> Any:
