@@ -190,7 +190,9 @@ class CurvedLikelihood(Likelihood):
         if model.indefinite is not None or not np.isfinite(bend).all():
             return Quadratic.from_hessian(model.gradient, model.hessian + bend)
         root = cholesky(np.eye(alpha.size) + model.basis.T @ bend @ model.basis, 1e-5)
-        if root is not None and root.diagonal().min() > 1e-5:
+        # Far from the optimum, a Hessian that is barely positive would throw the step too far.
+        far = np.linalg.norm(model.gradient @ model.basis) > 30
+        if root is not None and root.diagonal().min() > (0.7 if far else 1e-5):
             return Quadratic(model.gradient, root @ model.root)
         return Quadratic(model.gradient, model.root, model.hessian + bend)
 

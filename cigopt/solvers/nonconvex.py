@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cigopt.errors import SolverFailure
+from cigopt.errors import SolverFailure, Unsupported
 from cigopt.linalg import Polyhedron, Quadratic
 from cigopt.models.base import Likelihood
 from cigopt.solvers.newton import Descent, Loss, Step, Stepper
@@ -38,7 +38,7 @@ def best_of(descend: Descend, starts: Iterable[Array], options: Options) -> Desc
     for start in starts:
         try:
             found = descend(start)
-        except OutOfTime:
+        except (OutOfTime, Unsupported):
             raise
         except (SolverFailure, np.linalg.LinAlgError) as error:
             failure = SolverFailure(str(error))
@@ -64,7 +64,7 @@ def past_saddles(
             return found
         try:
             other = best_of(descend, starts, options)
-        except OutOfTime:
+        except (OutOfTime, Unsupported):
             raise
         except SolverFailure:
             return found
