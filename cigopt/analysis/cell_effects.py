@@ -8,7 +8,7 @@ from scipy import special
 
 from cigopt.core.result import Result, frame
 from cigopt.data import Counts
-from cigopt.models.finite import FiniteLikelihood, normalise
+from cigopt.models.finite_likelihood import FiniteLikelihood, normalise
 from cigopt.programs.matching import tilt
 from cigopt.programs.mean_curve import MeanCurve
 from cigopt.progress import progress

@@ -12,7 +12,8 @@ from cigopt.core import inference
 from cigopt.core.result import Result, frame
 from cigopt.data import Counts, tabulate
 from cigopt.errors import InputError
-from cigopt.models.finite import FiniteFamily, FiniteLikelihood, Statistic
+from cigopt.models.finite import FiniteFamily, Statistic
+from cigopt.models.finite_likelihood import FiniteLikelihood
 from cigopt.programs.direction import SensitiveDirection
 from cigopt.programs.mean_curve import Fitting
 from cigopt.programs.penalized import PenalizedMLE

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from cigopt.linalg import EPS, dependent_columns
-from cigopt.models.finite import normalise, safe_share
+from cigopt.models.finite_likelihood import normalise, safe_share
 from cigopt.programs.face_program import decide
 from cigopt.programs.faces import Cone
 from cigopt.programs.limits import Limits

@@ -27,7 +27,7 @@ from cigopt.errors import Infeasible, SolverFailure
 from cigopt.frozen import Lazy
 from cigopt.linalg import Quadratic
 from cigopt.models.base import Geometry, Likelihood
-from cigopt.models.finite import FiniteLikelihood, normalise, safe_share
+from cigopt.models.finite_likelihood import FiniteLikelihood, normalise, safe_share
 from cigopt.programs.matching import match_means, tilt
 from cigopt.solvers.records import Answer, Options, OutOfTime
 from cigopt.solvers.steps import PINNED, Pin

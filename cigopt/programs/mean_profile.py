@@ -15,7 +15,8 @@ from cigopt.core.problem import Problem
 from cigopt.data import Counts
 from cigopt.errors import InputError
 from cigopt.models.base import resample_counts
-from cigopt.models.finite import FiniteFamily, FiniteLikelihood, normalise
+from cigopt.models.finite import FiniteFamily
+from cigopt.models.finite_likelihood import FiniteLikelihood, normalise
 from cigopt.programs.matching import limit_of
 from cigopt.programs.mean_curve import Fitting, MeanCurve
 from cigopt.programs.simplex import Distribution

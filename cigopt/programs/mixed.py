@@ -14,7 +14,8 @@ from cigopt.core.problem import Problem
 from cigopt.core.result import frame
 from cigopt.core.solution import Solution
 from cigopt.errors import Infeasible, InputError
-from cigopt.models.finite import FiniteFamily, along_last_axis, normalise
+from cigopt.models.finite import FiniteFamily, along_last_axis
+from cigopt.models.finite_likelihood import normalise
 from cigopt.programs.matching import limit_of, match_means, tilt
 from cigopt.solvers.records import Answer, Options
 from cigopt.validation import Array

@@ -23,7 +23,7 @@ MAX_CELLS = 200_000
 # Below this a weight of order 1 is the rounding of a zero.
 DUST = 1e-13
 # A region of smaller Fisher radius is posed as a `Neighbourhood`.
-NEAR = 0.05
+NEAR = 0.01
 MANY_CELLS = 30
 
 
@@ -53,9 +53,11 @@ class Simplex:
     @property
     def domain(self) -> list[cp.Constraint]:
         """The probabilities sum to 1 and none is negative."""
-        total = (self.unit / self.unit.mean()) @ self.weights == 1 / self.unit.mean()
+        # Cones, in place of comparisons, spare cvxpy several nodes.
+        typical = self.unit.mean()
+        total = cp.Zero((self.unit / typical) @ self.weights + -1 / typical)
         if self.bounded.all():
-            return [total, self.weights >= 0]
+            return [total, cp.NonNeg(self.weights)]
         return [total, self.weights[self.bounded] >= 0] if self.bounded.any() else [total]
 
     @property

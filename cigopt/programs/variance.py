@@ -66,7 +66,7 @@ class _Variance(Problem[VarianceBound], ByCase):
         return Formulation(
             self.sense(simplex.expectation(centred**2 / unit)),
             simplex.variables,
-            {"mean": simplex.expectation(centred) == 0},
+            {"mean": cp.Zero(simplex.expectation(centred))},
             simplex.domain,
             scale=unit,
             read=read,

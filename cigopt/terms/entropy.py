@@ -20,11 +20,13 @@ from cigopt.validation import Array
 # to 2e-10 of the budget.
 HEAVY = 250.0
 NODES = 3
+# Until some cell's weight is this many times the budget, exponential cones do well and cost less.
+NEEDED = 1_500.0
 
 
 def is_heavy(weights: Array, budget: float) -> Array:
     """The cells whose ratio must stay close to 1 if their entropy is to be within `budget`."""
-    return weights > HEAVY * budget
+    return (weights > HEAVY * budget) & (weights.max() > NEEDED * budget)
 
 
 def near_one(

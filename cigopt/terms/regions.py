@@ -249,8 +249,9 @@ class Support(Frozen):
         return cp.multiply(~allowed, masses) == 0
 
     def for_grid(self, grid: Array) -> Array:
-        """A mixture's default grid, with the limits of the support on it."""
-        return np.union1d(grid, [end for end in (self.low, self.high) if np.isfinite(end)])
+        """A mixture's default grid, cut to the support and with its limits on it."""
+        inside = grid[(self.low <= grid) & (grid <= self.high)]
+        return np.union1d(inside, [end for end in (self.low, self.high) if np.isfinite(end)])
 
 
 def is_raw(data: Counts) -> bool:

@@ -69,6 +69,7 @@ def test_labels_and_order_do_not_change_a_fit():
     genotypes = cg.FiniteFamily.hardy_weinberg()
     fit = cg.PenalizedMLE(genotypes, cg.Counts({"AA": 30, "aa": 10, "Aa": 40})).solve()
     assert fit.alpha == pytest.approx([np.log(100 / 60)])
+    assert genotypes.tabulate(pd.Series(["AA", "aa", "AA"])).counts.tolist() == [1, 0, 2]
     unsorted = cg.FiniteFamily.least_informative([2, 1, 1], [5.0, 9.0, 1.0])
     assert unsorted.probabilities(0) == pytest.approx([0.25, 0.5, 0.25])
     series = pd.Series([1.0, 0.0, 0.0], ["AA", "Aa", "aa"], name="homozygous")

@@ -86,6 +86,28 @@ def profile(rng):
     return Case(cg.ProfileLikelihood(model, data, mean), check=check)
 
 
+def constrained_profile(rng):
+    """The nuisance parameter is kept within a range, which a fine grid then covers."""
+    model, data = _family(rng, 1)
+    error = np.sqrt(data.variance / data.total) * rng.normal(0, 2)
+    room = data.values[-1 if error > 0 else 0] - data.mean
+    mean = data.mean + room * min(error / room, 0.9)
+    s, added = (model.statistics - model.statistics[0]).T
+    low, high = np.sort(rng.normal(0, 3, 2)) / np.ptp(added)
+    grid = np.linspace(low, high, 41)
+    for _ in range(7):
+        log_pi = oracle.with_mean(model.log_base + grid[:, None] * added, s, mean - data.values[0])
+        losses = oracle.half_deviance(data.counts, log_pi)
+        best = losses.argmin()
+        grid = np.linspace(grid[max(best - 1, 0)], grid[min(best + 1, grid.size - 1)], 17)
+    problem = cg.ProfileLikelihood(model, data, mean).subject_to(
+        lambda v: [v.alpha[1] >= low, v.alpha[1] <= high]
+    )
+    return Case(
+        problem, _saturated(data) - losses.min(), 1 + 1e-7 * data.total + 1e-4 * losses.min()
+    )
+
+
 def parameters(rng):
     model, _ = _family(rng, int(rng.integers(3)))
     shifted = model.statistics - model.statistics[0]
@@ -180,6 +202,7 @@ def variance_in_likelihood_region(rng):
 
 GENERATORS = {
     "ProfileLikelihood": profile,
+    "ProfileLikelihood, constrained": constrained_profile,
     "MeanParameters": parameters,
     "SensitiveDirection": direction,
     "variance in a polytope": variance_in_polytope,

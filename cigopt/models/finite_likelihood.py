@@ -1,0 +1,142 @@
+"""The likelihood of a finite exponential family."""
+
+from collections.abc import Hashable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import cvxpy as cp
+import numpy as np
+from scipy import special
+
+from cigopt.data import Counts
+from cigopt.frozen import Lazy, read_only
+from cigopt.linalg import Quadratic
+from cigopt.models.base import Geometry, Likelihood
+from cigopt.validation import Array
+
+if TYPE_CHECKING:
+    from cigopt.models.finite import FiniteFamily
+
+# A trial step may lift no cell's log-probability, to first order, above this.
+HEADROOM = 5.0
+
+
+class FiniteLikelihood(Likelihood):
+    """A `FiniteFamily` with its counts. `centred` is the statistics less their sample means."""
+
+    convex = has_cone_form = True
+    linearised = frozenset({"pi", "mean"})
+
+    def __init__(self, model: "FiniteFamily", data: Any) -> None:
+        self.model, self.data, self.names = model, model.tabulate(data), model.names
+        frequencies = self.data.frequencies
+        shifted = model.statistics - model.statistics[frequencies.argmax()]
+        self.centred = read_only(shifted - frequencies @ shifted)
+        self.log_base = read_only(model.log_base - model.log_base[frequencies.argmax()])
+        self.size = self.centred.size
+        self.saturated = float(special.xlogy(self.data.counts, frequencies).sum())
+        self._seen = np.flatnonzero(frequencies)
+        self._unseen = self.data.total * (frequencies == 0)
+        self._counts = self.data.counts[self._seen]
+        self._log_frequencies = np.log(frequencies[self._seen])
+
+    def start(self) -> Array:
+        """Weighted least squares on the log frequencies, unless the base itself fits better."""
+        weights = self.data.counts + 0.5 / len(self.data)
+        rows = self.centred - weights @ self.centred / weights.sum()
+        miss = self.log_base - np.log(weights)
+        guess = Quadratic.from_rows((weights * miss) @ rows, rows, weights).newton_step
+        return min(np.zeros(guess.size), guess, key=self.loss)
+
+    def log_fitted(self, alpha: Array) -> Array:
+        """log pi at `alpha`, or at each of its rows."""
+        return normalise(self.log_base + alpha @ self.centred.T)
+
+    def mean_at(self, offsets: Array) -> Array:
+        """Means of the first statistic from their `centred` form, exact at its own values."""
+        centred = self.centred[:, 0]
+        cell = np.abs(centred - offsets[..., None]).argmin(-1)
+        return self.model.statistics[cell, 0] + (offsets - centred[cell])
+
+    def loss_of(self, log_pi: Array) -> Any:
+        """Half the deviance of a distribution, or of each of a stack of them."""
+        log_ratio = log_pi[..., self._seen] - self._log_frequencies
+        return (np.expm1(log_ratio) - log_ratio) @ self._counts + np.exp(log_pi) @ self._unseen
+
+    def loss(self, alpha: Array) -> float:
+        return float(self.loss_of(self.log_fitted(alpha)))
+
+    def derivatives(self, alpha: Array) -> Quadratic:
+        log_pi, total = self.log_fitted(alpha), self.data.total
+        pi = np.exp(log_pi)
+        mean, weights = pi @ self.centred, total * pi + self.least_weights(log_pi)
+        return Quadratic.from_rows(total * mean, self.centred - mean, weights)
+
+    def least_weights(self, log_pi: Array) -> Array:
+        """A trace of curvature for each cell, so that a step stays finite where mass has gone.
+
+        Far from the fit one cell may hold it all. Near a limit, a step that gains only rounding
+        must not be free to bring a vanished cell back.
+        """
+        return 1e-10 * self.data.counts + 1e-14 / (1 + log_pi**2)
+
+    def step_limit(self, alpha: Array, step: Array) -> float:
+        return float(safe_share(self.log_fitted(alpha), self.centred @ step))
+
+    def expression(self, alpha: cp.Expression) -> cp.Expression:
+        log_base = self.log_base - self.data.frequencies @ self.log_base
+        return self.data.total * cp.log_sum_exp(self.centred @ alpha + log_base) + self.saturated
+
+    def variables(self, alpha: cp.Expression, at: Array) -> Mapping[str, Any]:
+        pi, interest = self.fitted(at), self.model.statistics[:, 0]
+        jacobian = pi[:, None] * (self.centred - pi @ self.centred)
+        tangent = partial(_tangent, alpha, at)
+        return {
+            "pi": Lazy(partial(tangent, pi, jacobian)),
+            "mean": Lazy(partial(tangent, pi @ interest, self.centred[:, 0] @ jacobian)),
+            "names": self.names,
+            "values": self.data.values,
+            "data": self.data,
+            "best_fit": self.data.frequencies,
+        }
+
+    def fitted(self, alpha: Array) -> Array:
+        return np.exp(self.log_fitted(alpha))
+
+    def geometry(self, alpha: Array) -> Geometry:
+        pi = self.fitted(alpha)
+        rows, root = self.centred - pi @ self.centred, np.sqrt(self.data.total * pi)
+        covariance = (rows.T * pi) @ rows
+        return Geometry(
+            root[:, None] * rows,
+            lambda chunk, basis: -root[chunk, None, None] * (basis.T @ covariance @ basis),
+            self.data.total * pi,
+            root,
+            np.sqrt(pi),
+        )
+
+    def simulate(self, alpha: Array, rng: np.random.Generator) -> Counts:
+        counts = rng.multinomial(max(round(self.data.total), 1), self.fitted(alpha))
+        return Counts(counts, self.data.values).replace(labels=self.data.labels)
+
+    def with_data(self, data: Any) -> Self:
+        return type(self)(self.model, data)
+
+    def aliased(self) -> list[Hashable]:
+        return self.model.aliased()
+
+
+def normalise(log_weights: Array) -> Array:
+    """Log-probabilities from log weights along the last axis."""
+    shifted = log_weights - log_weights.max(-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
+
+
+def safe_share(log_pi: Array, change: Array) -> Any:
+    """The share, at most 1, of a change in the log weights that stays where a model can see."""
+    rise = change - np.vecdot(np.exp(log_pi), change)[..., None]
+    return 1 / np.maximum((rise / (HEADROOM - log_pi)).max(-1), 1)
+
+
+def _tangent(x: cp.Expression, at: Array, value: Any, jacobian: Array) -> cp.Expression:
+    return jacobian @ (x - at) + value
