@@ -135,21 +135,22 @@ def g_model(rng):
     return Case(problem, check=check)
 
 
-def _ratio_range(a, b, cdf, empirical, width):
-    """Charnes and Cooper's linear program, in y = pi / b'pi, scaled so that b stays whole."""
+def _range_case(problem, unit, a, b, cdf, empirical, width):
+    """Each end must be attained inside the band, and reach at least as far as the optimum of
+    Charnes and Cooper's linear program in y = pi / b'pi, which stops short where b'pi is tiny."""
     rows = np.vstack([cdf - (empirical + width)[:, None], (empirical - width)[:, None] - cdf])
     options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
-    ends = [
-        optimize.linprog(sign * a, rows, np.zeros(len(rows)), 1e6 * b[None], [1e6], options=options)
-        for sign in (1, -1)
-    ]
-    return ends[0].fun, None if ends[1].fun is None else -ends[1].fun
 
-
-def _range_case(problem, ends, origin, unit):
     def check(found):
-        for end, expected in zip((found.low, found.high), ends, strict=True):
-            assert abs((end - origin) / unit - expected) <= 3e-6 * max(1, abs(expected))
+        for sign, end in ((1, found.least), (-1, found.greatest)):
+            slack = 3e-6 * max(1, abs(end.value / unit))
+            assert (rows @ end.pi).max() <= 2e-6
+            assert abs(a @ end.pi / (b @ end.pi) - end.value / unit) <= slack
+            # HiGHS would drop the small entries of b if it were not scaled up.
+            peer = optimize.linprog(
+                sign * a, rows, 0 * rows[:, 0], 1e6 * b[None], [1e6], options=options
+            )
+            assert peer.fun is None or sign * end.value / unit <= peer.fun + slack
 
     return Case(problem, check=check)
 
@@ -164,9 +165,10 @@ def bounds_table(rng):
     ]
     width = np.sqrt(np.log(40) / (2 * counts.sum()))
     empirical = counts.cumsum()[:-1] / counts.sum()
-    ends = _ratio_range(values * b, b, np.tri(size)[:-1], empirical, width)
     problem = cg.Bounds(cg.Counts(counts, unit * values), cg.Ratio(unit * values * b, b))
-    return _range_case(problem.subject_to(cg.CDFBand()), ends, 0.0, unit)
+    return _range_case(
+        problem.subject_to(cg.CDFBand()), unit, values * b, b, np.tri(size)[:-1], empirical, width
+    )
 
 
 def bounds_mixture(rng):
@@ -180,12 +182,9 @@ def bounds_mixture(rng):
     functional, a, scale = cg.PosteriorMean(unit * x), grid * b, unit
     if rng.random() < 0.5:
         functional, a, scale = cg.PosteriorMean(unit * x, grid > 0), (grid > 0) * b, 1.0
-    ends = _ratio_range(a, b, cdf, empirical, width)
-    if None in ends:  # The oracle's own solver gave up.
-        return bounds_mixture(rng)
     mixture = cg.Mixture(cg.Normal(unit), unit * grid, unit * edges)
     problem = cg.Bounds(cg.Counts(counts), functional, mixture).subject_to(cg.CDFBand(0.9999))
-    return _range_case(problem, ends, 0.0, scale)
+    return _range_case(problem, scale, a, b, cdf, empirical, width)
 
 
 GENERATORS = {
