@@ -1,4 +1,4 @@
-"""Five edges and two triangles on four nodes. Source: closed form, the law (1, 2 sqrt 3, 1) on a face."""
+"""Five edges and two triangles on four nodes. Source: closed form, (1, 2 sqrt 3, 1) on a face."""
 
 import networkx as nx
 

@@ -143,13 +143,14 @@ class SmoothProblem(Problem[S]):
         return Face(scale, tuple(found))
 
     @cached_property
-    def _start(self) -> Array:
+    def first_point(self) -> Array:
+        """Where the search begins."""
         with np.errstate(all="ignore"):
             return self.likelihood.start() if self.start is None else self.start
 
     def _coordinates(self) -> Coordinates:
         with np.errstate(all="ignore"):
-            return Coordinates(self._start, self.likelihood.derivatives(self._start))
+            return Coordinates(self.first_point, self.likelihood.derivatives(self.first_point))
 
     def _penalty_expression(self, alpha: cp.Expression) -> cp.Expression:
         name = type(self.penalty).__name__
@@ -223,9 +224,9 @@ class SmoothProblem(Problem[S]):
             return found
 
         if likelihood.convex:
-            found = descend(self._start)
+            found = descend(self.first_point)
         else:
-            starts = scatter(likelihood, self._start, self.restarts, self.seed)
+            starts = scatter(likelihood, self.first_point, self.restarts, self.seed)
             found = best_of(descend, starts, options)
             found = past_saddles(descend, found, self._ways_down, options)
         effort, (duals, binding) = found.effort, found.last.multipliers()

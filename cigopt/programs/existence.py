@@ -16,6 +16,7 @@ from cigopt.programs.face_program import decide
 from cigopt.programs.faces import Cone, Face
 from cigopt.programs.fit import Fit
 from cigopt.programs.limit_fit import LimitFit, limit_class
+from cigopt.programs.runaway import unless_runaway
 from cigopt.programs.support import Support, support_of
 from cigopt.solvers.records import Answer, Options
 from cigopt.solvers.table import DIRECT
@@ -45,7 +46,10 @@ def fit_in_closure(problem: SmoothProblem[Fit], options: Options) -> Fit:
     _refuse_aliases(problem, support, options)
     face = None if support is None else _receding_face(problem, support, options)
     if support is None or face is None:
-        return problem.solution(problem.answer(options))
+        fit = problem.solution(problem.answer(options))
+        is_proved = problem.likelihood.convex or (support is not None and support.can_recede)
+        # A model with a fit class of its own judges existence there.
+        return fit if is_proved or type(fit) is not Fit else unless_runaway(fit, options)
     closure = Closure(problem, support, face)
     if len(convex_constraints(problem)) < len(problem.constraints):
         return _fit_on_best_face(problem, closure, options)
@@ -54,7 +58,7 @@ def fit_in_closure(problem: SmoothProblem[Fit], options: Options) -> Fit:
 
 def announce(fit: F) -> F:
     """`fit`, after warning the caller of `solve` if it is a limit."""
-    if isinstance(fit, LimitFit):
+    if not fit.exists:
         warnings.warn(". ".join(fit.alerts) + ".", BoundaryWarning, stacklevel=3)
     return fit
 

@@ -143,6 +143,13 @@ class Fit(Solution):
             f"so Wald intervals are not valid; use interval() or cg.bootstrap().",
         )
 
+    @property
+    def alerts(self) -> tuple[str, ...]:
+        """What `solve` warns of."""
+        return (
+            () if self.exists else ("No estimate: the likelihood keeps rising as alpha runs off",)
+        )
+
     def estimates(self) -> dict[Hashable, float]:
         """What `cg.bootstrap` records by default: each parameter by name."""
         names = self.names

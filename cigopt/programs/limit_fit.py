@@ -17,7 +17,7 @@ from cigopt.programs.information import Expansion
 from cigopt.programs.profile import ProfileCurve, read_contrast
 from cigopt.programs.recession import CLOSE_CALL
 from cigopt.solvers.records import Answer, Options
-from cigopt.validation import Array
+from cigopt.validation import Array, Labels
 
 NO_ESTIMATE = "the maximum likelihood estimate does not exist"
 
@@ -91,17 +91,11 @@ class LimitFit(Fit):
     @property
     def alerts(self) -> tuple[str, ...]:
         """What `solve` warns of."""
-        kinds = (
-            (np.isposinf(self.alpha), "+inf"),
-            (np.isneginf(self.alpha), "-inf"),
-            (np.isnan(self.alpha), "undetermined"),
-        )
-        parts = [f"{kind}: {self._list(which)}" for which, kind in kinds if which.any()]
         message = (
             f"No maximum likelihood estimate: the likelihood keeps rising as "
             f"{np.count_nonzero(self.fixed)} of {self.fixed.size} {self.closure.support.noun}s go "
-            f"to the boundary ({'; '.join(parts)}). This is the fit in the limit; interval() gives "
-            f"one-sided bounds"
+            f"to the boundary ({name_limits(self.alpha, self.names)}). This is the fit in the limit; "
+            f"interval() gives one-sided bounds"
         )
         return (message, CLOSE_CALL) if self.close_call else (message,)
 
@@ -116,9 +110,15 @@ class LimitFit(Fit):
         rows = contrast[None]
         return float(self.closure.limits.of(rows, rows @ self.point, options)[0])
 
-    def _list(self, which: Array) -> str:
-        names = [repr(str(self.names[j])) for j in np.flatnonzero(which)]
-        return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+def name_limits(alpha: Array, names: Labels) -> str:
+    """The parameters that are not finite, in words."""
+    parts = []
+    for kind, test in (("+inf", np.isposinf), ("-inf", np.isneginf), ("undetermined", np.isnan)):
+        if listed := [repr(str(names[j])) for j in np.flatnonzero(test(alpha)).tolist()]:
+            more = f" and {len(listed) - 5} more" if len(listed) > 5 else ""
+            parts.append(f"{kind}: {', '.join(listed[:5])}{more}")
+    return "; ".join(parts)
 
 
 @singledispatch

@@ -1,0 +1,78 @@
+"""Curved models whose estimate does not exist, against the same models as GLMs and closed forms."""
+
+import autograd.numpy as anp
+import numpy as np
+import pytest
+from scipy import optimize
+
+import cigopt as cg
+from tests.support import assert_digits, with_intercept
+
+GROUP = np.array([0, 0, 0, 1, 1.0])
+DOSE = np.arange(1.0, 9.0)
+
+
+def limit(problem, solver=None):
+    with pytest.warns(cg.BoundaryWarning, match="keeps rising"):
+        fit = problem.solve(solver)
+    assert not fit.exists
+    return fit
+
+
+@pytest.mark.parametrize("solver", [None, "CLARABEL"])
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+def test_a_rate_of_zero_is_not_reported_as_a_large_coefficient(unit, solver):
+    model = cg.CurvedFamily(
+        cg.Poisson(), natural=lambda a: a[0] + a[1] * unit * GROUP, start=[0, 0]
+    )
+    problem = cg.PenalizedMLE(model, [2, 3, 4, 0, 0])
+    assert limit(problem, solver).alpha == pytest.approx([np.log(3), -np.inf], abs=1e-3)
+    interval = problem.interval(1)
+    assert interval.low == -np.inf
+    assert_digits(np.exp(interval.high * unit), "0.356846")
+
+
+def test_separated_responses_leave_the_intercept_undetermined():
+    x, y = np.array([-2, -1, 1, 2.0]), [0, 0, 1, 1]
+    curved = cg.CurvedFamily(cg.Binomial(), natural=lambda a: a[0] + a[1] * x, start=[0, 0])
+    problem, linear = (
+        cg.PenalizedMLE(m, y) for m in (curved, cg.GLM(with_intercept(x), cg.Binomial()))
+    )
+    np.testing.assert_equal(limit(problem).alpha, [np.nan, np.inf])
+    assert problem.interval(1).low == pytest.approx(linear.interval(1).low)
+
+
+@pytest.mark.parametrize("last", [[-1, 0], [0, 0]])
+def test_a_normal_mean_that_a_log_link_cannot_reach(last):
+    problem = cg.PenalizedMLE(cg.GLM(with_intercept(GROUP), cg.Normal(1), "log"), [2, 3, 4, *last])
+    fit = limit(problem)
+    assert fit.alpha == pytest.approx([np.log(3), -np.inf])
+    assert "-inf" in repr(fit)
+    with pytest.raises(cg.InputError, match="does not exist"):
+        fit.covariance()
+    assert problem.subject_to(lambda v: v.alpha[1] >= -3).solve().exists
+
+
+def test_two_parameters_that_run_off_together():
+    y = DOSE + 0.02 * DOSE**2
+    model = cg.CurvedFamily(
+        cg.Normal(0.3), mean=lambda a: a[0] * DOSE / (a[1] + DOSE), start=[10, 5]
+    )
+    problem = cg.PenalizedMLE(model, y)
+    assert limit(problem).alpha.tolist() == [np.inf, np.inf]
+
+    def squares(shape):
+        return (y @ y - (shape @ y) ** 2 / (shape @ shape)) / 0.3**2
+
+    low = optimize.brentq(lambda k: squares(DOSE / (k + DOSE)) - squares(DOSE) - 3.841459, 1, 1e4)
+    assert problem.interval(1).low == pytest.approx(low)
+
+
+def test_near_separation_and_a_null_estimate_are_no_false_alarm():
+    x = np.array([-1, -1e-6, 1e-6, 1])
+    model = cg.CurvedFamily(cg.Binomial(), natural=lambda a: a[0] + a[1] * x, start=[0, 0])
+    fit = cg.PenalizedMLE(model, [0, 1, 0, 1]).solve()
+    assert fit.exists
+    assert_digits(fit.alpha[1], "14.50865")
+    flat = cg.CurvedFamily(cg.Normal(1), mean=lambda a: anp.exp(a[0] * GROUP), start=[0])
+    assert cg.PenalizedMLE(flat, np.ones(5)).solve().alpha == pytest.approx([0])
