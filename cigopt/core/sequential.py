@@ -84,10 +84,10 @@ class ConeStepper:
                 return replace(step, effort=effort)
             self._held, self._built = np.append(self._held, crossed), None
 
-    def _step(self, x: Array, model: Quadratic) -> Step:
+    def _step(self, x: Array, model: Quadratic, length: float = 1.0) -> Step:
         fresh = self._built is None or self._is_stale(self._built[0], self._built[1], x, model)
         if fresh or self._built is None:
-            self._built = self._build(x, model)
+            self._built = self._build(x, model, length)
         coordinates, posed, compiled = self._built
         columns, program = compiled.columns(coordinates.z), compiled.program
         if self._solver.takes_quadratics:
@@ -101,6 +101,10 @@ class ConeStepper:
             outcome = compiled.resume(program, self._last)
         outcome = outcome or compiled.solve(self._options, program)
         if outcome.point is None:
+            # cvxpy's cone for a square is accurate only near 1, and this step may be far longer.
+            free = float(np.linalg.norm(model.gradient @ model.basis))
+            if free > length and not self._solver.takes_quadratics:
+                return self._step(x, model, free)
             raise SolverFailure(f"a Newton step came back {outcome.claimed}")
         point = self._last = outcome.point
         target = coordinates.centre + coordinates.basis @ point.x[columns]
@@ -130,11 +134,13 @@ class ConeStepper:
         drifted = max(lengths.max(), 1 / lengths.min(), distance / 0.03) > DRIFT
         return bool(drifted) or posed.reads(self._linearised) or not self._solver.takes_quadratics
 
-    def _build(self, x: Array, model: Quadratic) -> tuple[Coordinates, Posed, Compiled]:
+    def _build(
+        self, x: Array, model: Quadratic, length: float
+    ) -> tuple[Coordinates, Posed, Compiled]:
         coordinates, walls = Coordinates(x, model), None
         if self._domain is not None and self._held.size:
             walls = Polyhedron(self._domain.matrix[self._held], self._domain.bound[self._held])
-        loss = None if self._solver.takes_quadratics else quadratic_loss(coordinates, model)
+        loss = None if self._solver.takes_quadratics else quadratic_loss(coordinates, model, length)
         posed = self._pose(coordinates, loss, walls)
         problem = cp.Problem(posed.form.objective, posed.constraints())
         return coordinates, posed, posed.compile(problem, self._solver)
@@ -172,11 +178,11 @@ def _parts(posed: Posed) -> list[cp.Constraint]:
     return [part for parts in posed.named.values() for part in parts]
 
 
-def quadratic_loss(coordinates: Coordinates, model: Quadratic) -> cp.Expression:
-    """The model's change from the centre of `coordinates`."""
+def quadratic_loss(
+    coordinates: Coordinates, model: Quadratic, length: float = 1.0
+) -> cp.Expression:
+    """The model's change from the centre of `coordinates`, accurate for steps of about `length`."""
     z, basis = coordinates.z, coordinates.basis
-    # cvxpy's cone for a square is accurate only near 1, so measure it in lengths of the free step.
-    length = max(1.0, float(np.linalg.norm(model.gradient @ model.basis)))
     square = cp.sum_squares((model.root @ basis / length) @ z)
     return (model.gradient @ basis) @ z + length**2 / 2 * square
 
