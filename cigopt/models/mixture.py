@@ -153,15 +153,21 @@ class Mixture(Frozen):
 
     def _values_of(self, table: Counts, name: str) -> Array:
         """A table with no values of its own, and as many cells as there are bins, counts them."""
-        cells, numbered = self.cells, np.arange(len(table))
-        if cells is None or cells.size != len(table) or (table.values != numbered).any():
+        cells, numbers = self.cells, np.arange(len(table))
+        numbered = cells is not None and (table.values == numbers).all()
+        if cells is None or not numbered or cells.size != len(table):
             if table.labels is not None:
                 raise InputError(f"{name} must have numbers as its values; got labels")
+            if numbered and not self.kernel.discrete and numbers[-1] > np.asarray(self.edges)[-1]:
+                raise InputError(
+                    f"{name} must have a count for each of the {np.asarray(cells).size} bins, or "
+                    f"values of its own; got {len(table)} counts"
+                )
             return table.values
         if (
             self.kernel.discrete
             and table.labels is None
-            and (self.cell_of(numbered) != numbered).any()
+            and (self.cell_of(numbers) != numbers).any()
         ):
             raise InputError(
                 f"{name} could count either the values 0 to {len(table) - 1} or the bins; give a "
@@ -253,14 +259,13 @@ class MatrixMixture(Mixture):
         if data is None:
             return Units.merge(rows, np.array(1.0), rows, None, self.labels)
         if isinstance(data, Counts):
-            whole = len(data) == rows.size
-            if whole and data.labels is not None and self.labels is not None:
-                check.same_rows("P", self.labels, name, type(self.labels)(data.labels))
-            if not whole:
+            if len(data) != rows.size:
                 raise InputError(
                     f"{name} must have a count for each of P's {rows.size} rows; got {len(data)}"
                 )
             labels = data.index if self.labels is None else self.labels
+            if data.labels is not None and tuple(labels) != tuple(data.labels):
+                raise InputError(f"{name} and P label their rows differently; align them first")
             return Units.merge(rows, np.array(1.0), rows, data.counts, labels)
         x = check.vector(name, np.atleast_1d(data) if np.isscalar(data) else data)
         rule = f"be rows of P, from 0 to {rows.size - 1} (for frequencies, use cg.Counts)"

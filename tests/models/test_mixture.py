@@ -186,6 +186,14 @@ def test_a_unit_with_no_information_changes_nothing():
             lambda: cg.NPMLE(cg.Mixture(cg.Normal(pd.Series([1, 2]))), pd.Series([1, 2], [1, 0])),
             "indexes",
         ),
+        (lambda: cg.NPMLE(DTI_MIXTURE, cg.Counts(DTI.counts[1:])), "each of the 37 bins"),
+        (
+            lambda: cg.NPMLE(
+                cg.Mixture.from_matrix(pd.DataFrame(np.eye(2), ["a", "b"])),
+                cg.Counts({"b": 1, "a": 2}),
+            ),
+            "label their rows differently",
+        ),
         (lambda: cg.GModel(DTI_MIXTURE, spike=0.05), "spike must be on the grid"),
         (lambda: cg.GModel(cg.Mixture(cg.Poisson()), spike=-1), "spike must be at least 0"),
         (lambda: cg.GModel(cg.Mixture(cg.Normal(1)), np.eye(3)), "only if the mixture is given"),
