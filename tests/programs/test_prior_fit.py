@@ -75,7 +75,8 @@ def test_the_kink_at_zero():
 
 
 def test_with_no_penalty_a_limit_is_not_called_an_estimate():
-    limit = cg.PenalizedMLE(TWO_CELLS, cg.Counts([19, 1]), cg.Norm(0)).solve()
+    with pytest.warns(cg.BoundaryWarning, match="runs off"):
+        limit = cg.PenalizedMLE(TWO_CELLS, cg.Counts([19, 1]), cg.Norm(0)).solve()
     assert not limit.exists
     assert limit.g == pytest.approx([1, 0], abs=1e-9)
     assert "runs off" in repr(limit)
