@@ -15,7 +15,7 @@ from cigopt.errors import InputError
 from cigopt.models.finite import FiniteFamily, Statistic
 from cigopt.models.finite_likelihood import FiniteLikelihood
 from cigopt.programs.direction import SensitiveDirection
-from cigopt.programs.mean_curve import Fitting
+from cigopt.programs.mixed_fit import Fitting
 from cigopt.programs.penalized import PenalizedMLE
 from cigopt.solvers import table
 from cigopt.solvers.records import Options

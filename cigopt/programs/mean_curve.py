@@ -14,143 +14,25 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from math import inf, nan, sqrt
-from typing import Any, NamedTuple, Self
 
-import cvxpy as cp
 import numpy as np
 
 from cigopt.core import inference
 from cigopt.core.constraints import Constraint
-from cigopt.core.diagnosis import diagnose
-from cigopt.core.smooth import SmoothProblem
 from cigopt.errors import Infeasible, SolverFailure
-from cigopt.frozen import Lazy
 from cigopt.linalg import Quadratic
-from cigopt.models.base import Geometry, Likelihood
-from cigopt.models.finite_likelihood import FiniteLikelihood, normalise, safe_share
-from cigopt.programs.matching import match_means, tilt
+from cigopt.models.finite_likelihood import FiniteLikelihood
+from cigopt.programs.matching import match_means
+from cigopt.programs.mixed_fit import Fitting, HeldMean, MixedLikelihood, State
 from cigopt.solvers.records import Answer, Options, OutOfTime
-from cigopt.solvers.steps import PINNED, Pin
+from cigopt.solvers.steps import PINNED
 from cigopt.validation import Array
 
 # How many cells are tried as the carrier of the mean.
 CARRIERS = 8
-
-
-class State(NamedTuple):
-    """A member of the family, with d alpha / d (mean, nuisance) and each cell's factor."""
-
-    alpha: Array
-    log_pi: Array
-    jacobian: Array
-    scores: Array
-    factors: Array
-
-
-class MixedLikelihood(Likelihood):
-    """A finite likelihood in x = (mean less the sample's, nuisance), for one thread's search."""
-
-    linearised = frozenset({"alpha", "pi"})
-
-    def __init__(self, natural: FiniteLikelihood) -> None:
-        self.natural, self.names, self.size = natural, natural.names, natural.size
-        self.saturated, self.interest = natural.saturated, natural.centred[:, 0].copy()
-        self.least, self.greatest = float(self.interest.min()), float(self.interest.max())
-        self._last: dict[str, Any] = {"x": None, "theta": 0.0}
-
-    def state(self, x: Array) -> State:
-        """The member at `x`. The last one is kept, and starts the search for the next."""
-        last, centred = self._last, self.natural.centred
-        if last["x"] == x.tobytes():
-            return last["state"]
-        offsets, log_weights = self.interest - x[0], self.natural.log_base + centred[:, 1:] @ x[1:]
-        theta = float(tilt(log_weights, offsets, last["theta"]))
-        log_pi = normalise(log_weights + theta * offsets)
-        pi, jacobian = np.exp(log_pi), np.eye(x.size)
-        deviations, variance = centred - pi @ centred, pi @ offsets**2
-        jacobian[0] = -(pi * offsets) @ deviations / variance
-        jacobian[0, 0] = 1 / variance
-        alpha, factors = np.append(theta, x[1:]), 1 - x[0] / variance * offsets
-        state = State(alpha, log_pi, jacobian, deviations @ jacobian, factors)
-        last.update(x=x.tobytes(), theta=theta if np.isfinite(theta) else 0.0, state=state)
-        return state
-
-    def loss(self, alpha: Array) -> float:
-        if not self.least < alpha[0] < self.greatest:
-            return inf
-        return float(self.natural.loss_of(self.state(alpha).log_pi))
-
-    def derivatives(self, alpha: Array) -> Quadratic:
-        """Exact in the nuisance parameters. The mean is held, so its curvature only sets a scale."""
-        state, data = self.state(alpha), self.natural.data
-        gradient, root = -data.counts @ state.scores, np.zeros((alpha.size, alpha.size))
-        root[0, 0] = sqrt(data.total * state.jacobian[0, 0])
-        if alpha.size == 1:
-            return Quadratic(gradient, root)
-        weights = data.total * np.exp(state.log_pi) * state.factors
-        weights += self.natural.least_weights(state.log_pi)
-        rest = Quadratic.from_rows(gradient[1:], state.scores[:, 1:], weights)
-        root[1:, 1:] = rest.root
-        if rest.indefinite is None:
-            return Quadratic(gradient, root)
-        hessian = root.T @ root
-        hessian[1:, 1:] = rest.indefinite
-        return Quadratic(gradient, root, hessian)
-
-    def step_limit(self, alpha: Array, step: Array) -> float:
-        state = self.state(alpha)
-        return float(safe_share(state.log_pi, state.scores @ step))
-
-    def variables(self, alpha: cp.Expression, at: Array) -> Mapping[str, Any]:
-        state, natural = self.state(at), self.natural
-        tangent = state.jacobian @ (alpha - at) + state.alpha
-        origin = natural.model.statistics[0, 0] - self.interest[0]
-        mean = Lazy(lambda: alpha[0] + origin)
-        return {**natural.variables(tangent, state.alpha), "alpha": tangent, "mean": mean}
-
-    def start(self) -> Array:
-        return np.zeros(len(self.names))
-
-    def fitted(self, alpha: Array) -> Array:
-        return np.exp(self.state(alpha).log_pi)
-
-    def geometry(self, alpha: Array) -> Geometry:
-        raise NotImplementedError("take the geometry in the natural parameters")
-
-    def simulate(self, alpha: Array, rng: np.random.Generator) -> Any:
-        return self.natural.simulate(self.state(alpha).alpha, rng)
-
-    def with_data(self, data: Any) -> Self:
-        return type(self)(self.natural.with_data(data))
-
-
-class Fitting(SmoothProblem[Any]):
-    """A likelihood under constraints, from a start, with a contrast held or not."""
-
-    def __init__(
-        self,
-        likelihood: Likelihood,
-        constraints: Mapping[str, Constraint],
-        start: Array | None = None,
-        pin: Pin | None = None,
-    ) -> None:
-        self.likelihood, self.constraints, self.start, self.pin = (
-            likelihood,
-            constraints,
-            start,
-            pin,
-        )
-
-    def routes(self, options: Options) -> Any:
-        routes = super().routes(options)
-        if self.pin is None:
-            return routes
-        if (
-            not self.constraints
-        ):  # If a descent fails, another start helps and another solver does not.
-            return replace(routes, sequential=None) if options.refine else routes
-        # With one parameter the tangent constraints are exact. With more they speak for this start.
-        return replace(routes, diagnose=lambda: diagnose(self.pose(), options))
+BRANCHES = 10
+# Under constraints: the points of a scan along each axis, and the descents made from the best.
+SCAN, ALLOWED = 41, 3
 
 
 class MeanCurve:
@@ -177,10 +59,9 @@ class MeanCurve:
         self.binding = dict.fromkeys(self.best.binding)
         self._least_loss, self._path = natural.loss(alpha), {self.estimate: alpha[1:]}
 
-    def problem(self, mean: float, nuisance: Array) -> Fitting:
+    def problem(self, mean: float, nuisance: Array) -> HeldMean:
         """The local problem with the mean held."""
-        start = np.append(mean, nuisance)
-        return Fitting(self.mixed, self.constraints, start, Pin(np.eye(start.size)[0], mean))
+        return HeldMean(self.mixed, self.constraints, np.append(mean, nuisance))
 
     def holds(self, mean: float) -> bool:
         """Whether `mean` is strictly between the least and greatest values of the statistic."""
@@ -191,14 +72,16 @@ class MeanCurve:
         done = min(self._path, key=lambda done: abs(done - mean))
         nearest = self._path[done]
         if done == self.estimate and nearest.size:  # A limit's parameters may suit no other mean.
-            starts = nearest, self._plain_start[1:]
-            nearest = min(starts, key=lambda start: self._loss_at(mean, start))
+            nearest = min(nearest, self._plain_start[1:], key=partial(self._loss_at, mean))
         found = self._descend(mean, nearest)
         failed = isinstance(found, SolverFailure)
-        settled = isinstance(found, Answer) and found.point["convex"]
+        settled = isinstance(found, Answer) and found.point["convex"] and not found.binding
         if nearest.size and (thorough or failed) and not settled:
             x = np.append(mean, nearest) if isinstance(found, Exception) else found.point["x"]
-            rivals = [self._descend(mean, start) for start in self._rival_starts(x)]
+            starts = self._rival_starts(x)
+            if self.constraints:
+                starts = self._allowed_starts(mean, [nearest, *starts])
+            rivals = [self._descend(mean, start) for start in starts]
             found = min([found, *rivals], key=_rank)
         if isinstance(found, Exception):
             raise found
@@ -228,30 +111,36 @@ class MeanCurve:
         return self._end(self.mixed.least, -1.0, cut), self._end(self.mixed.greatest, 1.0, cut)
 
     def _end(self, limit: float, side: float, cut: float) -> float:
-        estimate, reached, refused = self.estimate, self.estimate, limit
-        if side * (limit - estimate) <= 1e-9 * self.unit:
+        """Follow one branch to the cut-off, and go on from there if a search finds a lower one."""
+        if side * (limit - self.estimate) <= 1e-9 * self.unit:
             return limit
+        guess = self.estimate + side * sqrt(cut) * self.unit
+        for _ in range(BRANCHES):
+            end, beyond = self._follow(guess, limit, cut)
+            if self.evaluate(beyond)[0] >= cut - 10 * self.options.tolerance:
+                if beyond != end:
+                    self.binding |= dict.fromkeys(self.constraints)
+                return end
+            self._path = {mean: self._path[mean] for mean in (self.estimate, beyond)}
+            guess = beyond
+        raise SolverFailure("the search for an end of the interval kept finding new branches")
 
-        def curve(mean: float, thorough: bool) -> tuple[float, float]:
-            nonlocal reached, refused
-            if refused != limit and abs(refused - reached) < 1e-7 * self.unit:
-                return inf, nan  # No solver could place the edge of the constraints more finely.
-            statistic, slope = self.evaluate(mean, thorough)
-            reached = mean if statistic < cut else reached
-            refused = mean if statistic == inf else refused
+    def _follow(self, guess: float, limit: float, cut: float) -> tuple[float, float]:
+        """The end on this branch, and the mean just past it if the curve jumps there."""
+        inside, outside, jumps = self.estimate, limit, False
+
+        def curve(mean: float) -> tuple[float, float]:
+            nonlocal inside, outside, jumps
+            if jumps:  # No solver could place the edge of the constraints more finely.
+                return inf, nan
+            statistic, slope = self.evaluate(mean, thorough=False)
+            inside, outside = (mean, outside) if statistic < cut else (inside, mean)
+            close = outside != limit and abs(outside - inside) < 1e-6 * self.unit
+            jumps = close and bool(self.constraints) and abs(statistic - cut) > 1e-3
             return statistic, slope
 
-        guess = estimate + side * sqrt(cut) * self.unit
-        search = partial(inference.find_end, limit=limit, cut=cut, options=self.options)
-        end = search(partial(curve, thorough=False), estimate, guess)
-        beyond = end if refused == limit else refused
-        if self.evaluate(beyond)[0] < cut - 10 * self.options.tolerance:  # On another branch.
-            self._path = {estimate: self._path[estimate], beyond: self._path[beyond]}
-            reached, refused = estimate, limit
-            end = search(partial(curve, thorough=True), estimate, beyond)
-        if refused != limit and abs(refused - end) < 1e-6 * self.unit:
-            self.binding |= dict.fromkeys(self.constraints)
-        return end
+        end = inference.find_end(curve, self.estimate, guess, limit, cut, self.options)
+        return end, outside if jumps else end
 
     def _loss_at(self, mean: float, nuisance: Array) -> float:
         with np.errstate(all="ignore"):
@@ -292,6 +181,27 @@ class MeanCurve:
             moves = match_means(log_pi, centred - means[:, None], self.options)
         return starts + [
             (self._plain_start + move)[1:] for move in moves if np.isfinite(move).all()
+        ]
+
+    def _allowed_starts(self, mean: float, starts: list[Array]) -> list[Array]:
+        """The best few that meet the constraints, among `starts` and a scan along each axis.
+
+        If none does, there is only the one that comes nearest.
+        """
+        spans = np.ptp(self.natural.centred[:, 1:], axis=0)
+        moves = np.sinh(np.linspace(-6, 6, SCAN))[:, None, None] * np.diag(1 / spans)
+        points = [*starts, *(self._plain_start[1:] + moves.reshape(-1, spans.size))]
+        breach, scores = self.problem(mean, starts[0]).breach, []
+        with np.errstate(all="ignore"):
+            for point in points:
+                self.options.time_left()
+                loss = self._loss_at(mean, point)
+                scores.append((breach(np.append(mean, point)) if loss < inf else inf, loss))
+        order = sorted(range(len(points)), key=scores.__getitem__)
+        return [
+            points[i]
+            for i in order[:ALLOWED]
+            if i == order[0] or scores[i] <= (0, scores[order[0]][1] + 10)
         ]
 
     def _cheapest_carriers(self, state: State, cells: Array, mean: float) -> Array:

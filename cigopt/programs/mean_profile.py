@@ -18,7 +18,8 @@ from cigopt.models.base import resample_counts
 from cigopt.models.finite import FiniteFamily
 from cigopt.models.finite_likelihood import FiniteLikelihood, normalise
 from cigopt.programs.matching import limit_of
-from cigopt.programs.mean_curve import Fitting, MeanCurve
+from cigopt.programs.mean_curve import MeanCurve
+from cigopt.programs.mixed_fit import Fitting
 from cigopt.programs.simplex import Distribution
 from cigopt.progress import progress
 from cigopt.solvers import table

@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 import cigopt as cg
-from cigopt.programs.mean_curve import MixedLikelihood
+from cigopt.programs.mixed_fit import MixedLikelihood
 from tests import finite_oracles as oracle
 from tests.support import CONIC, SAXONY, assert_digits
 
@@ -136,6 +136,17 @@ def test_a_constraint_on_a_probability_against_a_scan():
     fit = cg.ProfileLikelihood(model, SAXONY, 6.2).subject_to(lambda v: v.pi[-1] <= 6e-4).solve()
     assert fit.pi[-1] == pytest.approx(6e-4)
     assert 0 <= fit.loglik - (allowed @ SAXONY.counts).max() < 5e-3
+
+
+def test_a_constraint_that_only_an_empty_cell_can_meet():
+    """The plain fit is a limit, where no small step changes any probability."""
+    model = binomial(40).free_cell(40)
+    cap = 0.95 * cg.ProfileLikelihood(model, SMALL).solve().pi[18]
+    problem = cg.ProfileLikelihood(model, SMALL).subject_to(lambda v: v.pi[18] <= cap)
+    tilts = np.linspace(20, 30, 4001)[:, None] * model.statistics[:, 1]
+    log_pi = oracle.with_mean(model.log_base + tilts, model.values, 18.6)
+    best = (log_pi[log_pi[:, 18] <= np.log(cap)] @ SMALL.counts).max()
+    assert 0 <= problem.replace(mean=18.6).solve().loglik - best < 5e-3
 
 
 def test_an_interval_stops_where_a_constraint_does():
