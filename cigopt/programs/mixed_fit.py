@@ -145,6 +145,7 @@ class HeldMean(Fitting):
     """
 
     likelihood: MixedLikelihood
+    start: Array
 
     def __init__(
         self, likelihood: MixedLikelihood, constraints: Mapping[str, Constraint], x: Array
@@ -160,7 +161,7 @@ class HeldMean(Fitting):
         return replace(routes, diagnose=lambda: diagnose(self.pose(), options))
 
     def sequential(self, options: Options, solver: Solver) -> Answer:
-        stuck = bool(self.constraints) and self.breach(self._start) > 0
+        stuck = bool(self.constraints) and self.breach(self.start) > 0
         self.likelihood.allow(PATIENCE if stuck else inf)
         try:
             answer = super().sequential(options, solver)
