@@ -20,6 +20,10 @@ test: $(READY)
 bench: $(READY)
 	$(BIN)/python -m tests.benchmarks $(JOBS)
 
+docs: $(READY)
+	$(BIN)/python -m pip install --quiet --editable '.[docs]'
+	$(BIN)/mkdocs build
+
 stress: $(READY)
 	$(BIN)/python -m tests.stress --bare --jobs 2
 

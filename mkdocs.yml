@@ -16,6 +16,11 @@ plugins:
             show_root_heading: true
             show_root_full_path: false
             show_source: false
+            heading_level: 3
+            members_order: source
+            filters:
+              - "!^_"
+              - "!^(formulate|direct|routes|answer|solution|solve_with|pose|describe|headline|profiler)$"
             merge_init_into_class: true
             docstring_options:
               warnings: false

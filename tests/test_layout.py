@@ -4,18 +4,12 @@ import ast
 import subprocess
 import sys
 
-import pytest
-
 import cigopt as cg
 from tests.support import ROOT
 
 PLUMBING = ["errors", "frozen", "progress", "validation", "data", "linalg"]
 LAYERS = [*PLUMBING, "models", "solvers", "core", "terms", "programs", "analysis", "plots", "cli"]
-SOURCES = [
-    path
-    for path in (ROOT / "cigopt").rglob("*.py")
-    if path.parent.name != "cigopt" or path.stem[0] != "_"
-]
+SOURCES = set((ROOT / "cigopt").rglob("*.py")) - {ROOT / "cigopt/__init__.py"}
 
 
 def imports(path):
@@ -44,6 +38,8 @@ def test_heavy_libraries_wait_for_first_use():
     assert set(run.stdout.split()) - sys.stdlib_module_names == {"cigopt"}, run.stderr
 
 
-@pytest.mark.parametrize("name", [name for name in dir(cg) if name[0].isupper()])
-def test_every_public_class_is_documented(name):
-    assert vars(getattr(cg, name))["__doc__"]
+def test_every_public_name_is_documented_and_in_the_reference():
+    reference = (ROOT / "docs/api.md").read_text()
+    for name in cg.__all__:
+        assert getattr(cg, name).__doc__, name
+        assert f"::: cigopt.{name}\n" in reference, name

@@ -12,7 +12,7 @@ from cigopt import validation as check
 from cigopt.core.problem import Problem
 from cigopt.core.result import frame
 from cigopt.errors import Infeasible, InputError, SolverFailure
-from cigopt.programs.variance import MaxVariance
+from cigopt.programs.extremes.variance import MaxVariance
 from cigopt.progress import progress
 from cigopt.solvers import table
 from cigopt.solvers.policy import UNSUPPORTED

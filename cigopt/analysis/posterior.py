@@ -18,7 +18,7 @@ from cigopt.models.families import Family
 from cigopt.models.mixture import MAX_ENTRIES, Mixture
 from cigopt.models.sample import require_possible
 from cigopt.models.units import Units, blocks
-from cigopt.programs.prior import PriorEstimate
+from cigopt.programs.priors.prior import PriorEstimate
 from cigopt.validation import Array
 
 if TYPE_CHECKING:

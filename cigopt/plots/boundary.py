@@ -7,14 +7,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from cigopt.analysis.boundary import Boundary, boundary
-from cigopt.analysis.boundary_parts import FaceDistances, Polar
+from cigopt.analysis.boundary.analyse import Boundary, boundary
+from cigopt.analysis.boundary.parts import FaceDistances, Polar
 from cigopt.errors import InputError
 from cigopt.models.finite import FiniteFamily
 from cigopt.plots.canvas import BLUE, GREEN, GREY, VERMILION, draw, text
-from cigopt.programs.graph_fit import GraphFit
-from cigopt.programs.profile import read_contrast
-from cigopt.programs.recession import Verdict
+from cigopt.programs.existence.graph_fit import GraphFit
+from cigopt.programs.existence.recession import Verdict
+from cigopt.programs.fitting.profile import read_contrast
 from cigopt.validation import Array
 
 NEAREST_FACES = 15

@@ -10,11 +10,11 @@ from cigopt import validation as check
 from cigopt.analysis.posterior import Posterior
 from cigopt.models import grids
 from cigopt.plots.canvas import BLUE, GREY, VERMILION, draw, next_style, text
-from cigopt.programs.goodness import GoodnessOfFit
-from cigopt.programs.npmle import NonparametricPrior
-from cigopt.programs.prior import PriorEstimate
-from cigopt.programs.prior_fit import PenaltyPath, PriorFit
-from cigopt.programs.ranges import Band, Range
+from cigopt.programs.extremes.ranges import Band, Range
+from cigopt.programs.priors.goodness import GoodnessOfFit
+from cigopt.programs.priors.npmle import NonparametricPrior
+from cigopt.programs.priors.prior import PriorEstimate
+from cigopt.programs.priors.prior_fit import PenaltyPath, PriorFit
 from cigopt.validation import Array
 
 MOST_POINTS = 5_000

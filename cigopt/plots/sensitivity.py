@@ -7,16 +7,16 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from cigopt import validation as check
-from cigopt.analysis.boundary import boundary
-from cigopt.analysis.cell_effects import CellEffects
-from cigopt.analysis.sensitivity_result import Sensitivity
-from cigopt.analysis.surface import Surface
+from cigopt.analysis.boundary.analyse import boundary
+from cigopt.analysis.sensitivity.cell_effects import CellEffects
+from cigopt.analysis.sensitivity.result import Sensitivity
+from cigopt.analysis.sensitivity.surface import Surface
 from cigopt.core import inference
 from cigopt.data import Counts
 from cigopt.plots.canvas import BLUE, GREY, VERMILION, draw, next_style, text
-from cigopt.programs.direction import Direction
-from cigopt.programs.mean_profile import ProfileFit
-from cigopt.programs.variance import VarianceBound
+from cigopt.programs.extremes.variance import VarianceBound
+from cigopt.programs.finite.direction import Direction
+from cigopt.programs.finite.mean_profile import ProfileFit
 from cigopt.validation import Array
 
 # Past this many cells, markers and bars would run together.

@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from cigopt.analysis.stability_bootstrap import RegionBootstrap
-from cigopt.analysis.stability_region import Region
+from cigopt.analysis.stability.bootstrap import RegionBootstrap
+from cigopt.analysis.stability.region import Region
 from cigopt.errors import InputError
 from cigopt.plots.canvas import BLUE, GREY, ORANGE, SKY, VERMILION, draw, text
 

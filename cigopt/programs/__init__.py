@@ -1,1 +1,1 @@
-"""One file per kind of problem."""
+"""The kinds of problem, in a folder for each job."""

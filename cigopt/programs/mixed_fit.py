@@ -18,7 +18,7 @@ from cigopt.frozen import Lazy
 from cigopt.linalg import EPS, Quadratic
 from cigopt.models.base import Geometry, Likelihood
 from cigopt.models.finite_likelihood import FiniteLikelihood, normalise, safe_share
-from cigopt.programs.matching import tilt
+from cigopt.programs.finite.matching import tilt
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Options, OutOfTime
 from cigopt.solvers.steps import Pin

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 import cigopt as cg
-from cigopt.analysis import curvature, spectrahedron, stability_shape
+from cigopt.analysis.stability import curvature, spectrahedron
+from cigopt.analysis.stability import shape as stability_shape
 from tests.curved_models import (
     DISC,
     DTI_COUNTS,

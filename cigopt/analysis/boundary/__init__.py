@@ -1,0 +1,1 @@
+"""The polytope of a finite family."""

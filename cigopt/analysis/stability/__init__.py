@@ -1,0 +1,1 @@
+"""Curvature and the region of stability."""

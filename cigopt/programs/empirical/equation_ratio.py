@@ -1,0 +1,281 @@
+"""-2 log R for any equations and constraints, with other parameters profiled out."""
+
+from contextlib import suppress
+from functools import cached_property, partial
+from math import inf, sqrt
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy.linalg import null_space
+
+from cigopt.core import inference
+from cigopt.core.formulation import Formulation
+from cigopt.core.problem import Problem
+from cigopt.core.solution import Solution
+from cigopt.errors import Infeasible, SolverFailure
+from cigopt.linalg import Quadratic, dependent_columns
+from cigopt.models.equations import Means
+from cigopt.programs.empirical.ratio import LikelihoodRatio
+from cigopt.programs.empirical.reweighting import Reweighting
+from cigopt.programs.empirical.tilting import least_loss
+from cigopt.solvers import newton, table
+from cigopt.solvers.records import Answer, Options
+from cigopt.solvers.steps import direct_step
+from cigopt.validation import Array
+
+# Observations for each parameter.
+SMALL_SAMPLE = 10
+# theta, its loss, and the answer there.
+Optimum = tuple[Array, float, Answer]
+
+
+class EquationRatio(LikelihoodRatio):
+    """The whole parameter of any equations, or one `contrast` with the rest profiled out."""
+
+    def __init__(self, problem: Reweighting, contrast: Array | None, options: Options) -> None:
+        super().__init__(options)
+        self.problem, self.equations, self.contrast = problem, problem.equations, contrast
+        self._path: list[Array] = []
+        self._used_cones = False
+        self._rank: int | None = None
+
+    @property
+    def estimate(self) -> Any:
+        return self._best[0] if self.contrast is None else float(self.contrast @ self._best[0])
+
+    def statistic(self, value: Any) -> float:
+        problem = self.problem
+        if self.contrast is not None:
+            return self.against_best(self._curve(value)[0])
+        if not problem.is_direct(self.options):
+            return self.against_best(self.loss_at(value)[0])
+        terms, counts = self.equations.terms(value), problem.counts
+        if problem.support == "observed" and not counts.all():
+            terms, counts = terms[counts > 0], counts[counts > 0]
+        loss, self._rank = least_loss(terms, counts, self.options)
+        return self.against_best(loss)
+
+    def against_best(self, loss: float) -> float:
+        """The statistic of a fit with this loss."""
+        return max(2 * (loss - self._least_loss), 0.0)
+
+    def freedom(self, value: Any) -> int:
+        if self.contrast is not None or self.equations.surplus:
+            return np.size(value)
+        if self._rank is None:
+            terms = self.equations.terms(value)[self.problem.open_cells]
+            self._rank = terms.shape[1] - len(dependent_columns(terms))
+        return max(self._rank, 1)
+
+    def ends(self, cut: float) -> tuple[float, float]:
+        return self._end(-1, cut), self._end(1, cut)
+
+    def loss_at(self, theta: Array) -> tuple[float, Answer | None]:
+        """-log R against the data's own frequencies, and the answer if it is finite."""
+        try:
+            answer = self._solve(self.problem.at(theta))
+        except Infeasible:
+            return inf, None
+        return answer.point["loss"], answer if answer.point["loss"] < inf else None
+
+    def gradient(self, answer: Answer) -> Array:
+        """Of the loss in theta."""
+        return -self.problem.multiplier(answer) @ self.equations.slope(answer.point["pi"])
+
+    def _solve(self, problem: Problem[Any]) -> Answer:
+        """An equality moves the null and the alternative alike, but a binding inequality does not."""
+        answer = problem.answer(self.options)
+        self._used_cones |= answer.attempts[-1].route == "conic"
+        for name in answer.binding:
+            if name in self.problem.constraints:
+                self.caveats[f"constraint {name!r} binds"] = None
+        return answer
+
+    @cached_property
+    def _free(self) -> tuple[Array, float]:
+        """The best distribution under the constraints alone, and its loss."""
+        if not self.problem.constraints:
+            return self.problem.data.frequencies, 0.0
+        point = self._solve(self.problem.at(None)).point
+        return point["pi"], point["loss"]
+
+    @property
+    def _least_loss(self) -> float:
+        if self.equations.surplus:
+            return self._best[1]
+        return self._free[1] if self.problem.constraints else 0.0
+
+    @cached_property
+    def _first_root(self) -> Array:
+        return self.equations.root(self._free[0])
+
+    @cached_property
+    def _sandwich(self) -> Quadratic:
+        """The loss to second order about the first root, by Gauss and Newton."""
+        pi, total = self._free[0], self.problem.data.total
+        terms = self.equations.terms(self._first_root)
+        spread = Quadratic.from_rows(pi @ terms, terms, pi)
+        rows = spread.basis.T @ self.equations.slope(pi)
+        gradient = -total * (spread.gradient @ spread.basis) @ rows
+        return Quadratic.from_rows(gradient, rows, np.full(len(rows), total))
+
+    @property
+    def _errors(self) -> Array:
+        """Directions of theta, each one standard error long."""
+        return self._sandwich.basis
+
+    @cached_property
+    def _best(self) -> tuple[Array, float]:
+        if not self.equations.surplus:
+            return self._first_root, self._free[1]
+        found = self._descend(self._first_root + self._sandwich.newton_step, self._errors)
+        if found is None:
+            raise Infeasible("the equations conflict: no weights on these data satisfy them all")
+        return found[:2]
+
+    def _descend(self, start: Array, directions: Array, final: bool = True) -> Optimum | None:
+        """The least loss near `start` along `directions`, or None if it is infinite at `start`."""
+        loss, x = _Nuisance(self, start, directions), np.zeros(directions.shape[1])
+        if loss.loss(x) == inf:
+            return None
+        if x.size:
+            self.caveats["other parameters are at a local optimum"] = None
+            stepper, target = partial(direct_step, None, None), self.options.tolerance * 1e-3
+            found = newton.minimize(loss, lambda _: 0.0, x, stepper, self.options, target)
+            if final and not found.gap <= self.options.tolerance:
+                raise SolverFailure("the search over the other parameters did not converge")
+            x = found.x
+        return start + directions @ x, loss.loss(x), loss.answer(x)
+
+    def _curve(self, value: float) -> tuple[float, float]:
+        """The profile loss and its slope, by continuation from the nearest point found so far."""
+        contrast = self.contrast
+        assert contrast is not None
+        if contrast.size == 1:
+            loss, answer = self.loss_at(value / contrast)
+            return loss, 0.0 if answer is None else float(self.gradient(answer)[0] / contrast[0])
+        errors = self._errors
+        lean = contrast @ errors
+        forward, sideways = errors @ lean / (lean @ lean), errors @ null_space(lean[None])
+        here = min([self._best[0], *self._path], key=lambda theta: abs(contrast @ theta - value))
+        heading, stride = forward, inf
+        for _ in range(400):
+            left = value - contrast @ here
+            move = np.sign(left) * min(abs(left), stride)
+            found = self._descend(here + move * heading, sideways, final=move == left)
+            if found is None:
+                stride = abs(move) / 4
+                if stride < 1e-6 * np.linalg.norm(lean):
+                    return inf, 0.0
+                continue
+            if move == left:
+                found = self._with_restarts(found, sideways)
+            self._path.append(found[0])
+            if move == left:
+                return found[1], float(self.gradient(found[2]) @ forward)
+            here, heading, stride = found[0], (found[0] - here) / move, 2 * stride
+        raise SolverFailure("the profile could not be followed to this value")
+
+    def _with_restarts(self, found: Optimum, directions: Array) -> Optimum:
+        """With few observations for each parameter, the loss has several local minima."""
+        if np.count_nonzero(self.problem.counts) > SMALL_SAMPLE * len(directions):
+            return found
+        for nudge in np.multiply.outer([-2, -1, 1, 2], directions.T).reshape(-1, len(directions)):
+            with suppress(SolverFailure):
+                other = self._descend(found[0] + nudge, directions)
+                if other is not None and other[1] < found[1] - self.options.tolerance:
+                    found = other
+            self.options.time_left()
+        return found
+
+    def _end(self, side: int, cut: float) -> float:
+        """A search, unless its solves are conic: then the end for a mean is one cone program."""
+        centre, options = self.estimate, self.options
+        has_cone_form = isinstance(self.equations, Means) and options.solver != table.DIRECT
+
+        def curve(value: float) -> tuple[float, float]:
+            loss, slope = self._curve(value)
+            if has_cone_form and (loss == inf or self._used_cones):
+                raise _NeedsCone
+            return 2 * (loss - self._least_loss), 2 * slope
+
+        guess = centre + side * sqrt(cut) * float(np.linalg.norm(self.contrast @ self._errors))
+        with suppress(_NeedsCone):
+            if not (has_cone_form and (self._used_cones or not options.refine)):
+                return inference.find_end(curve, centre, guess, side * inf, cut, options)
+        end = _ExtremeMean(self.problem.at(None), side, self._least_loss + cut / 2)
+        return self._solve(end).value
+
+
+class _NeedsCone(Exception):
+    """A search has met a wall, or steps that each cost as much as the whole end."""
+
+
+class _Nuisance:
+    """The loss at  start + directions x,  for the Newton loop."""
+
+    domain = None
+
+    def __init__(self, ratio: EquationRatio, start: Array, directions: Array) -> None:
+        self.ratio, self.start, self.directions = ratio, start, directions
+        self._solved: dict[bytes, tuple[float, Any]] = {}
+
+    def loss(self, x: Array) -> float:
+        if (key := x.tobytes()) not in self._solved:
+            self._solved = {key: self.ratio.loss_at(self.start + self.directions @ x)}
+        return self._solved[key][0]
+
+    def answer(self, x: Array) -> Any:
+        self.loss(x)
+        return self._solved[x.tobytes()][1]
+
+    def derivatives(self, x: Array) -> Quadratic:
+        problem, answer = self.ratio.problem, self.answer(x)
+        gradient = self.ratio.gradient(answer) @ self.directions
+        closed = not problem.constraints and not answer.point["pi"][problem.data.counts == 0].any()
+        hessian = self._exact_hessian(x, answer) if closed else self._differenced(x, gradient)
+        return Quadratic.from_hessian(gradient, hessian)
+
+    def step_limit(self, x: Array, step: Array) -> float:
+        return 1.0
+
+    def _exact_hessian(self, x: Array, answer: Answer) -> Array:
+        """By implicit differentiation of the multipliers' equation."""
+        problem, equations, pi = self.ratio.problem, self.ratio.equations, answer.point["pi"]
+        counts, total = problem.data.counts, problem.data.total
+        weights = np.divide((total * pi) ** 2, counts, out=np.zeros(pi.size), where=counts > 0)
+        terms = equations.terms(self.start + self.directions @ x)
+        pulled = equations.pulled(problem.multiplier(answer) / total) @ self.directions
+        cross = (terms.T * weights) @ pulled - total * equations.slope(pi) @ self.directions
+        whitened = Quadratic.from_rows(cross, terms, weights).basis.T @ cross
+        return whitened.T @ whitened - (pulled.T * weights) @ pulled
+
+    def _differenced(self, x: Array, gradient: Array) -> Array:
+        hessian = np.eye(x.size)
+        for j, nudge in enumerate(1e-3 * np.eye(x.size)):
+            if (answer := self.answer(x + nudge)) is not None:
+                hessian[j] = (self.ratio.gradient(answer) @ self.directions - gradient) / 1e-3
+        return (hessian + hessian.T) / 2
+
+
+class _ExtremeMean(Problem[Solution]):
+    """An end of the interval for one mean: the extreme mean whose loss is at most `ceiling`."""
+
+    def __init__(self, free: Reweighting, side: int, ceiling: float) -> None:
+        self.free, self.side, self.ceiling = free, side, ceiling
+        self.constraints = free.constraints
+
+    def formulate(self) -> Formulation:
+        form, data, equations = self.free.formulate(), self.free.data, self.free.equations
+        centre = equations.root(data.frequencies)
+        offsets = equations.terms(centre)[:, 0]
+        unit = sqrt(data.frequencies @ offsets**2 / data.total) or float(np.ptp(offsets)) or 1.0
+        return Formulation(
+            (cp.Maximize if self.side > 0 else cp.Minimize)(offsets / unit @ form.variables["pi"]),
+            form.variables,
+            {"likelihood": form.objective.expr >= -self.ceiling},
+            form.domain,
+            unit,
+            float(centre[0]),
+        )

@@ -1,0 +1,1 @@
+"""Whether an estimate exists, the fit in the limit, and distances to the boundary."""

@@ -1,0 +1,193 @@
+"""Every fit decides whether its optimum is attained, and goes to the limit when it is not."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from cigopt.core.smooth import SmoothProblem
+from cigopt.errors import Infeasible, InputError, SolverFailure
+from cigopt.frozen import FrozenMap
+from cigopt.programs.existence.closure import (
+    Closure,
+    allowed_face,
+    convex_constraints,
+    spared_columns,
+)
+from cigopt.programs.existence.face_program import decide
+from cigopt.programs.existence.faces import Cone, Face
+from cigopt.programs.existence.limit_fit import LimitFit, limit_class
+from cigopt.programs.existence.runaway import unless_runaway
+from cigopt.programs.existence.support import Support, support_of
+from cigopt.programs.fitting.fit import Fit
+from cigopt.solvers.records import Answer, Options
+from cigopt.solvers.table import DIRECT
+
+F = TypeVar("F", bound=Fit)
+
+# Up to this many entries in the design, Newton's steps toward infinity waste little.
+FIT_FIRST = 20_000
+MAX_NAMED = 50
+# Expected counts below each of these in turn are tried as being on their way to zero.
+VANISHING = (1e-3, 1e-6, 1e-9)
+# At log weights this low, the fixed cells are small but Newton's method still sees them.
+NEARLY = 8.0
+
+
+class BoundaryWarning(UserWarning):
+    """The estimate does not exist, so the fit is a limit."""
+
+
+def fit_in_closure(problem: SmoothProblem[Fit], options: Options) -> Fit:
+    """The fit if it exists, and otherwise the `LimitFit`. Aliased parameters are refused."""
+    support, spared = support_of(problem.likelihood), spared_columns(problem)
+    if spared is not None and not spared.any():
+        return problem.solution(problem.answer(options))
+    if support is not None and (answer := _proved_answer(problem, support, options)):
+        return problem.solution(answer)
+    _refuse_aliases(problem, support, options)
+    face = None if support is None else _receding_face(problem, support, options)
+    if support is None or face is None:
+        fit = problem.solution(problem.answer(options))
+        is_proved = problem.likelihood.convex or (support is not None and support.can_recede)
+        # A model with a fit class of its own judges existence there.
+        return fit if is_proved or type(fit) is not Fit else unless_runaway(fit, options)
+    closure = Closure(problem, support, face)
+    if len(convex_constraints(problem)) < len(problem.constraints):
+        return _fit_on_best_face(problem, closure, options)
+    return _limit_fit(problem, closure, closure.problem.answer(options), options)
+
+
+def announce(fit: F) -> F:
+    """`fit`, after warning the caller of `solve` if it is a limit."""
+    if not fit.exists:
+        warnings.warn(". ".join(fit.alerts) + ".", BoundaryWarning, stacklevel=3)
+    return fit
+
+
+def _proved_answer(
+    problem: SmoothProblem[Fit], support: Support, options: Options
+) -> Answer | None:
+    """The ordinary fit of a small plain problem, if its own residuals prove that it exists."""
+    is_plain = problem.penalty is None and not problem.constraints and options.refine
+    entries = support.units.size * len(problem.likelihood.names)
+    if not (is_plain and support.can_recede and entries <= FIT_FIRST):
+        return None
+    try:
+        answer = problem.answer(replace(options, solver=DIRECT))
+    except SolverFailure:
+        return None
+    return answer if support.is_proved_by(answer.point["alpha"]) else None
+
+
+def _refuse_aliases(problem: SmoothProblem[Fit], support: Support | None, options: Options) -> None:
+    is_plain = problem.penalty is None and not problem.constraints
+    if not (is_plain or support) or not (aliased := problem.likelihood.aliased()):
+        return
+    if support is not None and not is_plain:
+        rows = support.cone.rows
+        flat = allowed_face(problem, Cone(rows, np.ones(rows.shape[0], dtype=bool)), options)
+        all_convex = len(convex_constraints(problem)) == len(problem.constraints)
+        if not (all_convex and flat.span.null[: rows.shape[1]].any()):
+            return
+    named = ", ".join(map(repr, aliased[:MAX_NAMED]))
+    more = f" and {len(aliased) - MAX_NAMED} more" if len(aliased) > MAX_NAMED else ""
+    raise InputError(
+        f"the columns {named}{more} are combinations of earlier ones; "
+        f"drop them, or add a penalty or constraints that tell them apart"
+    )
+
+
+def _receding_face(problem: SmoothProblem[Fit], support: Support, options: Options) -> Face | None:
+    """The face of the directions of recession, or None if there are none."""
+    if not support.can_recede or support.is_plainly_bounded(options):
+        return None
+    cone, spared = support.cone, spared_columns(problem)
+    if spared is not None:
+        narrow = cone if spared.all() else Cone(cone.rows[:, spared], cone.tight)
+        face = decide(narrow, options)
+        if not face.fixed.any():
+            return None
+        if spared.all() and not problem.constraints:
+            return face
+    face = allowed_face(problem, cone, options)
+    return face if face.fixed[: cone.tight.size].any() else None
+
+
+def _fit_on_best_face(problem: SmoothProblem[Fit], closure: Closure, options: Options) -> Fit:
+    """Constraints on probabilities are not convex in alpha, so the optimum may be on any face.
+
+    It is on the data's own face if they cost nothing there. Otherwise the ordinary fit is run, and
+    is replaced by the limit fit on the face that it was heading for, if any.
+    """
+    relaxed = closure.problem.replace(constraints=FrozenMap(convex_constraints(problem)))
+    best = relaxed.answer(options).value
+    try:
+        on_face = closure.problem.answer(options)
+    except (Infeasible, SolverFailure):
+        options.time_left()
+        on_face = None
+    if on_face is not None and on_face.value >= best - options.tolerance:
+        return _limit_fit(problem, closure, on_face, options)
+    try:
+        interior, support = problem.answer(options), closure.support
+    except SolverFailure:
+        options.time_left()
+        if on_face is None or not _beats_its_approach(problem, closure, on_face, options):
+            raise
+        return _limit_fit(problem, closure, on_face, options)
+    counts = problem.likelihood.geometry(interior.point["alpha"]).mean
+    assert counts is not None
+    for threshold in VANISHING:
+        cone = Cone(support.cone.rows, support.cone.tight | (counts > threshold))
+        face = allowed_face(problem, cone, options)
+        if not face.fixed[: counts.size].any():
+            break
+        nearer = Closure(problem, support, face)
+        with suppress(Infeasible, SolverFailure):
+            answer = nearer.problem.replace(start=interior.point["alpha"]).answer(options)
+            if _matches(answer, interior):
+                return _limit_fit(problem, nearer, answer, options)
+        options.time_left()
+    if on_face is not None and _matches(on_face, interior):
+        return _limit_fit(problem, closure, on_face, options)
+    return problem.solution(interior)
+
+
+def _matches(answer: Answer, other: Answer) -> bool:
+    """Whether `answer` is as good as `other`, as far as their certificates can tell."""
+    return answer.value >= other.value - answer.gap - other.gap - 1e-12 * abs(other.value)
+
+
+def _beats_its_approach(
+    problem: SmoothProblem[Fit], closure: Closure, on_face: Answer, options: Options
+) -> bool:
+    """Whether the best fit that is stopped short of the face is no better than the one on it."""
+    near = closure.far_along(on_face.point["alpha"], NEARLY)
+    direction = closure.direction / closure.support.cone.standard[2] ** 2
+    stopped = problem.subject_to(lambda v: direction @ v.alpha <= direction @ near)
+    return stopped.replace(start=near).answer(options).value <= on_face.value + options.tolerance
+
+
+def _limit_fit(problem: Any, closure: Closure, answer: Answer, options: Options) -> LimitFit:
+    point, support, limits = answer.point["alpha"], closure.support, closure.limits
+    kept = ~closure.fixed
+    return limit_class(problem.likelihood)(
+        **answer.report(),
+        alpha=limits.of(sparse.eye_array(point.size, format="csr"), point, options),
+        fitted=support.fitted(point, kept, lambda rows, at: limits.of(rows, at, options)),
+        loglik=answer.value + problem.penalty_at(point),
+        exists=False,
+        likelihood=problem.likelihood,
+        problem=problem,
+        fixed=support.spread(closure.fixed),
+        direction=closure.direction / np.abs(closure.direction).max() + 0.0,
+        close_call=closure.face.close_call,
+        deviance=max(2 * (closure.likelihood.loss(point) - support.least_loss(kept)), 0.0),
+        df=support.freedom(kept) - closure.likelihood.basic.size,
+        point=point,
+        closure=closure,
+    )

@@ -1,0 +1,1 @@
+"""The least and greatest values of a quantity over a set of distributions."""

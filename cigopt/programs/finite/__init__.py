@@ -1,0 +1,1 @@
+"""Problems inside a finite family: directions, parameters and profiles."""

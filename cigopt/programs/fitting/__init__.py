@@ -1,0 +1,1 @@
+"""Penalized maximum likelihood, and what a fit reports."""

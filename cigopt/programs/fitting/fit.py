@@ -1,0 +1,198 @@
+"""The solution of `PenalizedMLE`, with its information and its accuracy."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property, singledispatch
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cigopt import validation as check
+from cigopt.core.face import ON_EDGE, Face
+from cigopt.core.result import frame
+from cigopt.core.solution import Solution
+from cigopt.errors import InputError
+from cigopt.models.base import Likelihood
+from cigopt.programs.fitting.information import Expansion
+from cigopt.programs.fitting.profile import ProfileCurve
+from cigopt.solvers.records import Options
+from cigopt.validation import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+KINDS = ("expected", "observed")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Fit(Solution):
+    """A penalized maximum likelihood estimate. `value` is `loglik` less the penalty.
+
+    Equation numbers are those of Efron (2018), and s is the penalty.
+
+    Attributes:
+        alpha: The estimate, in the order of `names`.
+        fitted: The fitted means; for a binomial or a table, the probabilities.
+        loglik: The sum of the observations' log densities, constants included.
+        exists: Whether the optimum is attained.
+        likelihood: The model bound to the data, with any sd or shape as estimated.
+        problem: The `PenalizedMLE` that was solved.
+    """
+
+    alpha: Array
+    fitted: Array
+    loglik: float
+    exists: bool
+    likelihood: Likelihood
+    problem: Any
+
+    @property
+    def names(self) -> tuple[Hashable, ...]:
+        """The parameters' labels."""
+        return self.likelihood.names
+
+    @property
+    def expected_information(self) -> Array:
+        """The Fisher information (2.12). It is infinite across an edge of the domain."""
+        information = self.expansion.root.T @ self.expansion.root
+        for edge in (one.normals for one in self.face.restrictions if one.reason == ON_EDGE):
+            if edge is not None:
+                pattern = edge.T @ edge
+                information = np.where(pattern == 0, information, np.copysign(np.inf, pattern))
+        return information
+
+    @property
+    def observed_information(self) -> Array:
+        """I-hat (2.15): minus the Hessian of the log-likelihood."""
+        return self.expansion.quadratic.hessian.copy()
+
+    @property
+    def penalized_information(self) -> Array:
+        """J-hat (4.7): the observed information plus s''."""
+        return self.observed_information + self.expansion.penalty_slopes[1]
+
+    @property
+    def influence(self) -> Array:
+        """d alpha / d y (4.8): a row per parameter and a column per response or cell."""
+        expansion = self.expansion
+        basis = expansion.observed_basis
+        with np.errstate(all="ignore"):
+            slopes = expansion.geometry.per_response((expansion.geometry.velocity @ basis).T)
+        # At a mean with no variance, the response can move only one way.
+        used = basis @ np.where(np.isfinite(slopes), slopes, np.nan)
+        if isinstance(self.likelihood.rows, slice):
+            return used
+        influence = np.zeros((self.alpha.size, self.fitted.size))
+        influence[:, self.likelihood.rows] = used
+        return influence
+
+    @property
+    def bias(self) -> Array:
+        """The bias that the penalty causes, to first order:  -(I + s'')^-1 s'."""
+        basis = self.expansion.basis
+        return np.where(
+            self._held, np.nan, -basis @ (self.expansion.penalty_slopes[0] @ basis) + 0.0
+        )
+
+    def covariance(self, kind: str = "expected") -> Array:
+        """The estimate's covariance matrix, given that it stays on its `face`.
+
+        Args:
+            kind: "expected" is the inverse Fisher information (3.31), or with a penalty the
+                sandwich (6.20). "observed" is the inverse of J-hat, (2.30) or (4.9).
+
+        Raises:
+            InputError: The formula does not hold at this fit. The message says why.
+        """
+        expansion = self.expansion
+        if check.choice("kind", kind, KINDS) == "observed":
+            return expansion.observed_basis @ expansion.observed_basis.T
+        basis = expansion.basis
+        if expansion.penalty is None:
+            return basis @ basis.T
+        rows = expansion.root @ basis
+        return basis @ (rows.T @ rows) @ basis.T
+
+    def standard_errors(self, kind: str = "expected") -> Array:
+        """The roots of the diagonal of `covariance`; NaN for what a bound or a kink holds fixed."""
+        return np.where(self._held, np.nan, np.sqrt(self.covariance(kind).diagonal().clip(0)))
+
+    @cached_property
+    def face(self) -> Face:
+        """The constraints, kinks and edges of the domain that hold the estimate."""
+        return self.problem.face(self.alpha, self.gap, self.binding)
+
+    @cached_property
+    def expansion(self) -> Expansion:
+        """What the information and the region of stability are computed from."""
+        return Expansion(self.likelihood, self.problem.penalty, self.alpha, self.face)
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """What a reader of the standard errors needs to know."""
+        for kind in KINDS:
+            try:
+                self.covariance(kind)
+            except InputError as error:
+                which = "" if kind == KINDS[0] else f"{kind} "
+                return (f"No {which}standard errors: {error}. Use interval() or cg.bootstrap().",)
+        if not self.face.reasons:
+            return ()
+        return (
+            f"Caution: {' and '.join(self.face.reasons)}. The standard errors take that as given, "
+            f"so Wald intervals are not valid; use interval() or cg.bootstrap().",
+        )
+
+    @property
+    def alerts(self) -> tuple[str, ...]:
+        """What `solve` warns of."""
+        return (
+            () if self.exists else ("No estimate: the likelihood keeps rising as alpha runs off",)
+        )
+
+    def estimates(self) -> dict[Hashable, float]:
+        """What `cg.bootstrap` records by default: each parameter by name."""
+        names = self.names
+        if len(set(names)) < len(names):
+            names = tuple(f"{name}[{j}]" for j, name in enumerate(names))
+        return dict(zip(names, self.alpha.tolist(), strict=True))
+
+    def profiler(self, contrast: Array, options: Options) -> ProfileCurve:
+        """The profile of contrast' alpha, behind `test`, `interval` and `profile`."""
+        return ProfileCurve(
+            self.problem, contrast, self.alpha, self.value, options, self.face.reasons
+        )
+
+    def headline(self) -> list[str]:
+        penalty = self.problem.penalty
+        penalized = "" if penalty is None else f", less penalty {penalty!r}: {self.value:.7g}"
+        lines = [f"Fit of {self.problem.model!r}", f"Log-likelihood {self.loglik:.7g}{penalized}"]
+        if (freedom := self.likelihood.residual_df) < np.inf:
+            family = getattr(self.likelihood, "family", "the dispersion")
+            lines.append(f"Estimated {family} on {freedom:g} degrees of freedom")
+        return lines
+
+    def describe(self) -> list[str]:
+        return [*super().describe(), *self.caveats]
+
+    def to_frame(self) -> "pd.DataFrame":
+        columns = {"estimate": self.alpha}
+        for kind in KINDS:
+            try:
+                columns[f"se ({kind})"] = self.standard_errors(kind)
+            except InputError:
+                columns[f"se ({kind})"] = np.full(self.alpha.size, np.nan)
+        if self.problem.penalty is not None and np.isfinite(columns["se (expected)"]).any():
+            columns["bias"] = self.bias
+        return frame(columns, self.names, "parameter")
+
+    @property
+    def _held(self) -> Array:
+        free, loose = self.face.basis(), self.face.basis(one_sided=False)
+        return np.asarray(loose.any(axis=1) & ~free.any(axis=1))
+
+
+@singledispatch
+def fit_class(likelihood: Likelihood) -> type[Fit]:
+    """The class of this likelihood's fits. A model with more to report registers a subclass."""
+    return Fit

@@ -1,0 +1,1 @@
+"""Estimates of a prior: the NPMLE, and what a g-model reports."""

@@ -1,0 +1,244 @@
+"""The nonparametric maximum likelihood estimate of a prior (Kiefer and Wolfowitz 1956)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, Self
+
+import cvxpy as cp
+import numpy as np
+
+from cigopt import validation as check
+from cigopt.core.constraints import Constraint
+from cigopt.core.diagnosis import diagnose
+from cigopt.core.formulation import Formulation, Posed
+from cigopt.core.problem import Problem
+from cigopt.core.result import frame
+from cigopt.core.sequential import ConeStepper, Coordinates
+from cigopt.core.solution import Solution
+from cigopt.data import Counts
+from cigopt.errors import InputError, SolverFailure
+from cigopt.frozen import Lazy
+from cigopt.linalg import Quadratic
+from cigopt.models.marginal import Marginal, marginal_variables
+from cigopt.models.mixture import Mixture
+from cigopt.models.sample import Sample
+from cigopt.programs.priors.npmle_steps import MixtureLoss, WorkingSetLoss
+from cigopt.programs.priors.prior import PriorEstimate, adapted
+from cigopt.programs.simplex import Simplex
+from cigopt.solvers import newton
+from cigopt.solvers.policy import Routes
+from cigopt.solvers.records import Answer, Effort, Options
+from cigopt.solvers.table import Solver
+from cigopt.validation import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Past this many rows, Newton steps beat one cone program, which has a cone for each row.
+ORDINARY_ROWS = 200
+# Past this many units, that program would need more digits than a solver gives.
+ORDINARY_TOTAL = 10_000
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class NonparametricPrior(Solution, PriorEstimate):
+    """The NPMLE `g`, over `grid`. Most of its entries are exact zeros. `value` is `loglik`."""
+
+    g: Array
+    sample: Sample
+
+    @property
+    def loglik(self) -> float:
+        """The sum of the observations' log marginal densities."""
+        return self.value
+
+    @property
+    def fitted(self) -> Array:
+        """The marginal probability of each cell, or for unbinned data its density at each unit."""
+        return self.sample.fitted(self.g)
+
+    def estimates(self) -> dict[Any, float]:
+        """What a bootstrap records: the CDF, since single masses jump between neighbours."""
+        return dict(zip(self.grid.tolist(), self.cdf.tolist(), strict=True))
+
+    def headline(self) -> list[str]:
+        return [
+            f"NPMLE on {np.count_nonzero(self.g)} points: log-likelihood {self.loglik:.10g}",
+            *self.sample.describe(self.g),
+        ]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each point that has mass."""
+        held = self.g > 0
+        return frame({"g": self.g[held], "cdf": self.cdf[held]}, self.grid[held], "theta")
+
+
+class NPMLE(Problem[NonparametricPrior]):
+    """maximise  sum_i log sum_j p(x_i | theta_j) g_j  over all priors g on the mixture's grid.
+
+    Constraints see the prior as `v.g` over `v.grid`, and its marginal as `v.pi` over `v.values`.
+
+    Args:
+        mixture: The kernel and the grid.
+        data: An observation for each unit, or `Counts`. None if the mixture is a matrix with a
+            row for each unit.
+    """
+
+    resampling = ("case", "parametric")
+
+    def __init__(self, mixture: Mixture, data: Any = None) -> None:
+        check.instance("mixture", mixture, Mixture, "a mixture, such as cg.Mixture(cg.Normal(1))")
+        self.mixture, self.units = mixture, mixture.units(data)
+        self.grid = mixture.grid_for(self.units)
+        self._given: Sample | None = None
+
+    @classmethod
+    def of(cls, sample: Sample) -> Self:
+        """The problem for data that are already bound to their grid."""
+        problem = cls.__new__(cls)
+        return problem.replace(_given=sample, _sealed=True)
+
+    @cached_property
+    def sample(self) -> Sample:
+        """The data against the grid, with any points that the constraints ask for."""
+        if self._given is not None:
+            return self._given
+        grid = adapted(self.grid, self.mixture, self.constraints.values())
+        return Sample(self.mixture, self.units, grid)
+
+    def can_take(self, constraint: Constraint) -> bool:
+        """Whether `constraint` is written in variables that a prior has."""
+        try:
+            Posed(self._over_priors()[1], {"constraint": constraint})
+        except InputError:
+            return False
+        return True
+
+    def formulate(self) -> Formulation:
+        sample = self.sample
+        loss = MixtureLoss(sample)
+        # Dividing by a marginal near the best one makes this a deviance, with terms of order 1.
+        near = loss.marginal(loss.start())
+        simplex, form = self._over_priors()
+        ratios = (sample.matrix * simplex.unit[:, None] / near).T @ simplex.weights
+
+        def read(point: dict[str, Any]) -> tuple[dict[str, Any], float]:
+            g = simplex.tidy(point["g"])
+            return {"g": g}, float(sample.counts @ np.log(loss.marginal(g) / near))
+
+        return replace(
+            form,
+            objective=cp.Maximize(sample.counts @ cp.log(ratios)),
+            offset=sample.offset + sample.counts @ np.log(near),
+            read=read,
+        )
+
+    def direct(self, options: Options) -> Answer:
+        loss = WorkingSetLoss(self.sample)
+        g, effort = loss.start(), Effort()
+        # The Newton decrement sees only the working set, so the certificate has the last word.
+        for _ in range(5):
+            found = newton.minimize(loss, _no_penalty, g, loss.step, options, 1e-12)
+            g, effort = found.x / found.x.sum(), effort + found.effort
+            if not (gap := loss.gap(g)) > options.tolerance / 100:
+                break
+        value = self.sample.offset + self.sample.total - loss.loss(g)
+        return Answer({"g": g}, value, gap, 0.0, effort=effort)
+
+    def sequential(self, options: Options, solver: Solver) -> Answer:
+        """Newton steps on the whole grid, each solved by `solver` under the constraints."""
+        sample, started = self.sample, perf_counter()
+
+        def pose(coordinates: Coordinates, model: cp.Expression | None, walls: object) -> Posed:
+            g = coordinates.x
+            objective = np.zeros(g.size) @ coordinates.z if model is None else model
+            domain = [cp.sum(g) == 1, g >= 0]
+            form = Formulation(cp.Maximize(-objective), self._variables(g), domain=domain)
+            return Posed(form, self.constraints)
+
+        def stepper(g: Array, model: Quadratic) -> newton.Step:
+            # Posed afresh about g, the step's objective is small, and so is the solver's error.
+            return ConeStepper(pose, None, frozenset(), solver, options)(g, model)
+
+        loss = MixtureLoss(sample)
+        target = options.tolerance * (1e-6 if options.refine else 1e-2)
+        found = newton.minimize(loss, _no_penalty, loss.start(), stepper, options, target)
+        if not np.isfinite(found.value):
+            raise SolverFailure("the Newton steps did not reach a prior that allows the data")
+        g = np.where(found.x > 1e-9 / sample.total, found.x, 0.0)
+        g /= g.sum()
+        duals, binding = found.last.multipliers()
+        # Clearing the solver's dust must not move the value unseen.
+        gap = found.gap + max(abs(loss.loss(g) - found.value) - 1e-14 * found.value, 0)
+        effort = replace(
+            found.effort, solve_time=perf_counter() - started - found.effort.compile_time
+        )
+        return Answer(
+            {"g": g},
+            sample.loglik(g),
+            gap,
+            found.last.violation,
+            duals,
+            effort=effort,
+            binding=binding,
+        )
+
+    def routes(self, options: Options) -> Routes:
+        ordinary = self.sample.counts.size <= ORDINARY_ROWS and self.sample.total <= ORDINARY_TOTAL
+        base = super().routes(options)
+        return replace(
+            base,
+            conic=base.conic if ordinary else None,
+            sequential=partial(self.sequential, options),
+            diagnose=partial(self._diagnose, options),
+        )
+
+    def solution(self, answer: Answer) -> NonparametricPrior:
+        return NonparametricPrior(**answer.report(), g=answer.point["g"], sample=self.sample)
+
+    def resample(self, solution: NonparametricPrior, rng: np.random.Generator, method: str) -> Self:
+        """The same problem on the same grid, for data drawn by case or from the fitted prior."""
+        sample = solution.sample
+        if method == "case":
+            return self.replace(_given=sample.resample(rng))
+        return self.replace(_given=sample.with_data(sample.simulate(solution.g, rng)))
+
+    def _variables(self, g: cp.Expression) -> dict[str, Any]:
+        sample = self.sample
+        return prior_variables(sample.mixture, sample.grid, lambda: sample.marginal, g)
+
+    def _over_priors(self) -> tuple[Simplex, Formulation]:
+        simplex = Simplex(Counts(np.ones(self.sample.grid.size), self.sample.grid))
+        variables = self._variables(simplex.pi)
+        return simplex, Formulation(cp.Maximize(0), variables, domain=simplex.domain)
+
+    def _diagnose(self, options: Options) -> None:
+        if not self.constraints:
+            return
+        simplex, form = self._over_priors()
+        # Rows that rule out the same grid points have zero likelihood together.
+        matrix = self.sample.matrix
+        patterns = np.unique(np.packbits(matrix > 0, axis=0), axis=1)
+        allowed = np.unpackbits(patterns, axis=0, count=len(matrix)).T.astype(float)
+        diagnose(
+            Posed(replace(form, positive=allowed @ simplex.weights), self.constraints), options
+        )
+
+
+def prior_variables(
+    mixture: Mixture, grid: Array, marginal: Callable[[], Marginal], g: cp.Expression
+) -> dict[str, Any]:
+    """What constraints see of a prior `g`. `best_fit` is the NPMLE's marginal over the cells."""
+
+    def best_fit() -> Array:
+        matrix, data = marginal().matrix, marginal().data
+        return matrix @ NPMLE(Mixture.from_matrix(matrix), data).answer(Options()).point["g"]
+
+    seen = marginal_variables(mixture, marginal, lambda: g)
+    return {"g": g, "grid": grid, "best_fit": Lazy(best_fit), **seen}
+
+
+def _no_penalty(g: Array) -> float:
+    return 0.0

@@ -1,0 +1,230 @@
+"""The fit of a g-model: the prior, its accuracy, and checks on the model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cigopt import validation as check
+from cigopt.core.result import Result, frame
+from cigopt.errors import InputError
+from cigopt.frozen import read_only
+from cigopt.models.base import Likelihood
+from cigopt.models.gmodel import GLikelihood
+from cigopt.models.sample import Sample
+from cigopt.programs.fitting.fit import Fit, fit_class
+from cigopt.programs.priors.goodness import GoodnessOfFit, pearson_test
+from cigopt.programs.priors.npmle import NPMLE
+from cigopt.programs.priors.prior import PriorEstimate
+from cigopt.progress import progress
+from cigopt.solvers import table
+from cigopt.terms.penalties import Norm
+from cigopt.validation import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PenaltyPath(Result):
+    """A g-model's `fits` at each strength `c` of its penalty."""
+
+    c: Array
+    fits: tuple["PriorFit", ...]
+
+    @property
+    def g(self) -> Array:
+        """The priors, in rows."""
+        return np.array([fit.g for fit in self.fits])
+
+    def describe(self) -> list[str]:
+        return [f"Fits of {self.fits[0].problem.model!r} along the penalty's strength"]
+
+    def to_frame(self) -> "pd.DataFrame":
+        names = ("loglik", "effective_parameters", "information_ratio")
+        columns = {name: [getattr(fit, name) for fit in self.fits] for name in names}
+        columns["prior_mean"] = [fit.g @ fit.grid for fit in self.fits]
+        return frame(columns, self.c, "c")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PriorFit(Fit, PriorEstimate):
+    """A fitted g-model. The accuracy of `g` is that of alpha, Efron (6.20), by the delta method.
+
+    At the penalty's kink, where alpha is 0 and the prior is flat, those formulas do not hold:
+    `g_se`, `g_bias` and `cdf_se` raise an `InputError`, and the table shows NaN. So it is when,
+    with no penalty, the optimum is not attained: then `exists` is false, and `g` is the limit.
+    """
+
+    likelihood: GLikelihood
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (
+            self.problem.penalty is None
+            or getattr(self.problem.penalty, "weights", None) is not None
+        ):
+            object.__setattr__(self, "exists", bool(self.binding) or not self._runs_off())
+
+    @property
+    def sample(self) -> Sample:
+        """The data against the grid."""
+        return self.likelihood.sample
+
+    @cached_property
+    def g(self) -> Array:
+        """The prior's probability at each point of `grid`."""
+        return read_only(self.likelihood.prior(self.alpha))
+
+    @property
+    def null(self) -> float:
+        """The spike, or else 0."""
+        return self.problem.model.spike or 0.0
+
+    def covariance(self, kind: str = "expected") -> Array:
+        if not self.exists:
+            raise InputError(
+                "the likelihood does not fall as alpha runs off to infinity, so g is a limit and "
+                "alpha is arbitrary; a penalty gives an estimate"
+            )
+        return super().covariance(kind)
+
+    @property
+    def g_covariance(self) -> Array:
+        """The covariance matrix of `g`."""
+        jacobian = self._jacobian
+        return jacobian @ self._accuracy[0] @ jacobian.T
+
+    @property
+    def g_se(self) -> Array:
+        """The standard errors of `g`."""
+        return self._errors(self._jacobian)
+
+    @property
+    def cdf_se(self) -> Array:
+        """The standard errors of `cdf`."""
+        return self._errors(self._jacobian.cumsum(axis=0))
+
+    @property
+    def g_bias(self) -> Array:
+        """The bias in `g` that the penalty causes, to first order."""
+        return self._jacobian @ self._accuracy[1]
+
+    @property
+    def information_ratio(self) -> float:
+        """trace(s'') / trace(I): how much of the information is the penalty's (Efron 2016).
+
+        It is infinite at a kink.
+        """
+        if self._is_flat:
+            return np.inf
+        added = max(self.expansion.penalty_slopes[1].trace(), 0.0)
+        return float(added / self.expected_information.trace())
+
+    @property
+    def effective_parameters(self) -> float:
+        """trace((I + s'')^-1 I). Nothing is taken off for a constraint that binds."""
+        if self._is_flat:
+            return 0.0
+        information = self.expected_information
+        penalized = information + self.expansion.penalty_slopes[1]
+        return float(np.linalg.lstsq(penalized, information)[0].trace())
+
+    def goodness_of_fit(self) -> GoodnessOfFit:
+        """Whether the fitted marginal could have given the data. Unbinned data are put in bins."""
+        marginal = self.sample.marginal
+        return pearson_test(marginal.data, marginal.matrix @ self.g, self.effective_parameters)
+
+    def distance_from_npmle(
+        self, solver: str | None = None, tolerance: float = 1e-6, time_limit: float | None = None
+    ) -> float:
+        """The log-likelihood that the best prior on the same grid has over this one.
+
+        That prior keeps the constraints on `v.g` and `v.pi`. Those on `v.alpha` do not apply to it.
+        """
+        free = NPMLE.of(self.sample)
+        kept = {name: one for name, one in self.problem.constraints.items() if free.can_take(one)}
+        best = free.subject_to(**kept).solve(solver, tolerance, time_limit)
+        return max(best.loglik - self.loglik, 0.0)
+
+    def path(
+        self,
+        c: ArrayLike | None = None,
+        solver: str | None = None,
+        tolerance: float = 1e-6,
+        time_limit: float | None = None,
+    ) -> PenaltyPath:
+        """Refits at each strength `c`; by default from a sixteenth of this one's to 16 times it."""
+        penalty: Any = self.problem.penalty or Norm(1)
+        if not hasattr(penalty, "replace") or not hasattr(penalty, "c"):
+            raise InputError(f"path needs a Norm, Ridge or Lasso penalty; got {penalty!r}")
+        given = penalty.c * 2.0 ** np.arange(-4, 5) if c is None else np.atleast_1d(c)
+        strengths = check.positive("c", check.vector("c", given))
+        options, fits = table.options(solver, tolerance, time_limit), {penalty.c: self}
+        # Going outward from this fit, each refit starts from its nearest neighbour's estimate.
+        for strength in progress(
+            sorted(set(strengths), key=lambda c: abs(np.log(c / penalty.c))), "path"
+        ):
+            nearest = fits[min(fits, key=lambda done: abs(np.log(done / strength)))]
+            problem = self.problem.replace(
+                penalty=penalty.replace(c=float(strength)), start=nearest.alpha
+            )
+            fits[strength] = problem.solve_with(options)
+        return PenaltyPath(c=strengths, fits=tuple(fits[strength] for strength in strengths))
+
+    def estimates(self) -> dict[Any, float]:
+        """What `cg.bootstrap` records by default: `g`, by grid point."""
+        return dict(zip(self.grid.tolist(), self.g.tolist(), strict=True))
+
+    def headline(self) -> list[str]:
+        return [*super().headline(), *self.sample.describe(self.g)]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each grid point."""
+        columns = {}
+        for name in ("g", "g_se", "g_bias", "cdf", "cdf_se"):
+            try:
+                columns[name] = getattr(self, name)
+            except InputError:
+                columns[name] = np.full(self.g.size, np.nan)
+        return frame(columns, self.grid, "theta")
+
+    @property
+    def _is_flat(self) -> bool:
+        return not self.alpha.any() and not self.face.basis().size
+
+    @cached_property
+    def _jacobian(self) -> Array:
+        return self.likelihood.prior_jacobian(self.alpha)
+
+    @cached_property
+    def _accuracy(self) -> tuple[Array, Array]:
+        """The covariance of alpha, and its bias: none where a bound holds it."""
+        covariance, bias = self.covariance(), self.bias
+        return covariance, np.where(np.isnan(bias), 0, bias)
+
+    def _runs_off(self) -> bool:
+        """Whether a long move along a direction of least curvature, or outward, loses nothing."""
+        likelihood, alpha = self.likelihood, self.alpha
+        model = likelihood.derivatives(alpha)
+        weakest = np.linalg.eigh(model.hessian)[1][:, 0]
+        for direction in (weakest, -weakest, model.newton_step, alpha):
+            if spread := np.ptp(likelihood.Q @ direction):
+                far = alpha + direction * (50 + np.ptp(likelihood.Q @ alpha)) / spread
+                with np.errstate(all="ignore"):
+                    value = (
+                        likelihood.saturated - likelihood.loss(far) - self.problem.penalty_at(far)
+                    )
+                if value >= self.value - 1e-6:
+                    return True
+        return False
+
+    def _errors(self, jacobian: Array) -> Array:
+        return np.sqrt(((jacobian @ self._accuracy[0]) * jacobian).sum(axis=1).clip(0))
+
+
+@fit_class.register(GLikelihood)
+def _prior_fit(likelihood: Likelihood) -> type[Fit]:
+    return PriorFit
