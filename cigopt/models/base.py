@@ -198,14 +198,18 @@ class Model(Frozen):
         raise InputError(f"{type(self).__name__} needs data; pass a problem in place of the model")
 
 
-def resample_counts(data: Counts, rng: np.random.Generator) -> Counts:
-    """As many cases as `data` holds, drawn from it with replacement, over the same cells."""
-    return data.replace(counts=read_only(resample_frequencies("counts", data.counts, rng)))
+def resample_counts(data: Counts, rng: np.random.Generator, pi: Array | None = None) -> Counts:
+    """As many cases as `data` holds, drawn from it or from `pi`, over the same cells."""
+    return data.replace(counts=read_only(resample_frequencies("counts", data.counts, rng, pi)))
 
 
-def resample_frequencies(name: str, frequencies: Array, rng: np.random.Generator) -> Array:
-    """How often each case comes up in a draw with replacement."""
+def resample_frequencies(
+    name: str, frequencies: Array, rng: np.random.Generator, pi: Array | None = None
+) -> Array:
+    """How often each case comes up in a draw with replacement, with chances `pi` if given."""
     check.require(name, frequencies, frequencies % 1 == 0, "be whole numbers to be resampled")
-    total, seen, drawn = frequencies.sum(), frequencies > 0, np.zeros(frequencies.size)
-    drawn[seen] = rng.multinomial(int(total), frequencies[seen] / total)
+    chances, drawn = frequencies if pi is None else pi, np.zeros(frequencies.size)
+    drawn[chances > 0] = rng.multinomial(
+        int(frequencies.sum()), chances[chances > 0] / chances.sum()
+    )
     return drawn

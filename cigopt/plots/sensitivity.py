@@ -13,10 +13,14 @@ from cigopt.analysis.sensitivity.result import Sensitivity
 from cigopt.analysis.sensitivity.surface import Surface
 from cigopt.core import inference
 from cigopt.data import Counts
+from cigopt.errors import InputError
+from cigopt.models.finite_likelihood import FiniteLikelihood
 from cigopt.plots.canvas import BLUE, GREY, VERMILION, draw, next_style, text
 from cigopt.programs.extremes.variance import VarianceBound
 from cigopt.programs.finite.direction import Direction
 from cigopt.programs.finite.mean_profile import ProfileFit
+from cigopt.programs.fitting.fit import Fit
+from cigopt.programs.simplex import Distribution
 from cigopt.validation import Array
 
 # Past this many cells, markers and bars would run together.
@@ -49,6 +53,24 @@ def _direction(result: Direction, ax: Axes, show: str = "omega", label: object =
 def _extreme(result: VarianceBound, ax: Axes, label: object = None) -> None:
     name = f"{result.extreme.lower()} variance, {result.value:.4g}"
     _over_data(ax, result.data, result.pi, name if label is None else label)
+
+
+@draw.register
+def _distribution(result: Distribution, ax: Axes, label: object = "pi") -> None:
+    if np.isnan(result.pi).any():
+        raise InputError("result has no distribution to draw: its mean is outside the hull")
+    _over_data(ax, result.data, result.pi, label)
+
+
+@draw.register
+def _fit(result: Fit, ax: Axes, label: object = "fitted") -> None:
+    """A finite family's fit over its data."""
+    if not isinstance(result.likelihood, FiniteLikelihood):
+        raise InputError(
+            "result is a regression, which has no one picture; plot cg.stability(fit) or "
+            "problem.profile(parameter)"
+        )
+    _over_data(ax, result.likelihood.data, result.fitted, label)
 
 
 @draw.register

@@ -100,3 +100,28 @@ def test_bad_arguments(arguments, message):
 def test_the_time_limit_covers_every_refit():
     with pytest.raises(cg.SolverFailure, match="time_limit"):
         cg.bootstrap(PLAIN, 10**6, time_limit=0.05)
+
+
+def test_bounds_are_resampled_with_their_region():
+    data = cg.Counts([30, 50, 20])
+    exact = cg.Bounds(data, lambda x: x).subject_to(lambda v: v.pi == v.data.frequencies)
+    drawn = cg.bootstrap(exact, 40)
+    assert drawn.names == ("low", "high")
+    assert drawn.standard_errors == pytest.approx([np.sqrt(data.variance / 100)] * 2, rel=0.3)
+
+
+def test_bounds_over_a_mixture_are_resampled_by_unit():
+    rng = np.random.default_rng(0)
+    mixture = cg.Mixture(cg.Normal(rng.choice([0.5, 1], 200)), np.linspace(-3, 3, 13))
+    bounds = cg.Bounds(rng.normal(0, 1.3, 200), lambda t: t, mixture).subject_to(cg.CDFBand())
+    drawn = cg.bootstrap(bounds, 4)
+    assert drawn.failed == 0
+    assert np.unique(drawn.replicates[:, 1]).size == 4
+    assert drawn.replicates == pytest.approx(np.tile(drawn.estimate, (4, 1)), abs=0.5)
+
+
+def test_how_often_an_estimate_exists():
+    """It does unless the one success or all four failures are left out."""
+    problem = cg.Recession(cg.GLM(np.ones(5), cg.Binomial()), [1, 0, 0, 0, 0])
+    share = cg.bootstrap(problem, 300).replicates.mean()
+    assert share == pytest.approx(1 - 0.8**5 - 0.2**5, abs=0.08)

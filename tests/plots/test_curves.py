@@ -44,3 +44,15 @@ def test_what_has_no_picture_is_refused_and_leaves_no_figure(result):
     with pytest.raises(cg.InputError, match="result"):
         cg.plot(result)
     assert pyplot.get_fignums() == before
+
+
+def test_a_fitted_distribution_is_drawn_over_its_data():
+    ax = Figure().subplots()
+    fit = cg.PenalizedMLE(cg.FiniteFamily.binomial(12), SAXONY).solve()
+    free = cg.EmpiricalLikelihood(SAXONY, 6).solve()
+    cg.plot(free, cg.plot(fit, ax))
+    assert [line.get_ydata().tolist() for line in ax.lines] == [
+        fit.fitted.tolist(),
+        free.pi.tolist(),
+    ]
+    assert len(ax.patches) == 13

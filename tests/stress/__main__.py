@@ -20,7 +20,10 @@ def run(kind, seed, solvers, bare):
         verdicts[name] = runner.judge(case, None if name == "default" else name)
         # Only on the conic route is `to_cvxpy` the whole problem and not a local model.
         if bare and name != "default" and runner.is_conic(case, name):
-            verdicts[f"bare {name}"] = runner.judge_bare(case, name)
+            timed_out = "time_limit" in verdicts[name][1]
+            verdicts[f"bare {name}"] = (
+                verdicts[name] if timed_out else runner.judge_bare(case, name)
+            )
     return kind, seed, verdicts, perf_counter() - started
 
 

@@ -10,10 +10,12 @@ from pathlib import Path
 import numpy as np
 
 import cigopt as cg
+from cigopt.solvers import table
 from cigopt.solvers.records import Options
 
 RIGHT, WRONG, REFUSED, CRASHED, UNSUPPORTED = "right", "wrong", "refused", "crashed", "unsupported"
-SECONDS = 30
+# SCS alone would otherwise take most of a day over the instances that it cannot solve.
+SECONDS, NAMED_SECONDS = 60, 2
 
 
 @cache
@@ -37,7 +39,7 @@ def judge(case, solver):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            solution = case.problem.solve(solver, time_limit=SECONDS)
+            solution = case.problem.solve(solver, time_limit=NAMED_SECONDS if solver else SECONDS)
         except Exception as error:
             return _judge_error(case, error), f"{type(error).__name__}: {error}"
         if case.raises:
@@ -60,9 +62,8 @@ def judge_bare(case, solver):
         warnings.simplefilter("ignore")
         try:
             problem = case.problem.to_cvxpy()
-            value = problem.solve(
-                solver, **({"time_limit_secs": SECONDS} if solver == "SCS" else {})
-            )
+            clock = table.named(solver).time_limit
+            value = problem.solve(solver, **({clock: NAMED_SECONDS} if clock else {}))
         except Exception as error:
             return REFUSED, str(error)
     if problem.status != "optimal":
@@ -91,4 +92,5 @@ def _judge_error(case, error):
 
 def is_conic(case, solver):
     """Whether this solver is given the whole problem as one cone program."""
-    return case.problem.routes(Options(solver)).conic is not None
+    routes = case.problem.routes(Options(solver))
+    return routes.conic is not None and not (routes.large and routes.sequential)

@@ -251,13 +251,14 @@ class EmpiricalLikelihood(Reweighting, ByCase):
         self, ratio: LikelihoodRatio, contrast: Array | None, count: int, seed: int, n_jobs: int
     ) -> Replicates:
         """The statistic of a true null: data come from the best fit, which has the estimate."""
-        estimate, data = ratio.estimate, self.data
+        estimate, data, pi = ratio.estimate, self.data, None
         if self.constraints or self.equations.surplus:
             best = self.at(EquationRatio(self, None, ratio.options).estimate).answer(ratio.options)
-            data = data.replace(counts=best.point["pi"] * data.total)
+            pi = best.point["pi"]
+        resample_counts(data, np.random.default_rng(0))  # Unusable data are no failed refit.
 
         def statistic(rng: np.random.Generator, options: Options) -> float:
-            drawn = self.with_data(resample_counts(data, rng))
+            drawn = self.with_data(resample_counts(data, rng, pi))
             return drawn._ratio(contrast, options).statistic(estimate)
 
         return replicate(statistic, count, seed, n_jobs, ratio.options)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import cvxpy as cp
 import numpy as np
@@ -94,6 +94,10 @@ class Verdict(Solution):
     names: tuple[Hashable, ...]
     noun: str
 
+    def estimates(self) -> dict[str, float]:
+        """What `cg.bootstrap` records by default; its mean is how often an estimate exists."""
+        return {"exists": float(self.exists)}
+
     def headline(self) -> list[str]:
         verdict = (
             f"No maximum likelihood estimate: along the direction below, "
@@ -122,6 +126,8 @@ class Recession(Problem[Verdict]):
         data: The responses or counts.
     """
 
+    resampling = ("case",)
+
     def __init__(self, model: Model, data: Any) -> None:
         check.instance("model", model, Model, "a model, such as cg.GLM(X, cg.Poisson())")
         self.likelihood = model.likelihood(data)
@@ -132,6 +138,11 @@ class Recession(Problem[Verdict]):
                 f"got {model!r}"
             )
         self.support: Support = support
+
+    def resample(self, solution: Verdict, rng: np.random.Generator, method: str) -> Self:
+        """The same question for cases drawn with replacement."""
+        likelihood = self.likelihood.resample(rng)
+        return self.replace(likelihood=likelihood, support=support_of(likelihood))
 
     def formulate(self) -> Formulation:
         return self._formulate(self._cone(Options()))

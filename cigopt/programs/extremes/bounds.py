@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
@@ -11,11 +11,13 @@ from cigopt import validation as check
 from cigopt.core.diagnosis import diagnose
 from cigopt.core.formulation import Formulation, Posed
 from cigopt.core.problem import Problem
+from cigopt.core.resampling import ByCase
 from cigopt.data import Counts, tabulate
 from cigopt.errors import InputError
 from cigopt.models import grids
 from cigopt.models.marginal import Marginal
 from cigopt.models.mixture import Mixture, describe_grid
+from cigopt.models.sample import Sample
 from cigopt.programs.extremes import refinement
 from cigopt.programs.extremes.fractional import Fraction, Search
 from cigopt.programs.extremes.functionals import Expectation, Functional, Term
@@ -35,7 +37,7 @@ from cigopt.validation import Array
 SIMPLEX_METHOD = replace(HIGHS, extra={"small_matrix_value": 1e-12})
 
 
-class Bounds(Problem[Any]):
+class Bounds(Problem[Any], ByCase):
     """minimise and maximise  E a(t),  or  E a(t) / E b(t),  over distributions of t.
 
     Alone, it ranges over all distributions: add a region of interest, such as `CDFBand`, or
@@ -103,6 +105,13 @@ class Bounds(Problem[Any]):
             return Band(**shared, x=self.functional.x, least=(*ends[::2],), greatest=(*ends[1::2],))
         data = self.data if mixture is None else None
         return Range(**shared, least=ends[0], greatest=ends[1], data=data)
+
+    def resample(self, solution: Any, rng: np.random.Generator, method: str) -> Self:
+        """The same problem on cases drawn with replacement, each with its own kernel."""
+        if self.mixture is None:
+            return super().resample(solution, rng, method)
+        drawn = Sample(self.mixture, self.units, self._values).resample(rng)
+        return self.replace(mixture=drawn.mixture, units=drawn.units)
 
     def _solve_on(
         self, options: Options, values: Array, hints: dict[int, float | None]

@@ -65,6 +65,10 @@ class Range(_Bounded):
         """The greatest value."""
         return self.greatest.value
 
+    def estimates(self) -> dict[str, float]:
+        """What `cg.bootstrap` records by default."""
+        return {"low": self.low, "high": self.high}
+
     def headline(self) -> list[str]:
         return [f"Bounds on {self.name}: {self.low:.7g} to {self.high:.7g}", *self.scope]
 

@@ -204,7 +204,9 @@ class PenalizedMLE(SmoothProblem[Fit]):
         if method == "case":
             return self._on(self.likelihood.resample(rng), solution.alpha)
         if not solution.exists:
-            raise InputError("a parametric bootstrap needs a fit that exists; add a penalty")
+            raise InputError(
+                "a parametric bootstrap needs a fit that exists; add a penalty, or pass method='case'"
+            )
         return self._simulated(solution.alpha, rng)
 
     def _simulated(self, alpha: Array, rng: np.random.Generator) -> Self:

@@ -229,3 +229,10 @@ def test_large_counts_with_a_curved_constraint_give_an_interval():
     problem = EL(data).subject_to(lambda v: cp.norm(v.pi) <= radius)
     assert problem.solve().attempts[-1].route == "sequential"
     assert problem.test(problem.interval().low).pvalue == pytest.approx(0.05, abs=1e-6)
+
+
+def test_bootstrap_calibration_under_side_information_is_near_the_chi_square():
+    problem = EL(SAXONY).subject_to(lambda v: v.pi[6] == 0.2)
+    drawn = problem.test(6.2, bootstrap=199)
+    assert drawn.calibration == "bootstrap (199 replicates)"
+    assert drawn.pvalue == pytest.approx(problem.test(6.2).pvalue, abs=0.08)
