@@ -9,7 +9,7 @@ from joblib import Parallel, delayed
 
 from cigopt.progress import progress
 from tests.stress import runner
-from tests.stress.runner import CRASHED, REFUSED, RIGHT, UNSUPPORTED, WRONG
+from tests.stress.runner import CRASHED, LOOSE, REFUSED, RIGHT, UNSUPPORTED, WRONG
 from tests.support import CONIC
 
 
@@ -27,14 +27,11 @@ def run(kind, seed, solvers, bare):
     return kind, seed, verdicts, perf_counter() - started
 
 
-def show(title, tallies):
-    print(f"\n| {title} | instances | right | wrong | refused | crashed |\n{'|---' * 6}|")
+def show(title, tallies, verdicts):
+    print(f"\n| {title} | instances | {' | '.join(verdicts)} |\n{'|---' * (len(verdicts) + 2)}|")
     for name, tally in tallies.items():
-        cells = [
-            tally.total() - tally[UNSUPPORTED],
-            *map(tally.get, (RIGHT, WRONG, REFUSED, CRASHED)),
-        ]
-        print(f"| {name} | {' | '.join(f'{cell or 0:,}' for cell in cells)} |")
+        cells = [tally.total() - tally[UNSUPPORTED], *(tally[verdict] for verdict in verdicts)]
+        print(f"| {name} | {' | '.join(f'{cell:,}' for cell in cells)} |")
 
 
 def main():
@@ -69,8 +66,11 @@ def main():
             if fault or (name == "default" and verdict != RIGHT):
                 line = f"{kind}, seed {seed}, {name}: {verdict}: {why[:400]}"
                 print(line, file=sys.stderr, flush=True)
-    show("solver", dict(sorted(by_solver.items(), key=lambda item: item[0].startswith("bare"))))
-    show("kind, by default", by_kind)
+    bare = {name: by_solver.pop(name) for name in list(by_solver) if name.startswith("bare")}
+    show("solver", by_solver, (RIGHT, WRONG, REFUSED, CRASHED))
+    if bare:
+        show("solver", bare, (RIGHT, LOOSE, WRONG, REFUSED))
+    show("kind, by default", by_kind, (RIGHT, WRONG, REFUSED, CRASHED))
     return bool(faults)
 
 

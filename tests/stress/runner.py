@@ -14,6 +14,8 @@ from cigopt.solvers import table
 from cigopt.solvers.records import Options
 
 RIGHT, WRONG, REFUSED, CRASHED, UNSUPPORTED = "right", "wrong", "refused", "crashed", "unsupported"
+# For a bare solver only, which was not asked for our tolerance: off, but by under 0.01 units.
+LOOSE = "loose"
 # SCS alone would otherwise take most of a day over the instances that it cannot solve.
 SECONDS, NAMED_SECONDS = 60, 2
 
@@ -68,14 +70,16 @@ def judge_bare(case, solver):
             return REFUSED, str(error)
     if problem.status != "optimal":
         return REFUSED, problem.status
-    return (RIGHT if agrees(case, value) else WRONG), f"value {value!r}, oracle {case.value!r}"
+    if agrees(case, value):
+        return RIGHT, ""
+    return (LOOSE if agrees(case, value, 1e-2) else WRONG), f"{value!r}, oracle {case.value!r}"
 
 
-def agrees(case, value):
+def agrees(case, value, units=2e-6):
     if case.value is None or value == case.value:
         return True
     return np.isfinite(case.value) and (
-        abs(value - case.value) <= 2e-6 * case.unit + 1e-13 * abs(case.value)
+        abs(value - case.value) <= units * case.unit + 1e-13 * abs(case.value)
     )
 
 
