@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from itertools import product
 from math import nan
 from time import perf_counter
@@ -103,7 +104,8 @@ def _run(
 
 @cache
 def _warm_up(solver: str | None) -> None:
-    """Keep a solver's import out of its first row's time."""
+    """Keep the imports that wait for first use out of the first row's time."""
+    import_module("scipy.optimize")
     with suppress(SolverFailure):
         MaxVariance([0, 1, 3]).solve(solver)
 

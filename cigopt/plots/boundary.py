@@ -54,6 +54,7 @@ def _polar(result: Polar, ax: Axes, label: object = None) -> None:
         style = {"arrowstyle": "-|>", "color": "black", "linewidth": 0.8, "shrinkA": 0}
         ax.annotate("", corner, (0, 0), arrowprops=style)
     _name_axes(ax, [f"natural parameter of {name}" for name in result.names])
+    ax.locator_params(axis="x", nbins=4)  # Its ticks have many digits.
     if label is not None:
         ax.legend()
 
