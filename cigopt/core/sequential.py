@@ -73,6 +73,8 @@ class ConeStepper:
         self._solved: list[cp.Constraint] = []
 
     def __call__(self, x: Array, model: Quadratic) -> Step:
+        if not np.isfinite(model.root.sum() + model.gradient.sum()):
+            raise SolverFailure("the derivatives are not finite")  # And no constraint is to blame.
         effort = Effort()
         if self._solved:
             model = with_constraints(model, x, partial(self._linearise, model), self._solved)

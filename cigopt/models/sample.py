@@ -19,13 +19,19 @@ from cigopt.validation import Array
 
 # Likelihood ratios under exp(-300) are stored as 0: their products would be denormal, and slow.
 NEGLIGIBLE = -300.0
+# At a point that can have no mass, a likelihood ratio past exp(14) would only cost solvers digits.
+CAP = 14.0
 MAX_DRAWS = 10**8
 
 
 class Sample(Frozen):
     """The rows that were seen, against the grid.
 
+    Args:
+        closed: The grid points that are known to get no mass. Rows are scaled by the others.
+
     Attributes:
+        is_capped: Whether an entry at a closed point was lowered to `CAP`.
         counts: The frequency of each row.
         matrix: p(x_i | theta_j), a row for each grid point, with each column's largest entry 1.
         table: For data in one table, the log probabilities of all its cells, seen or not.
@@ -33,7 +39,12 @@ class Sample(Frozen):
     """
 
     def __init__(
-        self, mixture: Mixture, units: Units, grid: Array, table: Array | None = None
+        self,
+        mixture: Mixture,
+        units: Units,
+        grid: Array,
+        table: Array | None = None,
+        closed: Array | None = None,
     ) -> None:
         self.mixture, self.units, self.grid = mixture, units, read_only(grid)
         seen = units.counts > 0
@@ -44,7 +55,7 @@ class Sample(Frozen):
         check.within_limit("the mixture", entries, MAX_ENTRIES, "rows times grid points", advice)
         if mixture.is_table and table is None:
             table = mixture.log_matrix(np.asarray(mixture.cells), self.argument[0], grid)
-        self.table = table
+        self.table, self.is_capped = table, False
         matrix, peaks = np.empty((grid.size, self.x.size)), np.empty(self.x.size)
         for rows in blocks(self.x.size, grid.size):
             x, argument = self.x[rows], self.argument[rows]
@@ -55,6 +66,11 @@ class Sample(Frozen):
             )
             peaks[rows] = log.max(axis=0)
             require_possible(self.x[rows], peaks[rows], "data", "every value of the grid")
+            if closed is not None:
+                best = log[~closed].max(axis=0)
+                peaks[rows] = np.where(best > -np.inf, best, peaks[rows])
+                self.is_capped |= bool((log > peaks[rows] + CAP).any())
+                log = np.minimum(log, peaks[rows] + CAP)
             log -= peaks[rows]
             if log.min() < NEGLIGIBLE:
                 kept = log > NEGLIGIBLE

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.constraints import Equality, Inequality
 from scipy import special
 
 from cigopt.core.formulation import Formulation, Posed
+from cigopt.core.presolve import is_linear_in
 from cigopt.core.problem import Problem
 from cigopt.data import Counts
 from cigopt.errors import SolverFailure, Unsupported
@@ -222,7 +222,7 @@ class Reweighting(Problem[EmpiricalFit]):
         if (
             not parts
             or sum(part.size for part in parts) > FEW_ROWS
-            or not all(_is_linear_in(part, simplex.weights) for part in parts)
+            or not all(is_linear_in(part, simplex.weights) for part in parts)
         ):
             raise Unsupported(f"the direct route takes up to {FEW_ROWS} rows of linear constraints")
         compiled = posed.compile(cp.Problem(cp.Minimize(0), parts), table.CLARABEL)
@@ -237,11 +237,3 @@ class Reweighting(Problem[EmpiricalFit]):
         compiled.unpack(Point(found.point["pi"] / simplex.unit, found.point["multiplier"]))
         effort = found.effort + compiled.effort
         return replace(found, duals=posed.multipliers(), binding=posed.binding(), effort=effort)
-
-
-def _is_linear_in(part: cp.Constraint, variable: cp.Variable) -> bool:
-    return (
-        [one.id for one in part.variables()] == [variable.id]
-        and all(side.is_affine() for side in part.args)
-        and isinstance(part, Equality | Inequality | cp.Zero | cp.NonNeg)
-    )

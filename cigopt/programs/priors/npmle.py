@@ -13,6 +13,7 @@ from cigopt import validation as check
 from cigopt.core.constraints import Constraint
 from cigopt.core.diagnosis import diagnose
 from cigopt.core.formulation import Formulation, Posed
+from cigopt.core.presolve import forced_to_zero
 from cigopt.core.problem import Problem
 from cigopt.core.result import frame
 from cigopt.core.sequential import ConeStepper, Coordinates
@@ -23,7 +24,7 @@ from cigopt.frozen import Lazy
 from cigopt.linalg import Quadratic
 from cigopt.models.marginal import Marginal, marginal_variables
 from cigopt.models.mixture import Mixture
-from cigopt.models.sample import Sample
+from cigopt.models.sample import CAP, Sample
 from cigopt.programs.priors.npmle_steps import MixtureLoss, WorkingSetLoss
 from cigopt.programs.priors.prior import PriorEstimate, adapted
 from cigopt.programs.simplex import Simplex
@@ -103,15 +104,22 @@ class NPMLE(Problem[NonparametricPrior]):
     @cached_property
     def sample(self) -> Sample:
         """The data against the grid, with any points that the constraints ask for."""
-        if self._given is not None:
-            return self._given
-        grid = adapted(self.grid, self.mixture, self.constraints.values())
-        return Sample(self.mixture, self.units, grid)
+        given = self._given
+        if given is None:
+            grid = adapted(self.grid, self.mixture, self.constraints.values())
+            given = Sample(self.mixture, self.units, grid)
+        if not self.constraints:
+            return given
+        closed = np.any(list(self._closed(given).values()), axis=0)
+        if closed.all() or given.matrix[~closed].max(axis=0).min() >= np.exp(-CAP):
+            return given
+        # Some observation is far from every point that is left open.
+        return Sample(given.mixture, given.units, given.grid, given.table, closed)
 
     def can_take(self, constraint: Constraint) -> bool:
         """Whether `constraint` is written in variables that a prior has."""
         try:
-            Posed(self._over_priors()[1], {"constraint": constraint})
+            Posed(_over_priors(self.sample)[1], {"constraint": constraint})
         except InputError:
             return False
         return True
@@ -121,7 +129,7 @@ class NPMLE(Problem[NonparametricPrior]):
         loss = MixtureLoss(sample)
         # Dividing by a marginal near the best one makes this a deviance, with terms of order 1.
         near = loss.marginal(loss.start())
-        simplex, form = self._over_priors()
+        simplex, form = _over_priors(self.sample)
         ratios = (sample.matrix * simplex.unit[:, None] / near).T @ simplex.weights
 
         def read(point: dict[str, Any]) -> tuple[dict[str, Any], float]:
@@ -155,7 +163,7 @@ class NPMLE(Problem[NonparametricPrior]):
             g = coordinates.x
             objective = np.zeros(g.size) @ coordinates.z if model is None else model
             domain = [cp.sum(g) == 1, g >= 0]
-            form = Formulation(cp.Maximize(-objective), self._variables(g), domain=domain)
+            form = Formulation(cp.Maximize(-objective), _variables(sample, g), domain=domain)
             return Posed(form, self.constraints)
 
         def stepper(g: Array, model: Quadratic) -> newton.Step:
@@ -196,6 +204,9 @@ class NPMLE(Problem[NonparametricPrior]):
         )
 
     def solution(self, answer: Answer) -> NonparametricPrior:
+        if self.sample.is_capped:  # Their true multipliers are too large to have been computed.
+            shut = [name for name, closed in self._closed(self.sample).items() if closed.any()]
+            answer = replace(answer, duals={**answer.duals, **dict.fromkeys(shut, np.nan)})
         return NonparametricPrior(**answer.report(), g=answer.point["g"], sample=self.sample)
 
     def resample(self, solution: NonparametricPrior, rng: np.random.Generator, method: str) -> Self:
@@ -205,19 +216,16 @@ class NPMLE(Problem[NonparametricPrior]):
             return self.replace(_given=sample.resample(rng))
         return self.replace(_given=sample.with_data(sample.simulate(solution.g, rng)))
 
-    def _variables(self, g: cp.Expression) -> dict[str, Any]:
-        sample = self.sample
-        return prior_variables(sample.mixture, sample.grid, lambda: sample.marginal, g)
-
-    def _over_priors(self) -> tuple[Simplex, Formulation]:
-        simplex = Simplex(Counts(np.ones(self.sample.grid.size), self.sample.grid))
-        variables = self._variables(simplex.pi)
-        return simplex, Formulation(cp.Maximize(0), variables, domain=simplex.domain)
+    def _closed(self, sample: Sample) -> dict[str, Array]:
+        """For each constraint, the grid points that it leaves no mass."""
+        simplex, form = _over_priors(sample)
+        posed = Posed(form, self.constraints)
+        return {name: forced_to_zero(posed, name, simplex.weights) for name in posed.named}
 
     def _diagnose(self, options: Options) -> None:
         if not self.constraints:
             return
-        simplex, form = self._over_priors()
+        simplex, form = _over_priors(self.sample)
         # Rows that rule out the same grid points have zero likelihood together.
         matrix = self.sample.matrix
         patterns = np.unique(np.packbits(matrix > 0, axis=0), axis=1)
@@ -238,6 +246,16 @@ def prior_variables(
 
     seen = marginal_variables(mixture, marginal, lambda: g)
     return {"g": g, "grid": grid, "best_fit": Lazy(best_fit), **seen}
+
+
+def _variables(sample: Sample, g: cp.Expression) -> dict[str, Any]:
+    return prior_variables(sample.mixture, sample.grid, lambda: sample.marginal, g)
+
+
+def _over_priors(sample: Sample) -> tuple[Simplex, Formulation]:
+    simplex = Simplex(Counts(np.ones(sample.grid.size), sample.grid))
+    variables = _variables(sample, simplex.pi)
+    return simplex, Formulation(cp.Maximize(0), variables, domain=simplex.domain)
 
 
 def _no_penalty(g: Array) -> float:

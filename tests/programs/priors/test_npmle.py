@@ -129,3 +129,13 @@ def test_threads_pickling_and_the_time_limit():
     }
     with pytest.raises(cg.SolverFailure, match="time_limit"):
         problem.solve(time_limit=1e-9)
+
+
+@pytest.mark.parametrize("outlier", [-3, -12, -40])
+@pytest.mark.parametrize("constraint", [cg.Support(low=0), lambda v: (v.grid < 0) @ v.g <= 0])
+def test_ruling_out_the_points_near_an_outlier_is_the_same_as_dropping_them(outlier, constraint):
+    x, grid = np.append(spike_and_slab(30), outlier), np.append(outlier, np.arange(-2.0, 6))
+    fit = cg.NPMLE(cg.Mixture(cg.Normal(1), grid), x).subject_to(shut=constraint).solve()
+    trimmed = cg.NPMLE(cg.Mixture(cg.Normal(1), grid[grid >= 0]), x).solve()
+    assert fit.loglik == pytest.approx(trimmed.loglik, abs=1e-8)
+    assert np.isnan(fit.duals["shut"]).any() == (outlier < -3)
