@@ -204,9 +204,15 @@ class NPMLE(Problem[NonparametricPrior]):
         )
 
     def solution(self, answer: Answer) -> NonparametricPrior:
-        if self.sample.is_capped:  # Their true multipliers are too large to have been computed.
-            shut = [name for name, closed in self._closed(self.sample).items() if closed.any()]
-            answer = replace(answer, duals={**answer.duals, **dict.fromkeys(shut, np.nan)})
+        if self.sample.is_capped:
+            closed = self._closed(self.sample)
+            # Dust on a closed point would take the whole posterior of an observation beside it.
+            g = answer.point["g"] * ~np.any(list(closed.values()), axis=0)
+            g /= g.sum()
+            # The true multipliers are too large to have been computed.
+            unknown = {name: np.nan for name in closed if closed[name].any()}
+            duals = {**answer.duals, **unknown}
+            answer = replace(answer, point={"g": g}, value=self.sample.loglik(g), duals=duals)
         return NonparametricPrior(**answer.report(), g=answer.point["g"], sample=self.sample)
 
     def resample(self, solution: NonparametricPrior, rng: np.random.Generator, method: str) -> Self:

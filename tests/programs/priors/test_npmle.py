@@ -138,4 +138,5 @@ def test_ruling_out_the_points_near_an_outlier_is_the_same_as_dropping_them(outl
     fit = cg.NPMLE(cg.Mixture(cg.Normal(1), grid), x).subject_to(shut=constraint).solve()
     trimmed = cg.NPMLE(cg.Mixture(cg.Normal(1), grid[grid >= 0]), x).solve()
     assert fit.loglik == pytest.approx(trimmed.loglik, abs=1e-8)
+    assert not fit.g[fit.grid < 0].any()
     assert np.isnan(fit.duals["shut"]).any() == (outlier < -3)
