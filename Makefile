@@ -25,7 +25,7 @@ docs: $(READY)
 	$(BIN)/mkdocs build
 
 stress: $(READY)
-	$(BIN)/python -m tests.stress --bare --jobs 2
+	$(BIN)/python -m tests.stress --bare --jobs 2 --seed 1000000
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv

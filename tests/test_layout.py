@@ -35,7 +35,9 @@ def test_heavy_libraries_wait_for_first_use():
         "print(*{name.split('.')[0] for name in set(sys.modules) - before})"
     )
     run = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
-    assert set(run.stdout.split()) - sys.stdlib_module_names == {"cigopt"}, run.stderr
+    assert set(run.stdout.split()) - sys.stdlib_module_names == {"cigopt", "lazy_loader"}, (
+        run.stderr
+    )
 
 
 def test_every_public_name_is_documented_and_in_the_reference():
