@@ -22,6 +22,8 @@ from cigopt.validation import Array
 
 # A program with more entries than this may take a solver longer than a moment.
 LONG = 20_000
+# Seconds for a solver to notice its own time limit. None does while it factorises.
+GRACE = 3.0
 _CLARABEL_STATUS = {
     "Solved": "optimal",
     "AlmostSolved": "optimal_inaccurate",
@@ -49,7 +51,7 @@ def run(program: ConeProgram, chain: Any, solver: Solver, accuracy: float, secon
     settings = solver.settings(accuracy, seconds)
     try:
         if solver.name == "CLARABEL":
-            return _run_compiled(program, chain, settings)
+            return _run_compiled(program, chain, settings, seconds)
         return _run_restated(program, solver, settings, seconds)
     except (KeyboardInterrupt, SystemExit, SolverFailure):
         raise
@@ -57,12 +59,15 @@ def run(program: ConeProgram, chain: Any, solver: Solver, accuracy: float, secon
         raise SolverFailure(f"{type(error).__name__}: {error}") from error
 
 
-def _run_compiled(program: ConeProgram, chain: Any, settings: dict[str, Any]) -> Claim:
+def _run_compiled(
+    program: ConeProgram, chain: Any, settings: dict[str, Any], seconds: float
+) -> Claim:
     data = {"A": program.columns, "b": program.b, "c": program.c, "dims": program.cones.dims}
     if program.P is not None:
         data["P"] = program.P
+    call = partial(chain.solver.solve_via_data, data, False, False, settings)
     started = perf_counter()
-    raw = _interruptible(program, lambda: chain.solver.solve_via_data(data, False, False, settings))
+    raw = _interruptible(program, call, seconds)
     effort = Effort(raw.iterations, 0.0, perf_counter() - started)
     status, x, y = _CLARABEL_STATUS.get(str(raw.status), "solver_error"), raw.x, np.array(raw.z)
     if "infeasible" in status or "unbounded" in status:
@@ -91,7 +96,7 @@ def _run_restated(
 
     def solve(**changes: Any) -> Any:
         call = partial(chain.solve_via_data, problem, data, False, False, settings | changes)
-        raw = _interruptible(program, call)
+        raw = _interruptible(program, call, seconds)
         if solver.was_interrupted(raw):
             raise KeyboardInterrupt
         return raw
@@ -114,7 +119,7 @@ def _is_long(program: ConeProgram) -> bool:
     return bool(program.columns.nnz > LONG)
 
 
-def _interruptible(program: ConeProgram, call: Callable[[], Any]) -> Any:
+def _interruptible(program: ConeProgram, call: Callable[[], Any], seconds: float) -> Any:
     """Ctrl-C cannot reach compiled code, so a long solve runs in a thread that can be left behind."""
     if not _is_long(program):
         return call()
@@ -128,7 +133,10 @@ def _interruptible(program: ConeProgram, call: Callable[[], Any]) -> Any:
 
     # An executor's threads would hold the interpreter open at exit.
     Thread(target=work, daemon=True).start()
-    return future.result()
+    try:
+        return future.result(None if seconds == np.inf else seconds + GRACE)
+    except TimeoutError:
+        raise OutOfTime("the time limit passed; raise time_limit") from None
 
 
 def _within(seconds: float, solve: Callable[..., Any]) -> Any:

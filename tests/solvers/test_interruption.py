@@ -56,3 +56,18 @@ def test_a_solver_with_no_clock_is_given_the_iterations_that_fit():
 @pytest.mark.skipif("ECOS" not in CONIC, reason="ECOS is not installed")
 def test_an_ample_time_limit_does_not_change_the_answer():
     assert LARGE.solve("ECOS", time_limit=500).value == pytest.approx(LARGE.solve().value, abs=1e-6)
+
+
+def test_a_solver_that_ignores_its_time_limit_is_left_behind(monkeypatch):
+    release, finished = threading.Event(), threading.Event()
+
+    def endless(*_):
+        release.wait(30)
+        finished.set()
+
+    monkeypatch.setattr(CLARABEL, "solve_via_data", endless)
+    monkeypatch.setattr(backends, "GRACE", 0.0)
+    with pytest.raises(cg.SolverFailure, match="Raise time_limit"):
+        LARGE.solve("CLARABEL", time_limit=0.5)
+    assert not finished.is_set()
+    release.set()
