@@ -7,6 +7,7 @@ from cigopt import validation as check
 from cigopt.core.constraints import Variables
 from cigopt.data import Counts
 from cigopt.frozen import Frozen
+from cigopt.terms.shapes import require_order
 
 WRITTEN_OUT = 128
 
@@ -31,6 +32,7 @@ class CDFBand(Frozen):
         return float(np.sqrt(np.log(constant / (1 - self.confidence_level)) / (2 * total)))
 
     def __call__(self, v: Variables) -> list[cp.Constraint]:
+        require_order(v)
         data = v.data
         width = self.half_width(data.total, getattr(v, "pooled", False))
         empirical = data.frequencies.cumsum()[:-1]

@@ -21,7 +21,7 @@ from cigopt.errors import InputError
 from cigopt.frozen import Frozen
 from cigopt.models.finite import cells_of
 from cigopt.terms import entropy
-from cigopt.terms.shapes import distribution
+from cigopt.terms.shapes import distribution, require_order
 from cigopt.terms.subsets import Runs, all_runs, clopper_pearson, sparse_runs, totals
 from cigopt.validation import Array
 
@@ -84,6 +84,7 @@ class SubsetBounds(Frozen):
     def __call__(self, v: Variables) -> list[cp.Constraint]:
         data = v.data
         if not isinstance(self.subsets, tuple):
+            require_order(v)
             return self.runs(data)(v) if len(data) > 1 else []
         rows = sparse.csr_array(
             [cells_of(data, one, "subsets") for one in self.subsets], dtype=float

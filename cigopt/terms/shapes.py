@@ -119,7 +119,20 @@ class Moment(Frozen):
 
 
 def distribution(v: Variables) -> tuple[Any, Array]:
-    return (v.g, v.grid) if hasattr(v, "g") else (v.pi, v.values)
+    """The masses that a shape restricts, and their sorted values."""
+    if hasattr(v, "g"):
+        return v.g, v.grid
+    require_order(v)
+    return v.pi, v.values
+
+
+def require_order(v: Variables) -> None:
+    """Refuse cells that are the rows of a table, whose order means nothing."""
+    if not hasattr(v, "g") and np.ndim(v.values) > 1:
+        raise InputError(
+            "a shape, a support or a band needs one number in each cell, and these data have "
+            "several; write the constraint on a column, as in v.values[:, 0] @ v.pi"
+        )
 
 
 def _ordered(v: Variables, signs: Array) -> list[cp.Constraint]:

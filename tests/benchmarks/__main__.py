@@ -13,7 +13,12 @@ def duration(seconds):
 
 
 def row(job, found):
-    cells = [job.name, duration(found["ours"]), f"{found['peak'] / 1e6:.1f}", job.peer_name]
+    cells = [
+        job.name,
+        duration(found["ours"]),
+        f"{found['peak'] / 1e6:.1f}",
+        job.peer_name if job.peer else "",
+    ]
     if found["peer"] is None:
         return [*cells, "not installed" if job.peer else "", "", "", ""]
     ratio = found["peer"] / found["ours"]

@@ -201,3 +201,18 @@ def test_in_a_tiny_sample_the_interval_and_the_test_find_the_same_optimum(seed):
     problem = EL(cg.RegressionEquations(X, X.sum(axis=1) + rng.standard_t(2, 8)))
     high = problem.interval(parameter=2).high
     assert problem.test(high, parameter=2).pvalue == pytest.approx(0.05, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "constraint",
+    [
+        cg.CDFBand(),
+        cg.SubsetBounds(),
+        cg.Support(low=1),
+        cg.Monotone("decreasing"),
+        cg.Moment(2, 1),
+    ],
+)
+def test_constraints_that_need_an_order_are_refused_on_rows(constraint):
+    with pytest.raises(cg.InputError, match="one number in each cell"):
+        EL(POINTS).subject_to(constraint).solve()
