@@ -2,9 +2,5 @@
 
 import lazy_loader
 
-# These register the fit classes of g-models and graph families.
-import cigopt.programs.existence.graph_fit
-import cigopt.programs.priors.prior_fit  # noqa: F401
-
 # The public names are listed in __init__.pyi, and each is imported on first use.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -31,13 +31,22 @@ def test_each_layer_imports_only_from_those_below_it():
 
 def test_heavy_libraries_wait_for_first_use():
     code = (
-        "import sys, cvxpy; before = set(sys.modules); import cigopt; "
+        "import sys, cvxpy; before = set(sys.modules); from cigopt import *; "
         "print(*{name.split('.')[0] for name in set(sys.modules) - before})"
     )
     run = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
     assert set(run.stdout.split()) - sys.stdlib_module_names == {"cigopt", "lazy_loader"}, (
         run.stderr
     )
+
+
+def test_a_model_gets_its_own_kind_of_fit_whatever_is_imported_first():
+    code = (
+        "import cigopt as cg; model = cg.GModel(cg.Mixture(cg.Normal(1))); "
+        "print(type(cg.PenalizedMLE(model, [0, 1, 2, 5]).solve()).__name__)"
+    )
+    run = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert run.stdout.split() == ["PriorFit"], run.stderr
 
 
 def test_every_public_name_is_documented_and_in_the_reference():

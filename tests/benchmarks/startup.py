@@ -7,12 +7,14 @@ import sys
 from tests.benchmarks.harness import Job
 
 
-def _importing(module):
+def _running(code):
     # An installed package has its bytecode, so this one must be allowed to write it.
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
-    command = [sys.executable, "-c", f"import {module}"]
+    command = [sys.executable, "-c", code]
     return lambda: subprocess.run(command, env=environment, check=True).returncode
 
 
 def jobs():
-    yield Job("import", _importing("cigopt"), _importing("cvxpy"), "import cvxpy", 1 / 1.2)
+    peer = _running("import cvxpy")
+    yield Job("import cigopt", _running("import cigopt"), peer, "import cvxpy", 1 / 1.2)
+    yield Job("the same, using every name", _running("from cigopt import *"), peer, "import cvxpy")
