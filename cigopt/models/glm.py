@@ -233,7 +233,7 @@ class GLMLikelihood(Likelihood):
         """For a row of weight w, the average of w responses."""
         copies = self.weights.astype(np.int64)
         check.require("weights", self.weights, copies == self.weights, "be whole to simulate from")
-        check.within_limit("weights", copies.sum(), 1e8, "observations to simulate")
+        check.within_limit("weights", float(copies.sum()), 1e8, "observations to simulate")
         unit, firsts = np.repeat(np.arange(copies.size), copies), copies.cumsum() - copies
         family = self.family.for_units(copies.size, unit)
         mean, batch = self.link.mean(self.predictor(alpha))[unit], 1 + design.BLOCK // unit.size

@@ -139,7 +139,7 @@ class Mixture(Frozen):
             if values is data.values:
                 kernel.check_outcomes(name, values[weights > 0], argument)
         else:
-            values = check.vector(name, np.atleast_1d(data) if np.isscalar(data) else data)
+            values = check.vector(name, [data] if np.isscalar(data) else data)
             weights, labels = None, check.row_labels(data)
             check.same_rows(name, labels, kernel.family.argument, kernel.family.index)
             labels = kernel.family.index if labels is None else labels
@@ -267,7 +267,7 @@ class MatrixMixture(Mixture):
             if data.labels is not None and tuple(labels) != tuple(data.labels):
                 raise InputError(f"{name} and P label their rows differently; align them first")
             return Units.merge(rows, np.array(1.0), rows, data.counts, labels)
-        x = check.vector(name, np.atleast_1d(data) if np.isscalar(data) else data)
+        x = check.vector(name, [data] if np.isscalar(data) else data)
         rule = f"be rows of P, from 0 to {rows.size - 1} (for frequencies, use cg.Counts)"
         check.require(name, x, np.isin(x, rows), rule)
         return Units.merge(x, np.array(1.0), x, None, check.row_labels(data))

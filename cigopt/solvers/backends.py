@@ -64,7 +64,7 @@ def _run_compiled(
 ) -> Claim:
     data = {"A": program.columns, "b": program.b, "c": program.c, "dims": program.cones.dims}
     if program.P is not None:
-        data["P"] = program.P
+        data["P"] = sparse.csc_array(program.P)
     call = partial(chain.solver.solve_via_data, data, False, False, settings)
     started = perf_counter()
     raw = _interruptible(program, call, seconds)

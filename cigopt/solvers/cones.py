@@ -28,8 +28,9 @@ class Cones:
 
     def blocks(self) -> Array:
         """For each row, the number of the cone that it belongs to."""
-        sizes = [np.ones(self.linear.stop), self.soc_sizes, self._psd_sizes]
-        repeats = np.concatenate([*sizes, np.full(self.dims.exp, 3), self._power_sizes])
+        sizes: list[Any] = [np.ones(self.linear.stop), self.soc_sizes, self._psd_sizes]
+        sizes += [np.full(self.dims.exp, 3), self._power_sizes]
+        repeats: Array = np.concatenate(sizes)
         return np.repeat(np.arange(repeats.size), repeats.astype(int))
 
     def psd_rows(self) -> Iterator[tuple[slice, int]]:

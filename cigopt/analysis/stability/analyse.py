@@ -70,7 +70,8 @@ def stability(
     except InputError as error:
         raise InputError(f"there is no region of stability: {error}") from error
     distance, direction, lower_bound, bound = inf, None, inf, "eigenvalue"
-    moved, ratios = np.zeros(1), np.ones(1)
+    moved: Array = np.zeros(1)
+    ratios: Array = np.ones(1)
     if at is not None and not at.is_flat:
         distance, direction, lower_bound, bound = nearest_boundary(at, options)
         if alpha is None:

@@ -191,6 +191,7 @@ class EquationRatio(LikelihoodRatio):
 
     def _end(self, side: int, cut: float) -> float:
         """A search, unless its solves are conic: then the end for a mean is one cone program."""
+        assert self.contrast is not None
         centre, options = self.estimate, self.options
         has_cone_form = isinstance(self.equations, Means) and options.solver != table.DIRECT
 
