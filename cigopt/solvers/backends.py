@@ -136,7 +136,7 @@ def _interruptible(program: ConeProgram, call: Callable[[], Any], seconds: float
     try:
         return future.result(None if seconds == np.inf else seconds + GRACE)
     except TimeoutError:
-        raise OutOfTime("the time limit passed; raise time_limit") from None
+        raise OutOfTime from None
 
 
 def _within(seconds: float, solve: Callable[..., Any]) -> Any:
@@ -149,7 +149,7 @@ def _within(seconds: float, solve: Callable[..., Any]) -> Any:
         return solve()
     raw = solve(max_iters=max(int(affordable), 1))
     if raw["info"]["iter"] >= int(affordable):
-        raise OutOfTime("the time limit passed; raise time_limit")
+        raise OutOfTime
     return raw
 
 

@@ -1,9 +1,10 @@
 """Which routes are tried, in which order, and when an answer is accepted."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from cigopt.solvers.table import Solver
 
 TIME_LIMIT = "time_limit"
 UNSUPPORTED = "unsupported"
+OUTSIDE_HULL = "outside_hull"
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,17 @@ def solve(routes: Routes, options: Options) -> Answer:
             routes.diagnose()
             diagnosed = True
     raise SolverFailure(_explain(attempts, options), attempts)
+
+
+def outside_hull(point: Mapping[str, Any]) -> Answer:
+    """The answer when the likelihood is provably zero, so that no solver is asked."""
+    attempt = Attempt("direct", table.DIRECT, OUTSIDE_HULL, True, -np.inf, 0.0, 0.0)
+    return Answer(point, -np.inf, 0.0, 0.0, status=OUTSIDE_HULL, attempts=(attempt,))
+
+
+def without_fallback(routes: Routes, options: Options) -> Options:
+    """Options that try one solver only, for a probe whose failure is itself an answer."""
+    return replace(options, solver=table.DIRECT if routes.direct else table.CLARABEL.name)
 
 
 def _plan(routes: Routes, name: str | None) -> Iterator[tuple[str, str, Callable[[], Answer]]]:

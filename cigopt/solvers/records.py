@@ -13,6 +13,9 @@ from cigopt.frozen import FrozenMap
 class OutOfTime(SolverFailure):
     """The time limit has passed."""
 
+    def __init__(self, message: str = "the time limit passed; raise time_limit") -> None:
+        super().__init__(message)
+
 
 @dataclass(frozen=True)
 class Options:
@@ -31,7 +34,7 @@ class Options:
         """Seconds to the deadline. Raises `OutOfTime` if there are none."""
         left = self.deadline - perf_counter()
         if left <= 0:
-            raise OutOfTime("the time limit passed; raise time_limit")
+            raise OutOfTime
         return left
 
 

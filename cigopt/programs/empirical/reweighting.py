@@ -21,15 +21,14 @@ from cigopt.programs.empirical.steps import Steps
 from cigopt.programs.empirical.tilting import OutsideHull, relative_loss, tilt
 from cigopt.programs.simplex import Distribution, Simplex
 from cigopt.solvers import table
-from cigopt.solvers.policy import Routes
+from cigopt.solvers.policy import Routes, outside_hull
 from cigopt.solvers.program import Point
-from cigopt.solvers.records import Answer, Attempt, Options
+from cigopt.solvers.records import Answer, Options
 from cigopt.validation import Array
 
 if TYPE_CHECKING:
     import pandas as pd
 
-OUTSIDE_HULL = "outside_hull"
 # Past this many rows of linear constraints, a sparse cone program beats dense Newton steps.
 FEW_ROWS = 60
 # Past this count in a cell, exponential cones seldom reach the tolerance.
@@ -144,9 +143,8 @@ class Reweighting(Problem[EmpiricalFit]):
                     self._tilt(self._terms(), 0, options)
             return super().answer(options)
         except OutsideHull:
-            attempt = Attempt("direct", table.DIRECT, OUTSIDE_HULL, True, -inf, 0.0, 0.0)
             point = {"pi": np.full(len(self.data), np.nan), "loss": inf}
-            return Answer(point, -inf, 0.0, 0.0, status=OUTSIDE_HULL, attempts=(attempt,))
+            return outside_hull(point)
 
     def is_direct(self, options: Options) -> bool:
         """Whether the equations' multipliers alone will decide."""

@@ -4,7 +4,7 @@ Newton's method stops once the likelihood is flat to rounding, wherever that is.
 to be infinite if holding it much further out costs nothing, and holding it back costs something.
 """
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from math import copysign, inf, isfinite, isnan, nan
 from typing import Any
 
@@ -15,7 +15,7 @@ from cigopt.errors import Infeasible, InputError, SolverFailure
 from cigopt.programs.existence.limit_fit import NO_ESTIMATE, name_limits
 from cigopt.programs.fitting.fit import Fit
 from cigopt.programs.fitting.profile import ProfileCurve
-from cigopt.solvers import table
+from cigopt.solvers.policy import without_fallback
 from cigopt.solvers.records import Options
 from cigopt.solvers.steps import Pin
 from cigopt.validation import Array
@@ -122,9 +122,9 @@ class _Probe:
             start=start if problem.likelihood.loss(start) < self.loss + 1e3 else point,
             restarts=0,
         )
-        first = table.DIRECT if pinned.routes(self.options).direct else table.CLARABEL.name
+        options = without_fallback(pinned.routes(self.options), self.options)
         try:
-            there = pinned.answer(replace(self.options, solver=first)).point["alpha"]
+            there = pinned.answer(options).point["alpha"]
         except (Infeasible, SolverFailure):
             self.options.time_left()
             return inf

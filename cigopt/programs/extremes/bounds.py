@@ -33,9 +33,6 @@ from cigopt.solvers.table import HIGHS, Solver
 from cigopt.terms import regions
 from cigopt.validation import Array
 
-# Neighbouring grid points are so alike that optima all but tie, which only a vertex resolves.
-SIMPLEX_METHOD = replace(HIGHS, extra={"small_matrix_value": 1e-12})
-
 
 class Bounds(Problem[Any], ByCase):
     """minimise and maximise  E a(t),  or  E a(t) / E b(t),  over distributions of t.
@@ -134,7 +131,8 @@ class Bounds(Problem[Any], ByCase):
             direct = None if self.constraints else fraction.on_one_cell
             routes = Routes(direct, conic, None, lambda: diagnose(posed()[0], options))
             if self.constraints and self.mixture is not None and not posed()[0].curved:
-                routes = replace(routes, prefers=SIMPLEX_METHOD)
+                # Neighbouring grid points all but tie, which only a vertex resolves.
+                routes = replace(routes, prefers=HIGHS)
             return policy.solve(routes, options)
 
         searches: dict[str, Search] = {}

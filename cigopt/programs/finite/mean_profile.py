@@ -23,11 +23,11 @@ from cigopt.programs.mixed_fit import Fitting
 from cigopt.programs.simplex import Distribution
 from cigopt.progress import progress
 from cigopt.solvers import table
-from cigopt.solvers.records import Answer, Attempt, Options
+from cigopt.solvers.policy import OUTSIDE_HULL, outside_hull
+from cigopt.solvers.records import Answer, Options
 from cigopt.solvers.steps import PINNED
 from cigopt.validation import Array
 
-OUTSIDE_HULL = "outside_hull"
 # An expected count below this, in a cell that a limit could empty, is one on its way to zero.
 VANISHING = 1e-8
 
@@ -118,9 +118,8 @@ class ProfileLikelihood(Problem[ProfileFit]):
         elif offset == curve.estimate:
             found, statistic = curve.best, 0.0
         else:
-            attempt = Attempt("direct", table.DIRECT, OUTSIDE_HULL, True, -inf, 0.0, 0.0)
             point = {"alpha": np.full(len(self.model.names), np.nan)}
-            found = Answer(point, -inf, 0.0, 0.0, status=OUTSIDE_HULL, attempts=(attempt,))
+            found = outside_hull(point)
             statistic = inf
         pi, alpha = self._in_closure(found.point["alpha"], options)
         mean = self._mean(offset) if self.mean is None else self.mean

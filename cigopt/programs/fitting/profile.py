@@ -1,7 +1,6 @@
 """The profile likelihood of a linear function of the parameters."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from math import copysign, inf, isfinite, nan, sqrt
 from typing import Any
 
@@ -17,7 +16,7 @@ from cigopt.core.smooth import SmoothProblem
 from cigopt.core.solution import Solution
 from cigopt.errors import Infeasible, InputError, SolverFailure
 from cigopt.linalg import Polyhedron
-from cigopt.solvers import table
+from cigopt.solvers.policy import without_fallback
 from cigopt.solvers.records import Answer, Options
 from cigopt.solvers.steps import PINNED, Pin
 from cigopt.validation import Array, Labels
@@ -110,8 +109,7 @@ class ProfileCurve:
         off_path = not (isfinite(rise) or likelihood.convex)
         options = self.options
         if off_path and options.refine:
-            first = table.DIRECT if pinned.routes(options).direct else table.CLARABEL.name
-            options = replace(options, solver=first)
+            options = without_fallback(pinned.routes(options), options)
         try:
             answer = pinned.answer(options)
         except Infeasible:
