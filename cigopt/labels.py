@@ -40,8 +40,8 @@ def by_name(
         if not labels and fill is not None:
             return read_only(np.full(len(names), float(fill)))
     elif (labels := labels_of(value)) is None:
-        listed = [value] if np.isscalar(value) and len(names) == 1 else value
-        return check.vector(argument, listed, len(names), infinite=infinite)
+        array = np.atleast_1d(check.numbers(argument, value, infinite=infinite))
+        return check.vector(argument, array, len(names), infinite=infinite)
     given = check.vector(argument, value, infinite=infinite)
     result = np.full(len(names), np.nan if fill is None else float(fill))
     result[positions_of(argument, labels, names, complete=fill is None)] = given

@@ -24,3 +24,31 @@ def column_names(value: Any) -> tuple[Hashable, ...] | None:
     if hasattr(value, "columns"):
         return tuple(value.columns)
     return (value.name,) if getattr(value, "name", None) else None
+
+
+def category_columns(value: Any) -> list[int]:
+    """The columns of a table, or the 0 of a lone column, whose type is a set of categories."""
+    if hasattr(value, "iloc") or hasattr(value, "dtypes"):
+        kinds = value.dtypes if len(value.shape) == 2 else [value.dtypes]
+    elif hasattr(value, "column_names") and hasattr(value, "schema"):
+        kinds = value.schema.types
+    else:
+        kinds = [getattr(value, "dtype", getattr(value, "type", None))]
+    words = ("categor", "enum", "dictionary")
+    return [j for j, kind in enumerate(kinds) if str(kind).lower().startswith(words)]
+
+
+def is_missing(entry: object) -> bool:
+    """Whether `entry` is None, NaN, or pandas' NA or NaT."""
+    return entry is None or type(entry).__name__ == "NAType" or bool(entry != entry)
+
+
+def is_tally(value: Any) -> bool:
+    """Whether `value` looks like the result of `value_counts()`, which sorts by frequency."""
+    return (
+        hasattr(value, "iloc")
+        and value.ndim == 1
+        and value.name in ("count", "proportion")
+        and (value.index.name is not None or not hasattr(value.index, "step"))
+        and value.is_monotonic_decreasing
+    )

@@ -1,13 +1,16 @@
 """The one place where input is checked. Each function returns a private, read-only copy."""
 
+import reprlib
 from collections.abc import Collection, Hashable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from contextlib import suppress
+from typing import Any, SupportsFloat, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cigopt.errors import InputError
 from cigopt.frozen import read_only
+from cigopt.tables import category_columns, column_names, is_missing, labels_of
 
 Array: TypeAlias = NDArray[Any]
 Labels: TypeAlias = Sequence[Hashable]
@@ -19,13 +22,13 @@ LARGEST_MAGNITUDE = 1e75
 
 def numbers(name: str, value: object, *, infinite: bool = False) -> Array:
     """`value` as a non-empty float array of any shape, finite unless `infinite` is allowed."""
-    if np.ma.is_masked(value):
-        raise InputError(f"{name} has masked entries; remove or fill them first")
+    if type(value) not in (np.ndarray, float, int):
+        _refuse_what_conversion_hides(name, value)
     try:
         given = np.asarray(value)
         if value is None or given.dtype.kind not in "biufO":
             raise TypeError("got None" if value is None else f"got entries of type {given.dtype}")
-        array = given.astype(float)
+        array = _from_objects(given, value) if given.dtype == object else given.astype(float)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(
             f"{name} must hold real numbers, with none missing and rows of equal length: {error}"
@@ -33,20 +36,73 @@ def numbers(name: str, value: object, *, infinite: bool = False) -> Array:
     if array.size == 0:
         raise InputError(f"{name} is empty")
     if not (array.min() >= -LARGEST_MAGNITUDE and array.max() <= LARGEST_MAGNITUDE):
-        require(name, array, ~np.isnan(array), "have no missing (NaN) entries")
-        require(name, array, np.isfinite(array) | infinite, "be finite")
+        require(name, array, ~np.isnan(array), "have no missing (NaN) entries", value)
+        require(name, array, np.isfinite(array) | infinite, "be finite", value)
         moderate = np.isinf(array) | (np.abs(array) <= LARGEST_MAGNITUDE)
-        require(name, array, moderate, f"be at most {LARGEST_MAGNITUDE:g} in size (rescale it)")
+        rule = f"be at most {LARGEST_MAGNITUDE:g} in size (rescale it)"
+        require(name, array, moderate, rule, value)
     return read_only(array)
 
 
-def require(name: str, array: Array, holds: Array, rule: str) -> None:
-    """Raise "`name` must `rule`", showing the first entry of `array` where `holds` is false."""
+def _refuse_what_conversion_hides(name: str, value: object) -> None:
+    """numpy drops masks, turns categories into numbers, and stacks Series by position."""
+    parts: Sequence[object] = [value]
+    if isinstance(value, list | tuple):
+        parts = () if set(map(type, value)) <= {float, int, list, tuple} else value
+    elif columns := category_columns(value):
+        names = column_names(value)
+        raise InputError(
+            f"{name} holds categories{f' in column {names[columns[0]]!r}' if names else ''}; code "
+            f"them as dummies, with pandas.get_dummies or a formula, or if they are quantities "
+            f"convert them to floats"
+        )
+    if any(map(np.ma.is_masked, parts)):
+        raise InputError(f"{name} has masked entries; remove or fill them first")
+    indexes = [index for index in map(labels_of, parts) if index is not None]
+    if not all(index.equals(indexes[0]) for index in indexes[1:]):
+        raise InputError(
+            f"{name} lists pandas objects with different indexes; join them with pandas.concat"
+        )
+
+
+def _from_objects(given: Array, source: object) -> Array:
+    """Entries of any type as floats. Text is no number, even if it is all digits."""
+    if not any(issubclass(kind, str | bytes) for kind in set(map(type, given.flat))):
+        with suppress(TypeError):
+            return given.astype(float)
+    array = np.empty(given.shape)
+    for position, entry in np.ndenumerate(given):
+        if not (is_missing(entry) or isinstance(entry, SupportsFloat)) or isinstance(entry, str):
+            raise TypeError(f"got {reprlib.repr(entry)}{_place(position, source)}")
+        array[position] = np.nan if is_missing(entry) else entry
+    return array
+
+
+def require(name: str, array: Array, holds: Array, rule: str, source: object = None) -> None:
+    """Raise "`name` must `rule`", showing the first entry of `array` where `holds` is false.
+
+    The entry is named by the labels of `source`, the table that `array` came from, if it has any.
+    """
     if holds.all():
         return
     position = np.unravel_index(np.argmin(holds), holds.shape)
-    where = f" at position {', '.join(map(str, position))}" if position else ""
-    raise InputError(f"{name} must {rule}; got {array[position]:g}{where}")
+    raise InputError(f"{name} must {rule}; got {_exact(array[position])}{_place(position, source)}")
+
+
+def _place(position: tuple[Any, ...], source: object) -> str:
+    if not position:
+        return ""
+    rows, columns = labels_of(source), column_names(source)
+    if rows is None and columns is None:
+        return f" at position {', '.join(map(str, position))}"
+    row = int(position[0]) if rows is None else rows[[position[0]]].tolist()[0]
+    column = f"column {columns[position[1] if position[1:] else 0]!r}, " if columns else ""
+    return f" in {column}row {row!r}"
+
+
+def _exact(number: float) -> str:
+    """Every digit, so that a number just past a limit does not read as the limit."""
+    return repr(float(number)).removesuffix(".0")
 
 
 def non_negative(name: str, array: Array) -> Array:
@@ -101,8 +157,9 @@ def scalar(name: str, value: object, low: float = -np.inf, high: float = np.inf)
             raise InputError(f"{name} must be a single number; got shape {array.shape}")
         value = float(array)
     if not low <= value <= high:
-        allowed = f"at least {low:g}" if high == np.inf else f"between {low:g} and {high:g}"
-        raise InputError(f"{name} must be {allowed}; got {value:g}")
+        least, most = _exact(low), _exact(high)
+        allowed = f"at least {least}" if high == np.inf else f"between {least} and {most}"
+        raise InputError(f"{name} must be {allowed}; got {_exact(value)}")
     return value
 
 
@@ -110,7 +167,7 @@ def positive_scalar(name: str, value: object) -> float:
     """`value` as one finite number above zero."""
     number = scalar(name, value)
     if number <= 0:
-        raise InputError(f"{name} must be positive; got {number:g}")
+        raise InputError(f"{name} must be positive; got {_exact(number)}")
     return number
 
 
@@ -118,7 +175,7 @@ def integer(name: str, value: object, low: int = 0, high: float = np.inf) -> int
     """`value` as one whole number in the closed range from `low` to `high`."""
     number = scalar(name, value, low, high)
     if not number.is_integer():
-        raise InputError(f"{name} must be a whole number; got {number:g}")
+        raise InputError(f"{name} must be a whole number; got {_exact(number)}")
     return int(number)
 
 
@@ -126,7 +183,9 @@ def level(name: str, value: object) -> float:
     """`value` as a probability strictly between 0 and 1."""
     number = scalar(name, value)
     if not 0 < number < 1:
-        raise InputError(f"{name} must be strictly between 0 and 1, such as 0.95; got {number:g}")
+        raise InputError(
+            f"{name} must be strictly between 0 and 1, such as 0.95; got {_exact(number)}"
+        )
     return number
 
 

@@ -7,7 +7,17 @@ import sys
 import cigopt as cg
 from tests.support import ROOT
 
-PLUMBING = ["errors", "frozen", "progress", "tables", "validation", "labels", "data", "linalg"]
+PLUMBING = [
+    "errors",
+    "frozen",
+    "progress",
+    "tables",
+    "validation",
+    "labels",
+    "cells",
+    "data",
+    "linalg",
+]
 LAYERS = [*PLUMBING, "models", "solvers", "core", "terms", "programs", "analysis", "plots", "cli"]
 SOURCES = set((ROOT / "cigopt").rglob("*.py")) - {ROOT / "cigopt/__init__.py"}
 

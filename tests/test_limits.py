@@ -40,7 +40,10 @@ TOO_LARGE = {
     "basis": (lambda: cg.Spline(201), "200"),
     "nodes": (lambda: cg.GraphFamily(10, ["edges", "triangles"]), "9"),
     "own statistic": (lambda: cg.GraphFamily(8, {"parts": nx.number_connected_components}), "7"),
-    "replicates": (lambda: cg.bootstrap(cg.MaxVariance(SAXONY), 10**8), r"1e\+07"),
+    "replicates": (
+        lambda: cg.bootstrap(cg.MaxVariance(SAXONY), 10**8),
+        "and 10000000; got 100000000",
+    ),
 }
 
 

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike
 from cigopt import validation as check
 from cigopt.errors import InputError
 from cigopt.frozen import Frozen
+from cigopt.labels import Rows, column_labels
 from cigopt.linalg import dependent_columns
 from cigopt.validation import Array
 
@@ -23,13 +23,13 @@ class Equations(Frozen):
         names: A label for each parameter.
         shape: n and m.
         values: What constraints see as `v.values`, a row per observation.
-        index: The observations' pandas index, or None.
+        rows: The order of the observations, for whatever else has a row for each.
     """
 
     names: tuple[Hashable, ...]
     shape: tuple[int, int]
     values: Array
-    index: Any = None
+    rows: Rows = Rows("data", None)
 
     @abstractmethod
     def terms(self, theta: Array) -> Array:
@@ -81,8 +81,8 @@ class EstimatingEquations(Equations):
     """
 
     def __init__(self, a: ArrayLike, B: ArrayLike, names: Sequence[Hashable] | None = None) -> None:
-        self.values, self.index = check.matrix("a", a), check.row_labels(a)
-        check.same_rows("a", self.index, "B", check.row_labels(B))
+        self.values = check.matrix("a", a)
+        self.rows, B = Rows("a", a).align("B", B)
         size, count = self.shape = self.values.shape
         self.B = check.numbers("B", B)
         if count == 1 and self.B.ndim in (1, 2):
@@ -90,7 +90,7 @@ class EstimatingEquations(Equations):
         if self.B.ndim != 3 or self.B.shape[:2] != self.shape:
             raise InputError(f"B must have shape ({size}, {count}, p); got shape {np.shape(B)}")
         width = self.B.shape[2]
-        self.names = check.column_labels(None, width, "theta") if names is None else tuple(names)
+        self.names = column_labels(None, width, "theta") if names is None else tuple(names)
         if len(self.names) != width:
             raise InputError(f"names must have length {width}; got length {len(self.names)}")
         self._check_shape("a")
@@ -115,11 +115,11 @@ class RegressionEquations(Equations):
     """
 
     def __init__(self, X: ArrayLike, y: ArrayLike, instruments: ArrayLike | None = None) -> None:
-        self.values, self.index = check.matrix("X", X), check.row_labels(X)
+        self.values = check.matrix("X", X)
+        rows, y = Rows("X", X).align("y", y)
+        self.rows, instruments = rows.align("instruments", instruments)
         size, width = self.values.shape
-        self.y, self.names = check.vector("y", y, size), check.column_labels(X, width, "theta")
-        check.same_rows("X", self.index, "y", check.row_labels(y))
-        check.same_rows("X", self.index, "instruments", check.row_labels(instruments))
+        self.y, self.names = check.vector("y", y, size), column_labels(X, width, "theta")
         given = instruments is not None
         self.instruments = check.matrix("instruments", instruments, size) if given else self.values
         self.shape = self.instruments.shape
@@ -139,11 +139,15 @@ class Means(Equations):
     """E(x - theta) = 0, for the `columns` x of a table whose rows are `values`."""
 
     def __init__(
-        self, columns: Array, names: tuple[Hashable, ...], values: Array, index: Any = None
+        self,
+        columns: Array,
+        names: tuple[Hashable, ...],
+        values: Array,
+        rows: Rows = Equations.rows,
     ) -> None:
         # Sums over the observations run several times faster down contiguous columns.
         self.columns, self.names, self.values = np.asfortranarray(columns), names, values
-        self.shape, self.index = columns.shape, index
+        self.shape, self.rows = columns.shape, rows
         self._check_shape("data")
 
     def terms(self, theta: Array) -> Array:

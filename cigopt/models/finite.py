@@ -9,12 +9,15 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from cigopt import validation as check
+from cigopt.cells import read_cells
 from cigopt.data import Counts, tabulate
 from cigopt.errors import InputError
 from cigopt.frozen import read_only
+from cigopt.labels import Rows, by_name, column_labels, labels_of, positions_of
 from cigopt.linalg import dependent_columns
 from cigopt.models.base import Model
 from cigopt.models.finite_likelihood import FiniteLikelihood, normalise
+from cigopt.tables import column_names
 from cigopt.validation import Array, Labels
 
 MAX_CELLS = 10_000_000
@@ -44,22 +47,25 @@ class FiniteFamily(Model):
     def __init__(
         self, base: ArrayLike, statistics: ArrayLike, values: ArrayLike | None = None
     ) -> None:
-        check.same_rows("base", check.row_labels(base), "statistics", check.row_labels(statistics))
+        rows, statistics = Rows("base", base).align("statistics", statistics)
+        rows, values = rows.align("values", values)
         weights = check.positive("base", check.vector("base", base))
         if weights.size < 2:
             raise InputError("base must have at least two cells; got one")
         table = check.matrix("statistics", statistics, weights.size)
-        cells, self.labels = _cells(base, statistics, values, weights.size)
+        cells, self.labels = _cells(rows.labels, values, weights.size)
         order = np.argsort(cells)
         self.log_base, self.statistics = read_only(np.log(weights[order])), read_only(table[order])
         self.values = read_only(cells[order])
         check.require("values", self.values[1:], np.diff(self.values) > 0, "all differ")
-        self.names = check.column_labels(statistics, table.shape[1], "alpha")
+        self.names = column_labels(statistics, table.shape[1], "alpha")
 
     @classmethod
     def least_informative(cls, base: ArrayLike, values: ArrayLike | None = None) -> "FiniteFamily":
         """The family through `base` whose only statistic is the value itself (Definition 9)."""
         family = FiniteFamily(base, np.zeros(check.vector("base", base).size), values)
+        if family.labels is not None:
+            Counts(base).require_order("base")
         statistics = read_only(family.values[:, None])
         return family.replace(statistics=statistics, names=("x",), title="least informative model")
 
@@ -113,8 +119,7 @@ class FiniteFamily(Model):
 
     def free_cell(self, value: Hashable) -> Self:
         """This family with the weight of one cell, given by its value or label, left free."""
-        cells = Counts(np.ones(self.values.size), self.values).replace(labels=self.labels)
-        return self.extend(cells_of(cells, [value], "value"), f"cell {value}")
+        return self.extend(cells_of(self._table(), [value], "value"), f"cell {value}")
 
     def with_interest(self, statistic: Statistic, name: Hashable = "interest") -> Self:
         """This family with `statistic` first, so that its mean is the one of interest.
@@ -143,8 +148,11 @@ class FiniteFamily(Model):
         change = self.over_cells("omega", omega)
         if abs(change.sum()) > 1e-6 * np.abs(change).sum():
             raise InputError(f"omega must sum to 0; got a sum of {change.sum():.6g}")
+        width, given = len(self.names), 0.0 if at is None else at
         alpha = (
-            np.zeros(len(self.names)) if at is None else check.per_unit("at", at, len(self.names))
+            check.per_unit("at", given, width)
+            if np.isscalar(given)
+            else by_name("at", given, self.names)
         )
         change, log_pi = check.scalar("delta", delta) * change, self.log_probabilities(alpha)
         moved = np.exp(log_pi) + change
@@ -155,7 +163,7 @@ class FiniteFamily(Model):
 
     def probabilities(self, alpha: ArrayLike) -> Array:
         """pi at the natural parameter `alpha`, or at each of a grid of them along the last axis."""
-        return np.exp(self.log_probabilities(along_last_axis("alpha", alpha, len(self.names))))
+        return np.exp(self.log_probabilities(along_last_axis("alpha", alpha, self.names)))
 
     def mean(self, alpha: ArrayLike) -> Array:
         """The mean parameter, the expectation of each statistic, at `alpha` or a grid of them."""
@@ -167,26 +175,23 @@ class FiniteFamily(Model):
 
     def over_cells(self, name: str, statistic: Statistic) -> Array:
         """`statistic` as a number for each cell. A pandas Series is matched by its index."""
-        given: Any = statistic(self.values) if callable(statistic) else statistic
-        index, cells = check.row_labels(given), list(self.labels or self.values)
-        if index is not None and index.is_unique and set(index) == set(cells):
-            given = given.loc[cells]
-        return check.vector(name, given, self.values.size)
+        return self._table().over(
+            name, statistic(self.values) if callable(statistic) else statistic
+        )
+
+    def _table(self) -> Counts:
+        return Counts(np.ones(self.values.size), self.values).replace(labels=self.labels)
 
     def tabulate(self, data: Any) -> Counts:
         """The data as counts over the model's cells. Labels are matched if both have them."""
         labels = self.labels
         if labels is not None and not isinstance(data, Counts) and _are_names(data):
-            data = Counts(Counter(data))
-        table = tabulate(data)
+            data = Counts(by_name("data", Counter(data), labels, fill=0), self.values)
+        table = data if isinstance(data, Counts) else tabulate(data)
         if table.labels is not None and labels is not None:
-            position = {label: i for i, label in enumerate(labels)}
-            if strays := [label for label in table.labels if label not in position]:
-                raise InputError(
-                    f"data has the label {strays[0]!r}, which is not one of the model's; use its "
-                    f"labels, or give the counts as a list in the order of its cells"
-                )
-            counts = np.bincount([position[one] for one in table.labels], table.counts, len(labels))
+            seen = np.flatnonzero(table.counts).tolist()
+            cells = positions_of("data", [table.labels[i] for i in seen], labels, complete=False)
+            counts = np.bincount(cells, table.counts[seen], len(labels))
         else:
             counts = table.on(self.values)
             if table.labels is not None and np.array_equal(table.values, self.values):
@@ -217,9 +222,18 @@ class FiniteFamily(Model):
         return f"{type(self).__name__}({self.title}, {self.values.size} cells)"
 
 
-def along_last_axis(name: str, value: ArrayLike, size: int) -> Array:
-    """`value` with `size` parameters along its last axis, which a single parameter may omit."""
+def along_last_axis(name: str, value: Any, names: Labels) -> Array:
+    """`value` with these parameters along its last axis, which a single parameter may omit."""
+    size = len(names)
+    if isinstance(value, Mapping) or (
+        size > 1 and labels_of(value) is not None and value.ndim == 1
+    ):
+        return by_name(name, value, names)
     array = check.numbers(name, value)
+    if size > 1 and array.ndim == 2 and (columns := column_names(value)):
+        array = array[
+            :, np.argsort(positions_of(name, getattr(value, "axes", [columns])[-1], names))
+        ]
     if size == 1 and array.shape[-1:] != (1,):
         return array[..., None]
     if array.shape[-1:] != (size,):
@@ -233,15 +247,15 @@ def cells_of(data: Counts, which: Any, name: str) -> Array:
     """A mask over the cells, from their values or labels, a mask, or a test of the values."""
     chosen = which(data.values) if callable(which) else which
     listed = list(chosen) if np.iterable(chosen) and not isinstance(chosen, str) else [chosen]
-    if data.labels is not None and not all(isinstance(one, bool | np.bool_) for one in listed):
+    if listed and all(isinstance(one, bool | np.bool_) for one in listed):
+        return data.over(name, listed if labels_of(chosen) is None else chosen) > 0
+    if data.labels is not None:
         named = np.array([label in listed for label in data.labels])
         if named.sum() == len(set(listed)):
             return named
     if any(isinstance(one, str | tuple) for one in listed):
         raise InputError(f"{name} must name cells of the data; got {listed!r}")
     given = check.vector(name, listed)
-    if np.asarray(listed).dtype == bool:
-        return check.vector(name, given, len(data)) > 0
     return Counts.from_samples(given).on(data.values, name, "the cells") > 0
 
 
@@ -255,11 +269,11 @@ def _counting(log_base: Array, values: Array, title: str) -> FiniteFamily:
     return family.replace(log_base=read_only(log_base), title=title)
 
 
-def _cells(base: Any, statistics: Any, values: Any, size: int) -> tuple[Array, Labels | None]:
+def _cells(index: Any, values: Any, size: int) -> tuple[Array, Labels | None]:
     """The cells' values and labels, as `Counts` would take them from a pandas index."""
     if values is not None:
         return check.vector("values", values, size), None
-    index = check.row_labels(base if check.row_labels(base) is not None else statistics)
-    if index is not None and np.asarray(index).dtype.kind in "biuf":
-        return check.vector("values", index, size), None
-    return np.arange(float(size)), None if index is None else tuple(index)
+    if index is None:
+        return np.arange(float(size)), None
+    cells, levels = read_cells("base", index)
+    return cells, None if levels is None else tuple(levels[int(cell)] for cell in np.sort(cells))

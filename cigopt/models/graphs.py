@@ -11,6 +11,7 @@ from cigopt import validation as check
 from cigopt.data import Counts
 from cigopt.errors import InputError
 from cigopt.frozen import read_only
+from cigopt.labels import Rows, column_labels, labels_of, positions_of
 from cigopt.models.finite import FiniteFamily, FiniteLikelihood
 from cigopt.models.graph_counts import (
     BRING_A_TABLE,
@@ -22,6 +23,7 @@ from cigopt.models.graph_counts import (
     measure,
     merge,
 )
+from cigopt.tables import column_names
 from cigopt.validation import Array
 
 Terms = Term | Iterable[Term] | Mapping[Hashable, Term]
@@ -78,15 +80,15 @@ class GraphFamily(FiniteFamily):
             nodes: The size that a graph must have, if known.
         """
         rows = check.matrix("table", table)
+        multiplicities = Rows("table", table).align("multiplicities", multiplicities)[1]
         counts = check.vector("multiplicities", multiplicities, len(rows))
-        check.same_rows(
-            "table", check.row_labels(table), "multiplicities", check.row_labels(multiplicities)
-        )
         possible = check.non_negative("multiplicities", counts) > 0
         size = None if nodes is None else check.integer("nodes", nodes, 2)
-        names, terms = check.column_labels(table, rows.shape[1], "alpha"), None
+        names, terms = column_labels(table, rows.shape[1], "alpha"), None
         if statistics is not None:
-            names, terms = _read_terms(statistics, size)
+            columns, (names, terms) = names, _read_terms(statistics, size)
+            if set(columns) == set(names):
+                rows = rows[:, positions_of("statistics", names, columns)]
         elif all(built_in(_spelling(str(name))) for name in names):
             terms = tuple(_spelling(str(name)) for name in names)
         if len(names) != rows.shape[1]:
@@ -137,10 +139,17 @@ class GraphFamily(FiniteFamily):
         return GraphLikelihood(self, data)
 
     def _in_order(self, data: Any) -> Any:
-        """A pandas object's statistics, matched by name where it has them all."""
-        labels = getattr(data, "columns", check.row_labels(data))
-        named = labels is not None and set(self.columns) <= set(labels)
-        return data[list(self.columns)] if named else data
+        """A labelled table's statistics, matched by name. Its other columns are left out."""
+        if len(self.columns) > 1 and labels_of(data) is not None and data.ndim == 1:
+            data = data.to_frame().T
+        labels = column_names(data) if len(getattr(data, "shape", ())) == 2 else None
+        if labels is None or labels == tuple(range(len(labels))):
+            return data
+        spelled = {_spelling(str(label)): label for label in labels}
+        if missing := [name for name in self.columns if _spelling(str(name)) not in spelled]:
+            raise InputError(f"data has no statistic {missing[0]!r}; it has {list(labels)}")
+        columns = (data[spelled[_spelling(str(name))]] for name in self.columns)
+        return np.column_stack([check.vector("data", column) for column in columns])
 
     def _cell(self, row: Array) -> int:
         tolerance = 10 * ROUNDING * np.abs(self.table).max(axis=0)

@@ -1,5 +1,8 @@
 """Regions of interest that are balls about the data's own distribution, or about a given one."""
 
+from collections.abc import Mapping
+from copy import deepcopy
+
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,12 +18,14 @@ from cigopt.validation import Array
 class _Ball(Frozen):
     def __init__(self, radius: float, centre: ArrayLike | None = None) -> None:
         self.radius = check.positive_scalar("radius", radius)
-        self.centre = None if centre is None else check.distribution("centre", centre)
+        listed = list(centre.values()) if isinstance(centre, Mapping) else centre
+        self.centre = None if listed is None else check.distribution("centre", listed)
+        self._given = deepcopy(centre)
 
     def _centre(self, v: Variables) -> Array:
-        return (
-            v.best_fit if self.centre is None else check.vector("centre", self.centre, len(v.data))
-        )
+        if self.centre is None:
+            return v.best_fit
+        return check.distribution("centre", v.data.over("centre", self._given))
 
 
 class KLBall(_Ball):

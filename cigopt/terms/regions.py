@@ -19,6 +19,7 @@ from cigopt.core.result import frame
 from cigopt.data import Counts
 from cigopt.errors import InputError
 from cigopt.frozen import Frozen
+from cigopt.labels import Rows
 from cigopt.models.finite import cells_of
 from cigopt.terms import entropy
 from cigopt.terms.shapes import distribution, require_order
@@ -75,6 +76,8 @@ class SubsetBounds(Frozen):
                 raise InputError("subsets is empty")
         else:
             self.subsets = check.choice("subsets", subsets, (None, "contiguous", "sparse"))
+        rows, low = Rows("subsets", subsets).align("low", low)
+        high = rows.align("high", high)[1]
         self.low, self.high = (
             limit if limit is None or callable(limit) else check.numbers(name, limit, infinite=True)
             for name, limit in (("low", low), ("high", high))

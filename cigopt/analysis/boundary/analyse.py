@@ -13,6 +13,7 @@ from cigopt.analysis.boundary.parts import FaceDistances, Polar, PolytopeFace, p
 from cigopt.core.result import Result
 from cigopt.errors import InputError
 from cigopt.frozen import read_only
+from cigopt.labels import by_name, labels_of
 from cigopt.models import design
 from cigopt.models.design import Span
 from cigopt.models.families import Poisson
@@ -110,8 +111,8 @@ class Boundary(Result):
     def limit(self, direction: ArrayLike, alpha: ArrayLike | None = None) -> Array:
         """The distribution at  alpha + t direction  as t goes to infinity. `alpha` defaults to 0."""
         statistics, width = self.model.statistics, len(self.model.names)
-        along = self._vector("direction", direction)
-        start = np.zeros(width) if alpha is None else self._vector("alpha", alpha)
+        along = by_name("direction", direction, self.model.names)
+        start = np.zeros(width) if alpha is None else by_name("alpha", alpha, self.model.names)
         rows = statistics - statistics[((statistics - statistics[0]) @ along).argmax()]
         terms = np.abs(rows) @ np.abs(along)
         kept = rows @ along >= -1e-11 * terms - 1e-14 * terms.max()
@@ -166,6 +167,8 @@ class Boundary(Result):
 
     def normal_cone(self, cells: ArrayLike) -> Array:
         """In rows, the generators of the directions whose limits keep all of these cells."""
+        if labels_of(cells) is not None and np.asarray(cells).dtype == bool:
+            cells = self.model.over_cells("cells", cells) > 0
         points = np.unique(self._points[1][check.subset("cells", cells, self.model.values.size)])
         return self._normals[self._hull.incidence[:, points].sum(axis=1) == points.size]
 
@@ -229,18 +232,12 @@ class Boundary(Result):
             normal /= np.linalg.norm(normal)
         return PolytopeFace(cells=on, dimension=dimension, normal=normal, boundary=self)
 
-    def _vector(self, name: str, value: Any) -> Array:
-        names, labels = self.model.names, check.row_labels(value)
-        if labels is not None and set(labels) == set(names):
-            value = value.loc[list(names)]
-        return check.vector(name, np.atleast_1d(check.numbers(name, value)), len(names))
-
     def _split(
         self, point: ArrayLike, solver: str | None, tolerance: float, time_limit: float | None
     ) -> Face:
         """The cells that a plane through `point` can leave strictly on one side."""
         options, statistics = table.options(solver, tolerance, time_limit), self.model.statistics
-        rows = np.vstack([statistics, self._vector("point", point)]) - statistics[0]
+        rows = np.vstack([statistics, by_name("point", point, self.model.names)]) - statistics[0]
         cone = Cone(
             np.column_stack([rows, np.ones(len(rows))]), np.arange(len(rows)) == len(rows) - 1
         )

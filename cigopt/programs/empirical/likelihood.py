@@ -10,8 +10,9 @@ from cigopt import validation as check
 from cigopt.core import inference
 from cigopt.core.inference import Interval, Profile, TestResult
 from cigopt.core.resampling import ByCase, Replicates, replicate
-from cigopt.data import Counts
+from cigopt.data import Counts, observations, tabulate
 from cigopt.errors import InputError
+from cigopt.labels import Rows, by_name, column_labels, labels_of
 from cigopt.linalg import Quadratic, dependent_columns
 from cigopt.models.base import resample_counts
 from cigopt.models.equations import Equations, Means
@@ -55,8 +56,8 @@ class EmpiricalLikelihood(Reweighting, ByCase):
         if weights is not None:
             if isinstance(given, Counts):
                 raise InputError("weights cannot be added to Counts, which already are weights")
-            index = given.index if isinstance(given, Equations) else check.row_labels(data)
-            check.same_rows("data", index, "weights", check.row_labels(weights))
+            rows = given.rows if isinstance(given, Equations) else Rows("data", data)
+            weights = rows.align("weights", weights)[1]
             self._weights = check.per_unit("weights", weights, given.shape[0])
             if not check.non_negative("weights", self._weights).any():
                 raise InputError("weights are all zero: there are no observations")
@@ -68,7 +69,7 @@ class EmpiricalLikelihood(Reweighting, ByCase):
         if isinstance(given, Counts):
             return given
         if isinstance(given, Equations):
-            return Counts(self.counts).replace(labels=given.index)
+            return Counts(self.counts).replace(labels=given.rows.labels)
         return Counts(np.ones(given.size) if self._weights is None else self._weights, given)
 
     @cached_property
@@ -204,10 +205,9 @@ class EmpiricalLikelihood(Reweighting, ByCase):
 
     def _whole(self, name: str, value: ArrayLike) -> Array:
         """A value for every parameter. Labels, where it has them, say which is which."""
-        labels = check.row_labels(value)
-        if labels is not None and set(labels) == set(self.names):
-            value = value.loc[list(self.names)]  # type: ignore[union-attr]
-        return check.vector(name, np.atleast_1d(check.numbers(name, value)), len(self.names))
+        if self.names == ("mean",) and labels_of(value) is not None:
+            value = check.numbers(name, value)  # A lone mean has no name of its own to match.
+        return by_name(name, value, self.names)
 
     def _focus(self, parameter: Any) -> tuple[str, Self, Array]:
         """The name of one number, the problem that is about it, and its contrast there."""
@@ -287,13 +287,15 @@ _ONLY = np.ones(1)
 
 
 def _read(data: Any) -> Any:
-    if isinstance(data, Counts | Equations):
+    if isinstance(data, Equations):
         return data
-    array = check.numbers("data", data)
+    if isinstance(data, Counts):
+        return tabulate(data)
+    array = check.numbers("data", observations(data))
     if array.ndim != 2 or array.shape[1] == 1:
         return array if array.ndim == 1 else check.vector("data", array)
-    names = check.column_labels(data, array.shape[1], "mean")
-    return Means(array, names, array, check.row_labels(data))
+    names = column_labels(data, array.shape[1], "mean")
+    return Means(array, names, array, Rows("data", data))
 
 
 def _law(ratio: LikelihoodRatio, factor: float) -> str:

@@ -14,6 +14,7 @@ from cigopt.core.result import frame
 from cigopt.core.solution import Solution
 from cigopt.errors import InputError
 from cigopt.frozen import Lazy
+from cigopt.labels import Rows, labels_of
 from cigopt.solvers.records import Answer, Options
 from cigopt.validation import Array
 
@@ -52,7 +53,9 @@ class BoundaryDistance(Problem[NearestFace]):
     """
 
     def __init__(self, pi: ArrayLike, cells: ArrayLike) -> None:
-        self.start, self.labels = check.distribution("pi", pi), check.row_labels(pi)
+        self.start, self.labels = check.distribution("pi", pi), labels_of(pi)
+        if labels_of(cells) is not None and np.asarray(cells).dtype == bool:
+            cells = Rows("pi", pi).align("cells", cells)[1]
         self.cells = self._mask(cells)
         self.kept = np.where(self.cells, 0.0, self.start)
         if not self.kept.any():
@@ -96,7 +99,14 @@ class BoundaryDistance(Problem[NearestFace]):
         names = () if self.labels is None else self.labels
         if all(isinstance(one, str | tuple) and one in names for one in listed):
             return np.asarray(self.labels.isin(listed))
-        return check.subset("cells", listed, self.start.size)
+        mask = check.subset("cells", listed, self.start.size)
+        are_labels = np.asarray(listed).dtype != bool and all(one in names for one in listed)
+        if are_labels and (self.labels.isin(listed) != mask).any():
+            raise InputError(
+                "cells could be positions or labels of pi, which differ; give a boolean mask, "
+                "such as pi.index.isin(cells)"
+            )
+        return mask
 
     def _distance(self, pi: Array) -> float:
         held = self.start > 0

@@ -14,8 +14,10 @@ from cigopt.core.result import frame
 from cigopt.core.solution import Solution
 from cigopt.errors import InputError, SolverFailure
 from cigopt.frozen import Lazy
+from cigopt.labels import labels_of, positions_of
 from cigopt.linalg import nnls
 from cigopt.solvers.records import Answer, Options
+from cigopt.tables import column_names
 from cigopt.validation import Array
 
 if TYPE_CHECKING:
@@ -57,9 +59,10 @@ class ConeProjection(Problem[Projection]):
                 f"generators must be in rows as long as point, which has length {self.point.size}; "
                 f"got shape {self.generators.shape}"
             )
-        self.labels = check.row_labels(point)
-        columns = getattr(generators, "columns", None)
-        check.same_rows("point", self.labels, "the columns of generators", columns)
+        self.labels = labels_of(point)
+        columns = labels_of(generators) if np.ndim(generators) == 1 else column_names(generators)
+        if self.labels is not None and columns is not None and self.point.size > 1:
+            self.generators = self.generators[:, positions_of("point", self.labels, columns)]
         self._length = float(np.linalg.norm(self.point)) or 1.0
         lengths = np.linalg.norm(self.generators, axis=1)
         self._units = self._length / np.where(lengths > 0, lengths, 1.0)

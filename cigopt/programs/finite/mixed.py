@@ -1,5 +1,6 @@
 """Mixed and mean parameters: Anaya-Izquierdo et al., Definition 2."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from cigopt.core.problem import Problem
 from cigopt.core.result import frame
 from cigopt.core.solution import Solution
 from cigopt.errors import Infeasible, InputError
+from cigopt.labels import Rows
 from cigopt.models.finite import FiniteFamily, along_last_axis
 from cigopt.models.finite_likelihood import normalise
 from cigopt.programs.finite.matching import limit_of, match_means, tilt
@@ -83,15 +85,17 @@ class MeanParameters(Problem[Member]):
     def __init__(self, model: FiniteFamily, mean: ArrayLike, nuisance: ArrayLike | None = None):
         check.instance("model", model, FiniteFamily, "a FiniteFamily")
         model.require_identifiable()
-        held = (
-            np.zeros(0) if nuisance is None else np.atleast_1d(check.numbers("nuisance", nuisance))
-        )
+        listed = list(nuisance.values()) if isinstance(nuisance, Mapping) else nuisance
+        held = np.zeros(0) if listed is None else np.atleast_1d(check.numbers("nuisance", listed))
         if held.shape[-1] >= len(model.names):
             raise InputError(
                 f"nuisance must have fewer than {len(model.names)} entries in its last axis; "
                 f"got shape {held.shape}"
             )
-        self._set(model, along_last_axis("mean", mean, len(model.names) - held.shape[-1]), held)
+        count = len(model.names) - held.shape[-1]
+        if nuisance is not None:
+            held = along_last_axis("nuisance", nuisance, model.names[count:])
+        self._set(model, along_last_axis("mean", mean, model.names[:count]), held)
 
     def formulate(self) -> Formulation:
         log_weights, leading = self._log_weights, self._leading
@@ -184,8 +188,12 @@ class MixedParameters(MeanParameters):
     def __init__(self, model: FiniteFamily, mean: ArrayLike, nuisance: ArrayLike | None = None):
         check.instance("model", model, FiniteFamily, "a FiniteFamily")
         model.require_identifiable()
-        rest = len(model.names) - 1
-        held = np.zeros(rest) if nuisance is None else along_last_axis("nuisance", nuisance, rest)
+        rest = model.names[1:]
+        if len(rest) == 1 or getattr(nuisance, "ndim", 1) == 2:  # Its rows are points of the grid.
+            nuisance = Rows("mean", mean).align("nuisance", nuisance)[1]
+        held = (
+            np.zeros(len(rest)) if nuisance is None else along_last_axis("nuisance", nuisance, rest)
+        )
         self._set(model, check.numbers("mean", mean)[..., None], held)
 
 
