@@ -16,6 +16,7 @@ from cigopt.core.solution import Solution
 from cigopt.errors import Infeasible, SolverFailure
 from cigopt.linalg import Quadratic, dependent_columns
 from cigopt.models.equations import Means
+from cigopt.programs.empirical.degeneracy import Plane
 from cigopt.programs.empirical.ratio import LikelihoodRatio
 from cigopt.programs.empirical.reweighting import Reweighting
 from cigopt.programs.empirical.tilting import least_loss
@@ -26,6 +27,8 @@ from cigopt.validation import Array
 
 # Observations for each parameter.
 SMALL_SAMPLE = 10
+# Rounds of the generalised method of moments, in search of a start inside the hull.
+MOMENT_ROUNDS = 20
 # theta, its loss, and the answer there.
 Optimum = tuple[Array, float, Answer]
 
@@ -35,7 +38,7 @@ class EquationRatio(LikelihoodRatio):
 
     def __init__(self, problem: Reweighting, contrast: Array | None, options: Options) -> None:
         super().__init__(options)
-        self.problem, self.equations, self.contrast = problem, problem.equations, contrast
+        self.problem, self.contrast = problem, contrast
         self._path: list[Array] = []
         self._used_cones = False
         self._rank: int | None = None
@@ -44,44 +47,74 @@ class EquationRatio(LikelihoodRatio):
     def estimate(self) -> Any:
         return self._best[0] if self.contrast is None else float(self.contrast @ self._best[0])
 
+    @property
+    def surplus(self) -> int:
+        """The degrees of freedom of the over-identification test."""
+        return self.plane.surplus if self.problem.equations.surplus else 0
+
+    @property
+    def overidentification(self) -> float:
+        """-2 log R of the best parameter, against the constraints alone."""
+        return max(2 * (self._best[1] - self._free[1]), 0.0)
+
     def statistic(self, value: Any) -> float:
-        problem = self.problem
         if self.contrast is not None:
             return self.against_best(self._curve(value)[0])
+        return self.against_best(self._whole_loss(value))
+
+    def at(self, theta: Array) -> Reweighting:
+        """The problem at `theta`, less the equations that only rounding keeps from zero there."""
+        problem = self.problem
+        if isinstance(problem.equations, Means):  # Their terms have no rounding.
+            return problem.at(theta)
+        plane = Plane(problem.equations, theta, problem.data.frequencies, problem.open_cells)
+        return self._on(plane).at(theta)
+
+    def _whole_loss(self, theta: Array) -> float:
+        # The quick test of a vector mean need not tabulate the data, as `at` does.
+        is_mean = isinstance(self.problem.equations, Means)
+        problem = self.problem if is_mean else self.at(theta)
         if not problem.is_direct(self.options):
-            return self.against_best(self.loss_at(value)[0])
-        terms, counts = self.equations.terms(value), problem.counts
+            return self._loss(problem.at(theta))[0]
+        terms, counts = problem.equations.terms(theta), problem.counts
         if problem.support == "observed" and not counts.all():
             terms, counts = terms[counts > 0], counts[counts > 0]
         loss, self._rank = least_loss(terms, counts, self.options)
-        return self.against_best(loss)
+        return loss
 
     def against_best(self, loss: float) -> float:
         """The statistic of a fit with this loss."""
         return max(2 * (loss - self._least_loss), 0.0)
 
     def freedom(self, value: Any) -> int:
-        if self.contrast is not None or self.equations.surplus:
-            return np.size(value)
+        if self.contrast is not None:
+            return 1
+        if self.surplus:
+            return max(self.plane.dimension, 1)
         if self._rank is None:
-            terms = self.equations.terms(value)[self.problem.open_cells]
+            terms = self.at(value).equations.terms(value)[self.problem.open_cells]
             self._rank = terms.shape[1] - len(dependent_columns(terms))
         return max(self._rank, 1)
 
     def ends(self, cut: float) -> tuple[float, float]:
+        if self._is_fixed:
+            return self.estimate, self.estimate
         return self._end(-1, cut), self._end(1, cut)
 
     def loss_at(self, theta: Array) -> tuple[float, Answer | None]:
         """-log R against the data's own frequencies, and the answer if it is finite."""
+        return self._loss(self.reduced.at(theta))
+
+    def _loss(self, problem: Reweighting) -> tuple[float, Answer | None]:
         try:
-            answer = self._solve(self.problem.at(theta))
+            answer = self._solve(problem)
         except Infeasible:
             return inf, None
         return answer.point["loss"], answer if answer.point["loss"] < inf else None
 
     def gradient(self, answer: Answer) -> Array:
         """Of the loss in theta."""
-        return -self.problem.multiplier(answer) @ self.equations.slope(answer.point["pi"])
+        return -self.reduced.multiplier(answer) @ self.reduced.equations.slope(answer.point["pi"])
 
     def _solve(self, problem: Problem[Any]) -> Answer:
         """An equality moves the null and the alternative alike, but a binding inequality does not."""
@@ -102,36 +135,66 @@ class EquationRatio(LikelihoodRatio):
 
     @property
     def _least_loss(self) -> float:
-        if self.equations.surplus:
+        if self.surplus:
             return self._best[1]
         return self._free[1] if self.problem.constraints else 0.0
 
     @cached_property
-    def _first_root(self) -> Array:
-        return self.equations.root(self._free[0])
+    def plane(self) -> Plane:
+        """Where the search for the estimate starts, and the directions that it may take."""
+        equations, pi, cells = self.problem.equations, self._free[0], self.problem.open_cells
+        plane = Plane(equations, equations.root(pi), pi, cells)
+        for _ in range(MOMENT_ROUNDS * bool(equations.surplus)):
+            if plane.dimension:
+                step = plane.directions @ self._sandwich(plane).newton_step
+                plane = Plane(equations, plane.origin + step, pi, cells)
+            if self._loss(self._on(plane).at(plane.origin))[0] < inf:
+                break
+        if plane.dimension < plane.origin.size:
+            self.caveats["equations that every observation meets exactly are taken as known"] = None
+        return plane
 
     @cached_property
-    def _sandwich(self) -> Quadratic:
-        """The loss to second order about the first root, by Gauss and Newton."""
+    def reduced(self) -> Reweighting:
+        """The problem without the equations that hold all over the plane."""
+        return self._on(self.plane)
+
+    def _on(self, plane: Plane) -> Reweighting:
+        return self.problem.replace(data=self.problem.data, equations=plane.equations)
+
+    @cached_property
+    def _is_fixed(self) -> bool:
+        """Whether the plane leaves the contrast one value."""
+        assert self.contrast is not None
+        return self.plane.fixes(self.contrast)
+
+    def _sandwich(self, plane: Plane) -> Quadratic:
+        """The loss over the plane to second order, by Gauss and Newton."""
         pi, total = self._free[0], self.problem.data.total
-        terms = self.equations.terms(self._first_root)
+        terms = plane.equations.terms(plane.origin)
         spread = Quadratic.from_rows(pi @ terms, terms, pi)
-        rows = spread.basis.T @ self.equations.slope(pi)
+        rows = spread.basis.T @ plane.equations.slope(pi) @ plane.directions
         gradient = -total * (spread.gradient @ spread.basis) @ rows
         return Quadratic.from_rows(gradient, rows, np.full(len(rows), total))
 
-    @property
+    @cached_property
     def _errors(self) -> Array:
         """Directions of theta, each one standard error long."""
-        return self._sandwich.basis
+        plane = self.plane
+        return (
+            plane.directions @ self._sandwich(plane).basis if plane.dimension else plane.directions
+        )
 
     @cached_property
     def _best(self) -> tuple[Array, float]:
-        if not self.equations.surplus:
-            return self._first_root, self._free[1]
-        found = self._descend(self._first_root + self._sandwich.newton_step, self._errors)
+        if not self.surplus:
+            return self.plane.origin, self._free[1]
+        found = self._descend(self.plane.origin, self._errors)
         if found is None:
-            raise Infeasible("the equations conflict: no weights on these data satisfy them all")
+            raise Infeasible(
+                "the equations conflict: no weights on these data satisfy them all at any of the "
+                "estimates that the iterated method of moments gave"
+            )
         return found[:2]
 
     def _descend(self, start: Array, directions: Array, final: bool = True) -> Optimum | None:
@@ -152,6 +215,8 @@ class EquationRatio(LikelihoodRatio):
         """The profile loss and its slope, by continuation from the nearest point found so far."""
         contrast = self.contrast
         assert contrast is not None
+        if self._is_fixed:
+            return self._best[1] if self.plane.is_level(contrast, value) else inf, 0.0
         if contrast.size == 1:
             loss, answer = self.loss_at(value / contrast)
             return loss, 0.0 if answer is None else float(self.gradient(answer)[0] / contrast[0])
@@ -193,7 +258,7 @@ class EquationRatio(LikelihoodRatio):
         """A search, unless its solves are conic: then the end for a mean is one cone program."""
         assert self.contrast is not None
         centre, options = self.estimate, self.options
-        has_cone_form = isinstance(self.equations, Means) and options.solver != table.DIRECT
+        has_cone_form = isinstance(self.problem.equations, Means) and options.solver != table.DIRECT
 
         def curve(value: float) -> tuple[float, float]:
             loss, slope = self._curve(value)
@@ -232,7 +297,7 @@ class _Nuisance:
         return self._solved[x.tobytes()][1]
 
     def derivatives(self, x: Array) -> Quadratic:
-        problem, answer = self.ratio.problem, self.answer(x)
+        problem, answer = self.ratio.reduced, self.answer(x)
         gradient = self.ratio.gradient(answer) @ self.directions
         closed = not problem.constraints and not answer.point["pi"][problem.data.counts == 0].any()
         hessian = self._exact_hessian(x, answer) if closed else self._differenced(x, gradient)
@@ -243,8 +308,8 @@ class _Nuisance:
 
     def _exact_hessian(self, x: Array, answer: Answer) -> Array:
         """By implicit differentiation of the multipliers' equation."""
-        problem, equations, pi = self.ratio.problem, self.ratio.equations, answer.point["pi"]
-        counts, total = problem.data.counts, problem.data.total
+        problem, pi = self.ratio.reduced, answer.point["pi"]
+        equations, counts, total = problem.equations, problem.data.counts, problem.data.total
         weights = np.divide((total * pi) ** 2, counts, out=np.zeros(pi.size), where=counts > 0)
         terms = equations.terms(self.start + self.directions @ x)
         pulled = equations.pulled(problem.multiplier(answer) / total) @ self.directions

@@ -35,6 +35,7 @@ class EmpiricalLikelihood(Reweighting, ByCase):
         data: Observations or `Counts`; a matrix with a row per observation, for a vector mean;
             or `RegressionEquations` or `EstimatingEquations`.
         mean: The hypothesis for `solve`; for equations, the value of their parameter.
+            Without it, `solve` tests surplus equations against one another.
             `test`, `interval` and `profile` set their own.
         support: "observed" gives cells with no count no mass, as Theorem 4's formula does.
             "declared" lets them take some.
@@ -91,18 +92,26 @@ class EmpiricalLikelihood(Reweighting, ByCase):
         return self.replace(_given=data, _weights=None)
 
     def solve_with(self, options: Options) -> EmpiricalFit:
-        answer, theta = self.answer(options), self.theta
-        pi, statistic, freedom = answer.point["pi"], 0.0, 1
+        ratio, theta = EquationRatio(self, None, options), self.theta
         if theta is not None:
-            ratio = EquationRatio(self, None, options)
+            answer = ratio.at(theta).answer(options)
             statistic, freedom = ratio.against_best(answer.point["loss"]), ratio.freedom(theta)
+        elif freedom := ratio.surplus:
+            answer, statistic = (
+                ratio.reduced.at(ratio.estimate).answer(options),
+                ratio.overidentification,
+            )
+        else:
+            answer, statistic = self.answer(options), 0.0
+        pi = answer.point["pi"]
         return EmpiricalFit(
             **answer.report(),
             data=self.data,
             pi=pi,
             mean=theta if theta is None or theta.size > 1 else float(theta[0]),
             statistic=statistic,
-            pvalue=float(inference.pvalue(statistic, freedom)),
+            df=freedom,
+            pvalue=float(inference.pvalue(statistic, freedom)) if freedom else 1.0,
             weights=self._per_observation(pi),
             equations=self.equations,
         )
@@ -253,8 +262,8 @@ class EmpiricalLikelihood(Reweighting, ByCase):
         """The statistic of a true null: data come from the best fit, which has the estimate."""
         estimate, data, pi = ratio.estimate, self.data, None
         if self.constraints or self.equations.surplus:
-            best = self.at(EquationRatio(self, None, ratio.options).estimate).answer(ratio.options)
-            pi = best.point["pi"]
+            whole = EquationRatio(self, None, ratio.options)
+            pi = whole.reduced.at(whole.estimate).answer(ratio.options).point["pi"]
         resample_counts(data, np.random.default_rng(0))  # Unusable data are no failed refit.
 
         def statistic(rng: np.random.Generator, options: Options) -> float:

@@ -43,12 +43,15 @@ class EmpiricalFit(Distribution):
     `status` is "outside_hull".
 
     Attributes:
-        statistic: -2 log R against the same constraints without the mean.
+        statistic: -2 log R against the same constraints without the mean. With no mean given and
+            more equations than parameters, it is the over-identification statistic.
+        df: Its degrees of freedom; 0 if nothing is tested.
         weights: The mass of each observation in the order given; for `Counts`, of one in each cell.
     """
 
     mean: Any
     statistic: float
+    df: int
     pvalue: float
     weights: Array
     equations: Equations
@@ -71,7 +74,9 @@ class EmpiricalFit(Distribution):
 
     def headline(self) -> list[str]:
         if self.mean is None:
-            return [f"Empirical likelihood: log-likelihood {self.value:.7g}"]
+            test = f"-2 log R {self.statistic:.7g} on {self.df} df, p {self.pvalue:.4g}"
+            head = f"Empirical likelihood: log-likelihood {self.value:.7g}"
+            return [head, f"Over-identification: {test}"] if self.df else [head]
         mean = ", ".join(f"{number:.7g}" for number in np.ravel(self.mean))
         return [
             f"Empirical likelihood at {mean}: -2 log R {self.statistic:.7g}, p {self.pvalue:.4g}"
