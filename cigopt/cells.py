@@ -24,7 +24,7 @@ def read_cells(name: str, keys: Any) -> tuple[Array, tuple[Hashable, ...] | None
     intervals and dates are sorted, and words stay in the order given.
     """
     numbers = as_numbers(keys)
-    if numbers is not None and not np.isnan(numbers).any():
+    if numbers is not None and (numbers == numbers).all():
         return check.vector(f"the labels of {name}", numbers), None
     listed = _listed(keys)
     if any(is_missing(part) for key in listed for part in (key if type(key) is tuple else [key])):
@@ -49,7 +49,7 @@ def as_numbers(keys: Any) -> Array | None:
         return np.asarray(keys, dtype=float)
     listed = _listed(keys)
     if all(map(_is_number, [*listed, *getattr(keys, "categories", ())])):
-        return np.array([float(key) for key in listed])
+        return np.array([float(key) if isinstance(key, str) else key for key in listed])
     return None
 
 

@@ -28,14 +28,15 @@ def column_names(value: Any) -> tuple[Hashable, ...] | None:
 
 def category_columns(value: Any) -> list[int]:
     """The columns of a table, or the 0 of a lone column, whose type is a set of categories."""
-    if hasattr(value, "iloc") or hasattr(value, "dtypes"):
+    if hasattr(value, "shape") and hasattr(value, "dtypes"):
         kinds = value.dtypes if len(value.shape) == 2 else [value.dtypes]
     elif hasattr(value, "column_names") and hasattr(value, "schema"):
         kinds = value.schema.types
     else:
         kinds = [getattr(value, "dtype", getattr(value, "type", None))]
     words = ("categor", "enum", "dictionary")
-    return [j for j, kind in enumerate(kinds) if str(kind).lower().startswith(words)]
+    coded = {kind for kind in set(kinds) if str(kind).lower().startswith(words)}
+    return [j for j, kind in enumerate(kinds) if kind in coded] if coded else []
 
 
 def is_missing(entry: object) -> bool:

@@ -21,7 +21,7 @@ TALLIES = {
     "rising": lambda x: x.value_counts(ascending=True),
     "frame": lambda x: x.to_frame().value_counts(),
     "one column": lambda x: x.value_counts().to_frame(),
-    "groupby": lambda x: x.to_frame().groupby(x.name).size(),
+    "groupby": lambda x: x.to_frame().groupby(x.name, observed=True).size(),
     "crosstab": lambda x: pd.crosstab(x, np.ones(len(x)))[1.0],
 }
 tallies = pytest.mark.parametrize("tally", TALLIES.values(), ids=TALLIES)
@@ -96,6 +96,7 @@ def test_words_take_the_order_or_the_values_that_they_are_given():
     ("make", "cause"),
     [
         (lambda: cg.Counts(K.astype(str).replace("9", "9+").value_counts()), r"label '9\+'"),
+        (lambda: cg.Counts({0: 4, 10**400: 1}), "labels of counts must hold real numbers"),
         (lambda: cg.Counts({0: 4, 1: 2, "9+": 1}), r"label '9\+'"),
         (lambda: cg.Counts(K.where(K < 9).value_counts(dropna=False)), "missing .* label"),
         (lambda: cg.Counts(K.astype("Int64").where(K < 9).value_counts(dropna=False)), "missing"),
