@@ -13,11 +13,13 @@ from cigopt.core.result import Result, frame
 from cigopt.data import Counts
 from cigopt.errors import InputError
 from cigopt.frozen import Frozen, read_only
+from cigopt.labels import labels_of
 from cigopt.models import grids
 from cigopt.models.families import Family
 from cigopt.models.mixture import MAX_ENTRIES, Mixture
 from cigopt.models.sample import require_possible
 from cigopt.models.units import Units, blocks
+from cigopt.programs.priors.most_null import MostNullPrior, NullHeavyPrior
 from cigopt.programs.priors.prior import PriorEstimate
 from cigopt.validation import Array
 
@@ -55,7 +57,7 @@ class Posterior(Frozen, Result):
 
     def __init__(self, mixture: Mixture, g: ArrayLike, x: Any, null: float = 0.0) -> None:
         check.instance("mixture", mixture, Mixture, "a mixture, such as cg.Mixture(kernel, grid)")
-        prior = mixture.along_grid("g", check.distribution("g", g), add=True)
+        prior = mixture.along_grid("g", check.distribution("g", g), labels_of(g), add=True)
         self.grid, self.g = np.asarray(mixture.grid), read_only(prior)
         self.null = check.scalar("null", null)
         if isinstance(x, Units):
@@ -64,7 +66,17 @@ class Posterior(Frozen, Result):
             self.mixture = mixture if isinstance(x, Counts) else mixture.unbinned()
             self._units = self.mixture.units(x, "x")
         self.x, self.labels = self._units.values, self._units.labels
-        self.mean, self.sd, self.lfdr, self.lfsr = self._by_unit(self._summaries)
+        self.mean, self.sd, *self._rates = self._by_unit(self._summaries)
+
+    @property
+    def lfdr(self) -> Array:
+        """The local false discovery rate: Pr(theta = null | x)."""
+        return self._rates[0]
+
+    @property
+    def lfsr(self) -> Array:
+        """The local false sign rate: Pr(theta is null, or on its less likely side | x)."""
+        return self._rates[1]
 
     def probability(self, event: Callable[[Array], Any] | ArrayLike) -> Array:
         """Pr(event | x). The event is a test of theta, such as `lambda t: t > 2`, or a mask."""
@@ -100,15 +112,21 @@ class Posterior(Frozen, Result):
 
     def describe(self) -> list[str]:
         lines = [f"Posteriors of theta, with 95% credible intervals; null value {self.null:g}"]
-        if not self._sides[1].any():
-            lines.append("The prior has no mass at the null value, so lfdr is 0")
-        return [*lines, PLUG_IN]
+        return [*lines, *self._about_rates(), PLUG_IN]
 
     def to_frame(self) -> "pd.DataFrame":
         interval = self.interval()
         columns = {"x": self.x, "mean": self.mean, "sd": self.sd}
         columns |= {"low": interval.low, "high": interval.high}
-        return frame(columns | {"lfdr": self.lfdr, "lfsr": self.lfsr}, self.labels)
+        return frame(columns | self._rate_columns(), self.labels)
+
+    def _about_rates(self) -> list[str]:
+        if self._sides[1].any():
+            return []
+        return ["The prior has no mass at the null value, so lfdr is 0"]
+
+    def _rate_columns(self) -> dict[str, Array]:
+        return {"lfdr": self.lfdr, "lfsr": self.lfsr}
 
     @cached_property
     def _support(self) -> Array:
@@ -131,7 +149,7 @@ class Posterior(Frozen, Result):
 
     def _on_support(self, name: str, term: Any) -> Array:
         if not callable(term):
-            term = self.mixture.along_grid(name, check.vector(name, term))
+            term = self.mixture.along_grid(name, check.vector(name, term), labels_of(term))
             return term[self._support]
         return grids.evaluate(name, term, self.grid[self._support])
 
@@ -152,10 +170,59 @@ class Posterior(Frozen, Result):
             yield weights / weights.sum(axis=0)
 
 
+class SpikelessPosterior(Posterior):
+    """Posteriors under a fitted prior that has no spike at the null value.
+
+    What such a prior puts on one grid point is an accident of the grid. So `lfdr` and `lfsr` come
+    from `null_prior`, which is solved for when they are first asked for.
+    """
+
+    def __init__(self, mixture: Mixture, fit: PriorEstimate, x: Any, null: float) -> None:
+        super().__init__(mixture, fit.g, x, null)
+        self._fit = fit
+
+    @cached_property
+    def null_prior(self) -> NullHeavyPrior:
+        """The prior with the most mass at the null value, of those that fit the data."""
+        return MostNullPrior(self._fit, self.null).solve()
+
+    @property
+    def lfdr(self) -> Array:
+        return self._cautious.lfdr
+
+    @property
+    def lfsr(self) -> Array:
+        return self._cautious.lfsr
+
+    @cached_property
+    def _cautious(self) -> Posterior:
+        prior = self.null_prior
+        return Posterior(self.mixture.on(prior.grid), prior.g, self._units, self.null)
+
+    def _about_rates(self) -> list[str]:
+        try:
+            mass = self.null_prior.value
+        except InputError as error:
+            return [f"There is no lfdr or lfsr: {error}"]
+        return [
+            f"lfdr and lfsr are under the prior with the most mass at the null value "
+            f"({mass:.3g}) that fits the data"
+        ]
+
+    def _rate_columns(self) -> dict[str, Array]:
+        try:
+            return super()._rate_columns()
+        except InputError:
+            return dict.fromkeys(("lfdr", "lfsr"), np.full(self.x.size, np.nan))
+
+
 def posterior(
     fit: PriorEstimate, x: Any = None, kernel: Family | None = None, null: float | None = None
 ) -> Posterior:
     """The posteriors under a fitted prior: that of an `NPMLE`, or of a `GModel`.
+
+    Unless the model has a spike at the null value, `lfdr` and `lfsr` are those of the prior with
+    the most mass there that fits the data and keeps the fit's constraints.
 
     Args:
         fit: The solution.
@@ -165,14 +232,16 @@ def posterior(
     """
     check.instance("fit", fit, PriorEstimate, "the solution of an NPMLE or of a GModel")
     mixture, units = fit.mixture, fit.sample.units
-    null = fit.null if null is None else null
+    null = fit.null if null is None else check.scalar("null", null)
     if x is not None:
-        return Posterior(mixture.for_new_units(kernel), fit.g, x, null)
-    if kernel is not None:
+        mixture, units = mixture.for_new_units(kernel), x
+    elif kernel is not None:
         raise InputError("kernel is that of new observations: pass x as well")
-    if units.weights is None and mixture.edges is not None:
+    elif units.weights is None and mixture.edges is not None:
         mixture = mixture.unbinned()
         units = Units.merge(
             units.values, units.argument[units.row], units.values, None, units.labels
         )
-    return Posterior(mixture, fit.g, units, null)
+    if null == fit.spike or not fit.mixture.allows(null):
+        return Posterior(mixture, fit.g, units, null)
+    return SpikelessPosterior(mixture, fit, units, null)

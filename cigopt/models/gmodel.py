@@ -11,6 +11,7 @@ from cigopt import validation as check
 from cigopt.data import Counts
 from cigopt.errors import InputError
 from cigopt.frozen import Lazy, read_only
+from cigopt.labels import column_labels, labels_of
 from cigopt.linalg import Quadratic, dependent_columns
 from cigopt.models import grids
 from cigopt.models.base import Geometry, Likelihood, Model
@@ -51,8 +52,8 @@ class GModel(Model):
         self.basis: Any = basis
         self._labels = None
         if not callable(basis):
-            self.basis = mixture.along_grid("basis", check.matrix("basis", basis))
-            self._labels = check.column_labels(basis, self.basis.shape[1], "alpha")
+            self.basis = mixture.along_grid("basis", check.matrix("basis", basis), labels_of(basis))
+            self._labels = column_labels(basis, self.basis.shape[1], "alpha")
         if spike is not None:
             bounds = mixture.kernel.family.bounds if grid is None else (-np.inf, np.inf)
             self.spike = check.scalar("spike", spike, *bounds)
@@ -84,7 +85,7 @@ class GModel(Model):
             if callable(self.basis)
             else self.basis
         )
-        names = self._labels or check.column_labels(None, Q.shape[1], "alpha")
+        names = self._labels or column_labels(None, Q.shape[1], "alpha")
         if self.spike is None:
             return Q, names
         spike = np.arange(grid.size) == grids.find(grid, self.spike)

@@ -12,6 +12,8 @@ from cigopt.validation import Array
 # Spacings, in standard errors: the usual one, and the widest at which a grid stays even.
 FINE, COARSE = 0.1, 0.3
 FEWEST_POINTS, EVEN_POINTS, MOST_POINTS = 40, 300, 1000
+# A gap this many times its neighbour is a hole, filled at the slowest growth that stays small.
+HOLE, GROWTHS, MOST_FILLING = 4.5, (1.05, 1.15, 1.5, 3.0), 150
 
 
 def default_grid(kernel: Kernel, x: Array, argument: Array, most: int = MOST_POINTS) -> Array:
@@ -62,12 +64,54 @@ def _near_data(position: Array, error: Array, unit: float, most: int) -> Array:
         share *= 2
 
 
+def graded(kernel: Kernel, grid: Array) -> Array:
+    """`grid` with its holes filled, by steps that grow from the steps on either side.
+
+    A point's mass stands for its whole cell, which is true only if cells near data are short.
+    """
+    points = kernel.stabilise(grid)
+    gaps = np.diff(points)
+    beside = np.minimum(np.append(np.inf, gaps[:-1]), np.append(gaps[1:], np.inf))
+    beside = np.maximum(beside, np.median(gaps))
+    holes = np.flatnonzero(gaps > HOLE * beside)
+    for growth in GROWTHS:
+        offsets = beside[holes, None] * np.cumsum(growth ** np.arange(MOST_FILLING))
+        offsets[offsets > 0.47 * gaps[holes, None]] = np.nan
+        added = np.append(points[holes, None] + offsets, points[holes + 1, None] - offsets)
+        added = added[~np.isnan(added)]
+        if added.size <= MOST_FILLING:
+            break
+    return np.union1d(grid, kernel.restore(added))
+
+
+def split(kernel: Kernel, grid: Array, cut: Array, parts: int = 4) -> Array:
+    """`grid` with each gap that is marked in `cut` divided in `parts`, unless it is all but closed."""
+    points = kernel.stabilise(grid)
+    gaps = np.diff(points)
+    cut = cut & (gaps > 1e-4 * np.median(gaps))
+    inner = points[:-1][cut, None] + gaps[cut, None] * np.arange(1, parts) / parts
+    return np.union1d(grid, kernel.restore(inner.ravel()))
+
+
+def jumps(grid: Array, masses: Array) -> Array:
+    """Across each gap, the mass that would have to move to level the density."""
+    widths = cell_widths(grid)
+    return np.abs(np.diff(masses / widths)) * np.minimum(widths[1:], widths[:-1])
+
+
+def nearest(grid: Array, values: Array) -> Array:
+    """The position on the sorted grid that is closest to each value."""
+    above = np.minimum(np.searchsorted(grid, values), grid.size - 1)
+    below = np.maximum(above - 1, 0)
+    return np.where(values - grid[below] < grid[above] - values, below, above)
+
+
 def positions(grid: Array, values: Array, size: float = 0.0) -> Array:
     """Where each value is on the sorted grid, or -1. `size` is that of any term they came from."""
-    nearest = np.searchsorted((grid[1:] + grid[:-1]) / 2, values)
-    slack = 1e-9 * cell_widths(grid)[nearest] * (grid.size > 1)
+    closest = nearest(grid, values)
+    slack = 1e-9 * cell_widths(grid)[closest] * (grid.size > 1)
     slack += 4 * np.spacing(np.abs(values) + size)
-    return np.where(np.abs(grid[nearest] - values) <= slack, nearest, -1)
+    return np.where(np.abs(grid[closest] - values) <= slack, closest, -1)
 
 
 def find(grid: Array, value: float) -> int | None:

@@ -10,10 +10,12 @@ from cigopt import validation as check
 from cigopt.data import Counts
 from cigopt.errors import InputError
 from cigopt.frozen import Frozen, read_only
+from cigopt.labels import Rows, by_name, labels_of, positions_of
 from cigopt.models import grids
 from cigopt.models.families import Family
 from cigopt.models.kernels import kernel_for
 from cigopt.models.units import Units
+from cigopt.tables import column_names
 from cigopt.validation import Array
 
 MAX_GRID = 5_000
@@ -30,7 +32,8 @@ class Mixture(Frozen):
         kernel: `Normal(sd)`, `Poisson(exposure, truncated)` or `Binomial(trials)`. Its argument
             may differ by unit.
         grid: The values that theta may take. By default they come from the data. Results run
-            over them sorted; a vector or matrix that you pass follows your order.
+            over them sorted; a vector or matrix that you pass follows your order, or its
+            own labels if it has them.
         edges: Bins the data, as for `numpy.histogram`, except that the two end bins are open, so
             that no observation is dropped. `Counts` may then hold one count for each bin.
     """
@@ -38,6 +41,7 @@ class Mixture(Frozen):
     grid: Array | None
     edges: Array | None = None
     has_kernel = True
+    _grid_labels: Any = None
 
     def __init__(
         self, kernel: Family, grid: ArrayLike | None = None, edges: ArrayLike | None = None
@@ -49,6 +53,7 @@ class Mixture(Frozen):
             within = (points >= low) & (points <= high)
             check.require("grid", points, within, f"lie from {low:g} to {high:g} for {kernel!r}")
             self.grid, self._given = read_only(np.unique(points)), points
+            self._grid_labels = labels_of(grid)
             check.within_limit("grid", self.grid.size, MAX_GRID, "points")
         if edges is not None:
             self.edges = check.vector("edges", edges, infinite=True)
@@ -92,10 +97,18 @@ class Mixture(Frozen):
 
     def on(self, grid: Array) -> Self:
         """This mixture on a sorted grid."""
-        return self.replace(grid=grid, _given=grid)
+        return self.replace(grid=grid, _given=grid, _grid_labels=None)
 
-    def along_grid(self, name: str, rows: Array, add: bool = False) -> Array:
-        """`rows`, which follow the grid as given, in its sorted order. Repeats may be added up."""
+    def allows(self, theta: float) -> bool:
+        """Whether the law of an observation is defined at this `theta`, on the grid or off it."""
+        low, high = self.kernel.family.bounds
+        return bool(low <= theta <= high)
+
+    def along_grid(self, name: str, rows: Array, labels: Any, add: bool = False) -> Array:
+        """`rows` in the grid's sorted order. Repeats may be added up.
+
+        Without `labels` they follow the grid as given. Labels are the grid's own, or its values.
+        """
         if self.grid is None:
             raise InputError(f"{name} can be an array only if the mixture is given its grid")
         if len(rows) != self._given.size:
@@ -103,8 +116,20 @@ class Mixture(Frozen):
                 f"{name} must have an entry for each of the {self._given.size} grid points; "
                 f"got {len(rows)}"
             )
+        if labels is not None:
+            rows = rows[np.argsort(self._places(name, labels))]
         _, first, position = np.unique(self._given, return_index=True, return_inverse=True)
         return np.bincount(position, rows) if add else rows[first]
+
+    def _places(self, name: str, labels: Any) -> Array:
+        """Where each label stands in the grid as given."""
+        if self._grid_labels is not None and labels.isin(self._grid_labels).all():
+            return positions_of(name, labels, self._grid_labels)
+        if labels.dtype.kind == "f":  # 0.1 + 0.2 names the point 0.3.
+            grid = np.asarray(self.grid)
+            found = grids.positions(grid, labels.to_numpy())
+            labels = np.where(found < 0, labels, grid[found])
+        return positions_of(name, labels, self._given)
 
     def unbinned(self) -> Self:
         """This mixture with no edges."""
@@ -140,9 +165,10 @@ class Mixture(Frozen):
                 kernel.check_outcomes(name, values[weights > 0], argument)
         else:
             values = check.vector(name, [data] if np.isscalar(data) else data)
-            weights, labels = None, check.row_labels(data)
-            check.same_rows(name, labels, kernel.family.argument, kernel.family.index)
-            labels = kernel.family.index if labels is None else labels
+            rows, argument = Rows(name, data).align(
+                kernel.family.argument, argument, kernel.family.index
+            )
+            weights, labels = None, rows.labels
             if argument.ndim:
                 argument = check.vector(
                     kernel.family.argument, argument, values.size, infinite=True
@@ -179,6 +205,14 @@ class Mixture(Frozen):
         """The bin of each value."""
         return np.searchsorted(np.asarray(self.edges)[1:-1], x, side="right")
 
+    def bin_of(self, x: Array) -> Array:
+        """The two edges of each value's bin."""
+        return self._open_edges[self.cell_of(x)[:, None] + np.arange(2)]
+
+    @property
+    def _open_edges(self) -> Array:
+        return np.concatenate([[-np.inf], np.asarray(self.edges)[1:-1], [np.inf]])
+
     def grid_for(self, units: Units) -> Array:
         """The given grid, or else the one that these data imply."""
         if self.has_kernel and not (self.kernel.error(units.argument) < np.inf).any():
@@ -193,10 +227,9 @@ class Mixture(Frozen):
         """log p(x_i | theta_j), with a row for each grid point."""
         if self.edges is None:
             return self.kernel.log_density(x, argument, grid[:, None])
-        edges = np.concatenate([[-np.inf], self.edges[1:-1], [np.inf]])
         if x is self.cells and not np.ndim(argument):
-            return self.kernel.log_between(edges, argument, grid[:, None])
-        pairs = edges[self.cell_of(x)[:, None] + np.arange(2)]
+            return self.kernel.log_between(self._open_edges, argument, grid[:, None])
+        pairs = self.bin_of(x)
         return self.kernel.log_between(pairs, np.reshape(argument, (-1, 1)), grid[:, None, None])[
             ..., 0
         ]
@@ -236,13 +269,18 @@ class MatrixMixture(Mixture):
         matrix = check.non_negative("P", check.matrix("P", P))
         width = matrix.shape[1]
         check.within_limit("P", width, MAX_GRID, "columns")
-        points = check.vector("grid", np.arange(width) if grid is None else grid, width)
+        self._grid_labels = column_names(P) if matrix.shape[1] > 1 else None
+        points: Any = np.arange(width) if grid is None else grid
+        if self._grid_labels is None:
+            points, self._grid_labels = check.vector("grid", points, width), labels_of(grid)
+        else:
+            points = by_name("grid", points, self._grid_labels)
         order = np.argsort(points)
         self.grid, self._given = read_only(points[order]), points
         self.P = read_only(matrix.T[order])
         if not np.diff(self.grid).all():
             raise InputError("grid must have a different value for each column of P")
-        self.labels = check.row_labels(P)
+        self.labels = labels_of(P)
 
     @property
     def is_pooled(self) -> bool:
@@ -259,18 +297,32 @@ class MatrixMixture(Mixture):
         if data is None:
             return Units.merge(rows, np.array(1.0), rows, None, self.labels)
         if isinstance(data, Counts):
-            if len(data) != rows.size:
-                raise InputError(
-                    f"{name} must have a count for each of P's {rows.size} rows; got {len(data)}"
-                )
             labels = data.index if self.labels is None else self.labels
-            if data.labels is not None and tuple(labels) != tuple(data.labels):
-                raise InputError(f"{name} and P label their rows differently; align them first")
-            return Units.merge(rows, np.array(1.0), rows, data.counts, labels)
+            return Units.merge(rows, np.array(1.0), rows, self._by_row(data, name), labels)
         x = check.vector(name, [data] if np.isscalar(data) else data)
         rule = f"be rows of P, from 0 to {rows.size - 1} (for frequencies, use cg.Counts)"
         check.require(name, x, np.isin(x, rows), rule)
-        return Units.merge(x, np.array(1.0), x, None, check.row_labels(data))
+        return Units.merge(x, np.array(1.0), x, None, labels_of(data))
+
+    def _by_row(self, table: Counts, name: str) -> Array:
+        """A count for each row of P: by label if both have labels, and else in order."""
+        size, keys = self.P.shape[1], table.labels or table.values.tolist()
+        numbered = list(range(len(table)))
+        if self.labels is not None:
+            rows = self.labels.tolist()
+            plain = keys == numbered and not set(keys) <= set(rows)
+            if not plain and rows != list(range(size)):
+                return by_name(name, dict(zip(keys, table.counts, strict=True)), rows, 0.0)
+        if len(table) != size:
+            raise InputError(
+                f"{name} must have a count for each of P's {size} rows; got {len(table)}"
+            )
+        if not table.ordered:
+            raise InputError(f"{name} has labels in no set order, so P's rows need those labels")
+        return table.counts
+
+    def allows(self, theta: float) -> bool:
+        return grids.find(self.grid, theta) is not None
 
     def for_new_units(self, kernel: Family | None) -> Mixture:
         return self if kernel is None else Mixture(kernel, self.grid)

@@ -89,9 +89,34 @@ class Sample(Frozen):
         """Where expectations over the data are taken."""
         return Nodes.of(self.mixture, self.units, self.grid, self.table)
 
+    def on(self, grid: Array) -> "Sample":
+        """The same data against another grid."""
+        return Sample(self.mixture, self.units, grid)
+
+    def with_known(self, position: int, count: float) -> "Sample":
+        """With `count` more units, whose theta is known to be the grid point at `position`.
+
+        Only the likelihood has them: the marginal that constraints see is unchanged.
+        """
+        known = np.arange(self.grid.size) == position
+        return self.replace(
+            matrix=np.column_stack([self.matrix, known]),
+            counts=np.append(self.counts, count),
+            total=self.total + count,
+        )
+
     def with_data(self, data: Any) -> "Sample":
         """Other data for the same units, on the same grid."""
-        return Sample(self.mixture, self.mixture.units(data), self.grid, self.table)
+        mixture = self._for_units(self.units.row, self.units.labels)
+        return Sample(mixture, mixture.units(data), self.grid, self.table)
+
+    def _for_units(self, row: Array, labels: Any) -> Mixture:
+        """The mixture with its kernels in the order of these rows, which labels may have set."""
+        mixture = self.mixture
+        if not mixture.is_pooled:
+            return mixture
+        family = mixture.kernel.with_argument(self.units.argument[row]).replace(index=labels)
+        return mixture.replace(kernel=mixture.kernel.replace(family=family))
 
     def resample(self, rng: np.random.Generator) -> "Sample":
         """Units drawn with replacement, each with its own kernel, on the same grid."""
@@ -101,15 +126,29 @@ class Sample(Frozen):
             drawn = replace(units, counts=np.bincount(units.row, weights), weights=weights)
             return Sample(mixture, drawn, self.grid, self.table)
         chosen = rng.integers(units.row.size, size=units.row.size)
-        row = units.row[chosen]
-        if mixture.is_pooled:
-            family = mixture.kernel.with_argument(units.argument[row]).replace(index=None)
-            mixture = mixture.replace(kernel=mixture.kernel.replace(family=family))
+        mixture = self._for_units(units.row[chosen], None)
         return Sample(mixture, mixture.units(units.values[chosen]), self.grid)
 
     def loglik(self, g: Array) -> float:
         """The log-likelihood of the prior `g`."""
         return self.offset + float(self.counts @ np.log(g @ self.matrix))
+
+    def log_marginal(self, g: Array) -> Array:
+        """log f_i, for each row."""
+        return np.log(g @ self.matrix) + self._peaks
+
+    def grid_ratio_sums(self, log_marginal: Array) -> Array:
+        """sum_i p(x_i | theta) / f_i, at each point of the grid."""
+        return self.matrix @ (self.counts * np.exp(self._peaks - log_marginal))
+
+    def ratio_sums(self, theta: Array, log_marginal: Array) -> Array:
+        """The same at any values of `theta`."""
+        sums = np.zeros(theta.size)
+        for rows in blocks(self.x.size, theta.size):
+            log = self.mixture.log_matrix(self.x[rows], self.argument[rows], theta)
+            log -= log_marginal[rows]
+            sums += np.exp(log.clip(NEGLIGIBLE, -NEGLIGIBLE, out=log), out=log) @ self.counts[rows]
+        return sums
 
     def fitted(self, g: Array) -> Array:
         """The marginal probability of each cell, or for unbinned data its density at each unit."""

@@ -74,7 +74,7 @@ def _residuals(test: GoodnessOfFit, ax: Axes, label: str = "Pearson residual") -
     for height in (-2, 0, 2):
         ax.axhline(height, color=GREY, ls="--" if height else "-", lw=1)
     ax.plot(test.values, test.residuals, "o", color=next_style(ax)["color"], label=text(label))
-    _finish(ax, "x", "residual")
+    _finish(ax, "quantile" if test.by_quantile else "x", "residual")
 
 
 @draw.register

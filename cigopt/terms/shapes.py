@@ -137,6 +137,10 @@ def require_order(v: Variables) -> None:
 
 def _ordered(v: Variables, signs: Array) -> list[cp.Constraint]:
     """Each pair of neighbours rises or falls as its sign says; a zero leaves it free."""
+    # An end that stands for a whole half-line has no density, whatever its mass.
+    below, above = getattr(v, "open_ends", (False, False))
+    signs[:1] *= ~(below & (signs[:1] > 0))
+    signs[-1:] *= ~(above & (signs[-1:] < 0))
     (masses, values), pairs = distribution(v), np.flatnonzero(signs)
     if not pairs.size:
         return []

@@ -183,16 +183,16 @@ def test_a_unit_with_no_information_changes_nothing():
             "Bin the data",
         ),
         (
-            lambda: cg.NPMLE(cg.Mixture(cg.Normal(pd.Series([1, 2]))), pd.Series([1, 2], [1, 0])),
+            lambda: cg.NPMLE(cg.Mixture(cg.Normal(pd.Series([1, 2]))), pd.Series([1, 2], [1, 2])),
             "indexes",
         ),
         (lambda: cg.NPMLE(DTI_MIXTURE, cg.Counts(DTI.counts[1:])), "each of the 37 bins"),
         (
             lambda: cg.NPMLE(
                 cg.Mixture.from_matrix(pd.DataFrame(np.eye(2), ["a", "b"])),
-                cg.Counts({"b": 1, "a": 2}),
+                cg.Counts({"b": 1, "c": 2}),
             ),
-            "label their rows differently",
+            "has the label 'c'",
         ),
         (lambda: cg.GModel(DTI_MIXTURE, spike=0.05), "spike must be on the grid"),
         (lambda: cg.GModel(cg.Mixture(cg.Poisson()), spike=-1), "spike must be at least 0"),

@@ -51,6 +51,10 @@ def npmle(rng):
         rounding = 1e-10 * x.size
         assert abs(_marginal(log, found.g).sum() - found.loglik) <= 1e-6 + rounding
         assert _best_loglik(log, found.g) - found.loglik <= 2e-6 + rounding
+        between = log_density((found.grid[1:] + found.grid[:-1]) / 2)
+        unseen = np.zeros(len(between))
+        best = _best_loglik(np.vstack([log, between]), np.append(found.g, unseen))
+        assert best - found.loglik <= 2e-6 + rounding
 
     return Case(cg.NPMLE(cg.Mixture(kernel), x), check=check)
 

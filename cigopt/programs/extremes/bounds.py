@@ -14,6 +14,7 @@ from cigopt.core.problem import Problem
 from cigopt.core.resampling import ByCase
 from cigopt.data import Counts, tabulate
 from cigopt.errors import InputError
+from cigopt.labels import by_name, labels_of
 from cigopt.models import grids
 from cigopt.models.marginal import Marginal
 from cigopt.models.mixture import Mixture, describe_grid
@@ -176,6 +177,9 @@ class Bounds(Problem[Any], ByCase):
             prior_variables(self.mixture, values, marginal, simplex.pi),
             simplex.domain,
         )
+        if self.mixture.grid is None:
+            # Mass may be any distance away, and the outermost points stand for all of it.
+            variables["open_ends"] = np.isinf(self.mixture.kernel.family.bounds)
         if any(hasattr(one, "reach") for one in self.constraints.values()):
             # A region gets the marginal as a variable on its own scale, tied to the prior once.
             variables["pi"] = simplex_for(marginal().data, self.constraints).pi
@@ -186,7 +190,9 @@ class Bounds(Problem[Any], ByCase):
         def evaluate(name: str, term: Any) -> Array:
             if not callable(term) and np.ndim(term):
                 if self.mixture is not None:
-                    term = self.mixture.along_grid(name, term)
+                    term = self.mixture.along_grid(name, check.vector(name, term), labels_of(term))
+                elif labels_of(term) is not None:
+                    term = by_name(name, term, self.data.labels or self.data.values)
                 elif self._shuffled:
                     raise InputError(
                         f"{name} as a vector runs over the sorted distinct values, and data are "

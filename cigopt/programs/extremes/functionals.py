@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike
 from cigopt import validation as check
 from cigopt.errors import InputError
 from cigopt.frozen import Frozen
+from cigopt.labels import Rows, labels_of
 from cigopt.models.families import Family
+from cigopt.models.kernels import kernel_for
 from cigopt.models.mixture import Mixture
 from cigopt.models.sample import require_possible
 from cigopt.validation import Array
@@ -74,6 +76,10 @@ class PosteriorMean(Functional):
         points = check.numbers("x", x)
         self.points = check.vector("x", np.atleast_1d(points))
         self.x = self.points if points.ndim else None
+        if kernel is not None and kernel_for(kernel).family.index is not None:
+            own = getattr(kernel, kernel.argument)
+            own = Rows("x", x).align(kernel.argument, own, kernel.index)[1]
+            kernel = kernel.replace(**{kernel.argument: own}, index=None)
         self.of, self.kernel = None if of is None else _term("of", of), kernel
         given = "x" if points.ndim else f"{points:g}"
         self.name = f"E({'theta' if of is None else 'h(theta)'} | X = {given})"
@@ -96,4 +102,7 @@ class PosteriorMean(Functional):
 
 
 def _term(name: str, term: Any) -> Any:
-    return term if callable(term) else check.numbers(name, term)
+    if callable(term):
+        return term
+    numbers = check.numbers(name, term)
+    return numbers if labels_of(term) is None else term.copy()

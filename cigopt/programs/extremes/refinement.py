@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cigopt.errors import Infeasible, SolverFailure
+from cigopt.models import grids
 from cigopt.models.kernels import Kernel
 from cigopt.programs.extremes.ranges import Extreme
 from cigopt.validation import Array
@@ -39,7 +40,7 @@ def first_grid(kernel: Kernel, grid: Array, error: float, landmarks: Array, term
     extra = extra[(extra < points[0] - error / 8) | (extra > points[-1] + error / 8)]
     kept = [grid[anchor::stride], grid[[0, -1]], kernel.restore(extra)]
     grid = np.unique(np.concatenate(kept))
-    probes = _split(kernel, grid, np.ones(grid.size, dtype=bool), 16)
+    probes = grids.split(kernel, grid, np.array(True), 16)
     probes = np.union1d(probes, _far_points(kernel, grid, np.geomspace(1e-3, 1e6, FAR_PROBES)))
     return np.union1d(grid, _features(probes, grid, terms))
 
@@ -50,27 +51,31 @@ def settle(kernel: Kernel, grid: Array, count: int, terms: Terms, solve: Solve) 
     try:
         ends = solve(grid, dict.fromkeys(range(count)))
     except Infeasible:  # Perhaps only for want of points.
-        grid = _split(kernel, grid, np.ones(grid.size, dtype=bool))
+        grid = grids.split(kernel, grid, np.array(True))
         grid = np.union1d(grid, _far_points(kernel, first, WIDENING ** np.arange(4)))
         ends, reach = solve(grid, dict.fromkeys(range(count))), WIDENING**4
     grid = ends[0].values
     moves: dict[int, list[float]] = {end: [] for end in ends if np.isfinite(ends[end].value)}
+    earlier: dict[int, Extreme] = {}
     for _ in range(MAX_ROUNDS):
         if not moves:
             return [ends[end] for end in range(count)]
         a, b = terms(grid)
         held = {end: _heaviest(ends[end], a[end // 2], b[end // 2]) for end in moves}
-        outermost = any(ends[end].pi[[0, -1]].any() for end in moves)
+        outermost = any(
+            _presses_outward(ends[end], earlier.get(end), a[end // 2], b[end // 2]) for end in moves
+        )
         # Detail is wasted on an end that is running off.
         steady = [held[end] for end in moves if not _is_growing(moves[end], 2)]
-        grid = _split(kernel, grid, np.isin(grid, np.concatenate([[], *steady])))
+        marked = np.isin(grid, np.concatenate([[], *steady]))
+        grid = grids.split(kernel, grid, marked[1:] | marked[:-1])
         if outermost or reach == 1:
             grid = np.union1d(grid, _far_points(kernel, first, np.array([reach])))
             reach *= WIDENING
         if grid.size > MAX_POINTS:
             break
         before = {end: ends[end].value for end in moves}
-        ends |= solve(grid, dict(before))
+        earlier, ends = ends, ends | solve(grid, dict(before))
         grid = ends[next(iter(moves))].values
         for end, previous in before.items():
             now, other = ends[end], ends[end ^ 1].value
@@ -90,10 +95,24 @@ def settle(kernel: Kernel, grid: Array, count: int, terms: Terms, solve: Solve) 
 
 
 def _heaviest(end: Extreme, a: Array, b: Array) -> Array:
-    """The points with the largest shares of the mass, of the numerator or of the denominator."""
+    """The points with the largest shares of the mass, of the numerator or of the denominator.
+
+    Those inside a stretch of even density are left out, since finer steps there change nothing.
+    """
     parts = np.abs(end.pi * np.array([np.ones(a.size), a, b]))
     shares = (parts / (parts.sum(axis=1, keepdims=True) + 1e-300)).max(axis=0)
+    uneven = grids.jumps(end.values, end.pi) > 1e-6 * np.minimum(end.pi[1:], end.pi[:-1])
+    shares *= np.append(True, uneven) | np.append(uneven, True)
     return end.values[np.argsort(-shares)[: min(np.count_nonzero(shares), MOST_HELD)]]
+
+
+def _presses_outward(end: Extreme, earlier: Extreme | None, a: Array, b: Array) -> bool:
+    """Whether the outermost points hold mass, other than a steady amount that the ratio ignores."""
+    outer = end.pi[[0, -1]]
+    if earlier is None or not np.allclose(outer, earlier.pi[[0, -1]], rtol=0.05, atol=0):
+        return bool(outer.any())
+    parts = np.abs(end.pi * np.array([a, b]))
+    return bool((parts[:, [0, -1]].sum(axis=1) > 1e-12 * parts.sum(axis=1)).any())
 
 
 def _is_growing(moves: list[float], rounds: int) -> bool:
@@ -118,15 +137,6 @@ def _far_points(kernel: Kernel, grid: Array, spans: Array) -> Array:
     """Points beyond each end of `grid`, by these multiples of its length."""
     low, high = kernel.stabilise(grid[[0, -1]])
     return kernel.restore(np.concatenate([low - spans * (high - low), high + spans * (high - low)]))
-
-
-def _split(kernel: Kernel, grid: Array, held: Array, parts: int = 4) -> Array:
-    """`grid` with each gap next to a point that is `held` cut in `parts`, unless it is a jump."""
-    points = kernel.stabilise(grid)
-    gaps = np.diff(points)
-    cut = (held[1:] | held[:-1]) & (gaps > 1e-4 * np.median(gaps))
-    inner = points[:-1][cut, None] + gaps[cut, None] * np.arange(1, parts) / parts
-    return np.union1d(grid, kernel.restore(inner.ravel()))
 
 
 def _features(probes: Array, grid: Array, terms: Terms) -> Array:

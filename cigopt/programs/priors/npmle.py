@@ -1,6 +1,6 @@
 """The nonparametric maximum likelihood estimate of a prior (Kiefer and Wolfowitz 1956)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from time import perf_counter
@@ -25,8 +25,11 @@ from cigopt.linalg import Quadratic
 from cigopt.models.marginal import Marginal, marginal_variables
 from cigopt.models.mixture import Mixture
 from cigopt.models.sample import CAP, Sample
+from cigopt.programs.priors import goodness, off_grid
+from cigopt.programs.priors.goodness import GoodnessOfFit
 from cigopt.programs.priors.npmle_steps import MixtureLoss, WorkingSetLoss
-from cigopt.programs.priors.prior import PriorEstimate, adapted
+from cigopt.programs.priors.off_grid import Candidate
+from cigopt.programs.priors.prior import PriorEstimate, adapted, posed_grid
 from cigopt.programs.simplex import Simplex
 from cigopt.solvers import newton
 from cigopt.solvers.policy import Routes
@@ -41,14 +44,28 @@ if TYPE_CHECKING:
 ORDINARY_ROWS = 200
 # Past this many units, that program would need more digits than a solver gives.
 ORDINARY_TOTAL = 10_000
+# A default grid is refined until no point off it could add this much log-likelihood.
+OFF_GRID = 5e-7
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class NonparametricPrior(Solution, PriorEstimate):
-    """The NPMLE `g`, over `grid`. Most of its entries are exact zeros. `value` is `loglik`."""
+    """The NPMLE `g`, over `grid`. Most of its entries are exact zeros. `value` is `loglik`.
+
+    Attributes:
+        off_grid_gap: On a default grid, the log-likelihood that points off it could add. Where a
+            constraint binds, it is what the last refinement changed. NaN on a given grid.
+    """
 
     g: Array
     sample: Sample
+    constraints: Mapping[str, Constraint]
+    off_grid_gap: float = np.nan
+
+    @property
+    def prior_constraints(self) -> Mapping[str, Constraint]:
+        """The constraints that the prior was fitted under."""
+        return self.constraints
 
     @property
     def loglik(self) -> float:
@@ -60,6 +77,22 @@ class NonparametricPrior(Solution, PriorEstimate):
         """The marginal probability of each cell, or for unbinned data its density at each unit."""
         return self.sample.fitted(self.g)
 
+    def goodness_of_fit(self) -> GoodnessOfFit:
+        """Whether the fitted marginal could have given the data."""
+        free = not goodness.is_held(self.duals)
+        return goodness.of_prior(self.sample, self.g, self._parameters_seen if free else None)
+
+    def _parameters_seen(self, cells: Array) -> float:
+        """How many free masses `cells` can see: their information over that of the whole data."""
+        sample, held = self.sample, self.g > 0
+        whole = sample.matrix[held] * self.g[held, None] / (self.g @ sample.matrix)
+        coarse = cells[:, held] * self.g[held] / np.sqrt(cells @ self.g)[:, None]
+        seen = sample.total * coarse.T @ coarse
+        shares = np.linalg.eigvals(
+            np.linalg.lstsq((whole * sample.counts) @ whole.T, seen, 1e-9)[0]
+        )
+        return max(float(shares.real.clip(0, 1).sum()) - 1, 0.0)
+
     def estimates(self) -> dict[Any, float]:
         """What a bootstrap records: the CDF, since single masses jump between neighbours."""
         return dict(zip(self.grid.tolist(), self.cdf.tolist(), strict=True))
@@ -68,7 +101,18 @@ class NonparametricPrior(Solution, PriorEstimate):
         return [
             f"NPMLE on {np.count_nonzero(self.g)} points: log-likelihood {self.loglik:.10g}",
             *self.sample.describe(self.g),
+            *self._off_grid(),
         ]
+
+    def _off_grid(self) -> list[str]:
+        gap = self.off_grid_gap
+        if np.isnan(gap):
+            return []
+        if np.isinf(gap):
+            return ["The grid could not be refined, so the certificate holds only on it"]
+        if goodness.is_held(self.duals):
+            return [f"The last refinement within its ends moved the log-likelihood by {gap:.1e}"]
+        return [f"Points off the grid could add {gap:.1e} to the log-likelihood"]
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each point that has mass."""
@@ -80,6 +124,7 @@ class NPMLE(Problem[NonparametricPrior]):
     """maximise  sum_i log sum_j p(x_i | theta_j) g_j  over all priors g on the mixture's grid.
 
     Constraints see the prior as `v.g` over `v.grid`, and its marginal as `v.pi` over `v.values`.
+    A default grid is refined until points off it add nothing; every solver gets that same grid.
 
     Args:
         mixture: The kernel and the grid.
@@ -88,6 +133,7 @@ class NPMLE(Problem[NonparametricPrior]):
     """
 
     resampling = ("case", "parametric")
+    _start: Array | None = None
 
     def __init__(self, mixture: Mixture, data: Any = None) -> None:
         check.instance("mixture", mixture, Mixture, "a mixture, such as cg.Mixture(cg.Normal(1))")
@@ -103,11 +149,11 @@ class NPMLE(Problem[NonparametricPrior]):
 
     @cached_property
     def sample(self) -> Sample:
-        """The data against the grid, with any points that the constraints ask for."""
+        """The data against the grid. A default one is refined, which takes solving."""
         given = self._given
-        if given is None:
-            grid = adapted(self.grid, self.mixture, self.constraints.values())
-            given = Sample(self.mixture, self.units, grid)
+        if given is None and self.mixture.grid is None:
+            return self._refined(Options())[0].sample
+        given = given or Sample(self.mixture, self.units, self.grid)
         if not self.constraints:
             return given
         closed = np.any(list(self._closed(given).values()), axis=0)
@@ -116,10 +162,20 @@ class NPMLE(Problem[NonparametricPrior]):
         # Some observation is far from every point that is left open.
         return Sample(given.mixture, given.units, given.grid, given.table, closed)
 
+    def solve_with(self, options: Options) -> NonparametricPrior:
+        if self._given is not None or self.mixture.grid is not None:
+            return super().solve_with(options)
+        problem, moved = self._refined(Options(deadline=options.deadline))
+        fit = problem.solve_with(options)
+        if moved is None:
+            heights = off_grid.peaks(Candidate(fit.sample, fit.g), fit.sample)[1]
+            moved = max(float(heights.max()), 0.0)
+        return replace(fit, off_grid_gap=moved)
+
     def can_take(self, constraint: Constraint) -> bool:
         """Whether `constraint` is written in variables that a prior has."""
         try:
-            Posed(_over_priors(self.sample)[1], {"constraint": constraint})
+            Posed(over_priors(self.sample)[1], {"constraint": constraint})
         except InputError:
             return False
         return True
@@ -128,8 +184,8 @@ class NPMLE(Problem[NonparametricPrior]):
         sample = self.sample
         loss = MixtureLoss(sample)
         # Dividing by a marginal near the best one makes this a deviance, with terms of order 1.
-        near = loss.marginal(loss.start())
-        simplex, form = _over_priors(self.sample)
+        near = loss.marginal(self._first(loss))
+        simplex, form = over_priors(self.sample)
         ratios = (sample.matrix * simplex.unit[:, None] / near).T @ simplex.weights
 
         def read(point: dict[str, Any]) -> tuple[dict[str, Any], float]:
@@ -145,7 +201,7 @@ class NPMLE(Problem[NonparametricPrior]):
 
     def direct(self, options: Options) -> Answer:
         loss = WorkingSetLoss(self.sample)
-        g, effort = loss.start(), Effort()
+        g, effort = self._first(loss), Effort()
         # The Newton decrement sees only the working set, so the certificate has the last word.
         for _ in range(5):
             found = newton.minimize(loss, _no_penalty, g, loss.step, options, 1e-12)
@@ -172,7 +228,7 @@ class NPMLE(Problem[NonparametricPrior]):
 
         loss = MixtureLoss(sample)
         target = options.tolerance * (1e-6 if options.refine else 1e-2)
-        found = newton.minimize(loss, _no_penalty, loss.start(), stepper, options, target)
+        found = newton.minimize(loss, _no_penalty, self._first(loss), stepper, options, target)
         if not np.isfinite(found.value):
             raise SolverFailure("the Newton steps did not reach a prior that allows the data")
         g = np.where(found.x > 1e-9 / sample.total, found.x, 0.0)
@@ -213,7 +269,9 @@ class NPMLE(Problem[NonparametricPrior]):
             unknown = {name: np.nan for name in closed if closed[name].any()}
             duals = {**answer.duals, **unknown}
             answer = replace(answer, point={"g": g}, value=self.sample.loglik(g), duals=duals)
-        return NonparametricPrior(**answer.report(), g=answer.point["g"], sample=self.sample)
+        return NonparametricPrior(
+            **answer.report(), g=answer.point["g"], sample=self.sample, constraints=self.constraints
+        )
 
     def resample(self, solution: NonparametricPrior, rng: np.random.Generator, method: str) -> Self:
         """The same problem on the same grid, for data drawn by case or from the fitted prior."""
@@ -222,16 +280,56 @@ class NPMLE(Problem[NonparametricPrior]):
             return self.replace(_given=sample.resample(rng))
         return self.replace(_given=sample.with_data(sample.simulate(solution.g, rng)))
 
+    def _refined(self, options: Options) -> tuple[Self, float | None]:
+        """This problem on a refined grid; under constraints that bind, with the last change."""
+
+        def solve(problem: NPMLE, start: Candidate) -> Candidate:
+            fit = problem._from(start).solve_with(options)
+            return Candidate(fit.sample, fit.g)
+
+        def first(problem: NPMLE) -> Candidate:
+            grid = posed_grid(self.grid, self.mixture, problem.constraints)
+            sample = Sample(self.mixture, self.units, grid)
+            fit = problem.replace(_given=sample).solve_with(options)
+            return Candidate(fit.sample, fit.g)
+
+        fit, free = first(self), self.replace(constraints={})
+        if not self.constraints:
+            return self._from(off_grid.exchange(fit, partial(solve, free), OFF_GRID)), None
+        adapt = partial(adapted, mixture=self.mixture, constraints=self.constraints.values())
+        best = off_grid.exchange(first(free), partial(solve, free), OFF_GRID)
+        if self._allows(best := best.on(adapt(best.sample.grid))):
+            return self._from(best), None
+        fit, moved = off_grid.settle(fit, partial(solve, self), adapt)
+        return self._from(fit), moved
+
+    def _allows(self, prior: Candidate) -> bool:
+        """Whether `prior` plainly meets the constraints."""
+        simplex, form = over_priors(prior.sample)
+        simplex.weights.value = prior.g / simplex.unit
+        try:
+            parts = [part for own in Posed(form, self.constraints).named.values() for part in own]
+            with np.errstate(all="ignore"):
+                return all(part.value(1e-12) for part in parts)
+        except (InputError, ValueError):  # It needs the first grid, or has variables of its own.
+            return False
+
+    def _from(self, start: Candidate) -> Self:
+        return self.replace(_given=start.sample, _start=start.g)
+
+    def _first(self, loss: MixtureLoss) -> Array:
+        return loss.start() if self._start is None else self._start
+
     def _closed(self, sample: Sample) -> dict[str, Array]:
         """For each constraint, the grid points that it leaves no mass."""
-        simplex, form = _over_priors(sample)
+        simplex, form = over_priors(sample)
         posed = Posed(form, self.constraints)
         return {name: forced_to_zero(posed, name, simplex.weights) for name in posed.named}
 
     def _diagnose(self, options: Options) -> None:
         if not self.constraints:
             return
-        simplex, form = _over_priors(self.sample)
+        simplex, form = over_priors(self.sample)
         # Rows that rule out the same grid points have zero likelihood together.
         matrix = self.sample.matrix
         patterns = np.unique(np.packbits(matrix > 0, axis=0), axis=1)
@@ -258,7 +356,7 @@ def _variables(sample: Sample, g: cp.Expression) -> dict[str, Any]:
     return prior_variables(sample.mixture, sample.grid, lambda: sample.marginal, g)
 
 
-def _over_priors(sample: Sample) -> tuple[Simplex, Formulation]:
+def over_priors(sample: Sample) -> tuple[Simplex, Formulation]:
     simplex = Simplex(Counts(np.ones(sample.grid.size), sample.grid))
     variables = _variables(sample, simplex.pi)
     return simplex, Formulation(cp.Maximize(0), variables, domain=simplex.domain)

@@ -1,8 +1,10 @@
 """What every estimate of a prior reports, and the grid that a problem over priors is posed on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from cigopt.core.constraints import Constraint
+from cigopt.models import grids
 from cigopt.models.mixture import Mixture
 from cigopt.models.sample import Sample
 from cigopt.validation import Array
@@ -19,10 +21,18 @@ class PriorEstimate:
         @property
         def sample(self) -> Sample: ...
 
+        @property
+        def prior_constraints(self) -> Mapping[str, Constraint]: ...
+
+    @property
+    def spike(self) -> float | None:
+        """The value of theta whose mass the model estimates, if it has one."""
+        return None
+
     @property
     def null(self) -> float:
         """The value of theta that false discovery rates refer to."""
-        return 0.0
+        return self.spike or 0.0
 
     @property
     def grid(self) -> Array:
@@ -43,6 +53,14 @@ class PriorEstimate:
     def crowded_ends(self) -> tuple[float, ...]:
         """The ends of the grid at which mass piles up, so that the grid should be wider."""
         return self.sample.crowded_ends(self.g)
+
+
+def posed_grid(grid: Array, mixture: Mixture, constraints: Mapping[str, Constraint]) -> Array:
+    """A default grid, with the points that the constraints ask for and no holes between them."""
+    if mixture.grid is not None or not constraints:
+        return grid
+    filled = grids.graded(mixture.kernel, adapted(grid, mixture, constraints.values()))
+    return adapted(filled, mixture, constraints.values())
 
 
 def adapted(grid: Array, mixture: Mixture, constraints: Iterable[Any]) -> Array:

@@ -1,5 +1,6 @@
 """The fit of a g-model: the prior, its accuracy, and checks on the model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cigopt import validation as check
+from cigopt.core.constraints import Constraint
 from cigopt.core.result import Result, frame
 from cigopt.errors import InputError
 from cigopt.frozen import read_only
@@ -15,7 +17,8 @@ from cigopt.models.base import Likelihood
 from cigopt.models.gmodel import GLikelihood
 from cigopt.models.sample import Sample
 from cigopt.programs.fitting.fit import Fit, fit_class
-from cigopt.programs.priors.goodness import GoodnessOfFit, pearson_test
+from cigopt.programs.priors import goodness
+from cigopt.programs.priors.goodness import GoodnessOfFit
 from cigopt.programs.priors.npmle import NPMLE
 from cigopt.programs.priors.prior import PriorEstimate
 from cigopt.progress import progress
@@ -79,9 +82,16 @@ class PriorFit(Fit, PriorEstimate):
         return read_only(self.likelihood.prior(self.alpha))
 
     @property
-    def null(self) -> float:
-        """The spike, or else 0."""
-        return self.problem.model.spike or 0.0
+    def spike(self) -> float | None:
+        """The value of theta that has a parameter of its own."""
+        spike: float | None = self.problem.model.spike
+        return spike
+
+    @property
+    def prior_constraints(self) -> Mapping[str, Constraint]:
+        """The constraints on `v.g` and `v.pi`. Those on `v.alpha` apply to no other prior."""
+        free = NPMLE.of(self.sample)
+        return {name: one for name, one in self.problem.constraints.items() if free.can_take(one)}
 
     def covariance(self, kind: str = "expected") -> Array:
         if not self.exists:
@@ -134,8 +144,10 @@ class PriorFit(Fit, PriorEstimate):
 
     def goodness_of_fit(self) -> GoodnessOfFit:
         """Whether the fitted marginal could have given the data. Unbinned data are put in bins."""
-        marginal = self.sample.marginal
-        return pearson_test(marginal.data, marginal.matrix @ self.g, self.effective_parameters)
+        held = goodness.is_held(self.duals)
+        return goodness.of_prior(
+            self.sample, self.g, None if held else lambda cells: self.effective_parameters
+        )
 
     def distance_from_npmle(
         self, solver: str | None = None, tolerance: float = 1e-6, time_limit: float | None = None
@@ -144,9 +156,8 @@ class PriorFit(Fit, PriorEstimate):
 
         That prior keeps the constraints on `v.g` and `v.pi`. Those on `v.alpha` do not apply to it.
         """
-        free = NPMLE.of(self.sample)
-        kept = {name: one for name, one in self.problem.constraints.items() if free.can_take(one)}
-        best = free.subject_to(**kept).solve(solver, tolerance, time_limit)
+        free = NPMLE.of(self.sample).subject_to(**self.prior_constraints)
+        best = free.solve(solver, tolerance, time_limit)
         return max(best.loglik - self.loglik, 0.0)
 
     def path(

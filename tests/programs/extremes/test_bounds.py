@@ -8,7 +8,7 @@ from scipy import stats
 import cigopt as cg
 from tests.mixtures import DTI, DTI_EDGES, DTI_GRID, DTI_MIXTURE
 from tests.stress.mixtures import bounds_mixture, bounds_table
-from tests.support import CONIC, SAXONY, assert_digits
+from tests.support import CONIC, SAXONY, assert_digits, shared_data
 
 BAND = cg.CDFBand(0.95)
 OPEN = cg.Mixture(cg.Normal(1), edges=DTI_EDGES)
@@ -190,3 +190,16 @@ def test_the_cvxpy_problem_is_that_of_the_upper_end():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(cg.InputError, match=message):
         cg.Bounds(*arguments).solve()
+
+
+def test_unimodal_bounds_settle_on_a_small_grid():
+    z, region = shared_data("prostate_z").z, (cg.CDFBand(0.95), cg.Unimodal(0))
+    curve, kernel = cg.PosteriorMean([2, 3, 4]), cg.Normal(1)
+    band = cg.Bounds(z, curve, cg.Mixture(kernel)).subject_to(*region).solve()
+    assert max(end.values.size for end in band.least) < 300
+    assert max(end.values[-1] for end in band.least) < 200
+    # Any given grid holds fewer priors, so its bounds lie inside; at the top it loses little.
+    given = cg.Mixture(kernel, np.arange(-100, 101) / 10)
+    inner = cg.Bounds(z, curve, given).subject_to(*region).solve()
+    assert (band.low <= inner.low).all()
+    np.testing.assert_allclose(band.high, inner.high, atol=0.02)
