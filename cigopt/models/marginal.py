@@ -141,9 +141,14 @@ def _edges(mixture: Mixture, units: Units) -> Array:
     """Points of a lattice about the data, with an empty bin at each end if one is possible."""
     kernel, x = mixture.kernel, units.x[units.counts > 0]
     step: Any = 1.0
+    origin = 0.0
     if not kernel.discrete:
         informative = (units.argument < np.inf).any()
         step = precise_error(units.argument) / CELLS_PER_ERROR if informative else 1.0
+        if rounding := _rounding(x, units.counts.sum(), step):
+            # Edges midway between rounded values give each bin the probability that it really has.
+            step, origin = rounding * np.ceil(step / rounding - 0.01), x[0] - rounding / 2
+            x = x - origin
     inner = np.unique(np.floor(x / step))
     if inner[-1] - inner[0] < MOST_CELLS - 2:
         inner = np.arange(inner[0], inner[-1] + 2)
@@ -157,4 +162,13 @@ def _edges(mixture: Mixture, units: Units) -> Array:
     least, greatest = kernel.outcome_range(max(units.argument.max(), 1.0))
     inner = step * inner[(inner > least) & (inner <= greatest)]
     first, last = max(inner[0] - step, least), inner[-1] + step
-    return np.concatenate([[first], inner, [last]])
+    return origin + np.concatenate([[first], inner, [last]])
+
+
+def _rounding(x: Array, total: float, step: float) -> float:
+    """The spacing that `x` was rounded to, if ties show one that bins of `step` would feel; or 0."""
+    gaps = np.diff(np.unique(x))
+    if not 10 <= gaps.size < 0.9 * total or gaps.min() < step / 50:
+        return 0.0
+    multiples = gaps / gaps.min()
+    return float(gaps.min()) if np.abs(multiples - multiples.round()).max() < 1e-3 else 0.0

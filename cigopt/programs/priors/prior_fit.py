@@ -1,6 +1,7 @@
 """The fit of a g-model: the prior, its accuracy, and checks on the model."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 from cigopt import validation as check
 from cigopt.core.constraints import Constraint
 from cigopt.core.result import Result, frame
-from cigopt.errors import InputError
+from cigopt.errors import InputError, SolverFailure
 from cigopt.frozen import read_only
 from cigopt.models.base import Likelihood
 from cigopt.models.gmodel import GLikelihood
@@ -28,6 +29,9 @@ from cigopt.validation import Array
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# A penalty this weak keeps alpha finite, and leaves no bias that a test could see.
+FAINT = 0.02
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -143,10 +147,17 @@ class PriorFit(Fit, PriorEstimate):
         return float(np.linalg.lstsq(penalized, information)[0].trace())
 
     def goodness_of_fit(self) -> GoodnessOfFit:
-        """Whether the fitted marginal could have given the data. Unbinned data are put in bins."""
-        held = goodness.is_held(self.duals)
+        """Whether some prior of this model could have given the data.
+
+        A penalty's bias would count as misfit, so the model is refitted with next to none.
+        """
+        fit = self
+        if self.problem.penalty is not None:
+            with suppress(SolverFailure):
+                fit = self.problem.replace(penalty=Norm(FAINT), start=self.alpha).solve()
+        held = goodness.is_held(fit.duals)
         return goodness.of_prior(
-            self.sample, self.g, None if held else lambda cells: self.effective_parameters
+            fit.sample, fit.g, None if held else lambda cells: fit.effective_parameters
         )
 
     def distance_from_npmle(

@@ -42,3 +42,14 @@ def test_too_few_units_are_said_to_be_untested(fit):
     test = fit(cg.Mixture(cg.Normal(1)), [0.0, 1, 5]).goodness_of_fit()
     assert (test.df, test.pvalue) == (0, 1)
     assert "not tested" in str(test)
+
+
+def test_rounding_is_not_taken_for_misfit(fit):
+    z = np.random.default_rng(0).normal(0, 1.5, 5000).round(1)
+    assert fit(cg.Mixture(cg.Normal(1)), z).goodness_of_fit().pvalue > 0.01
+
+
+def test_a_penalty_s_bias_is_not_taken_for_misfit(fit):
+    draws = np.random.default_rng(1).normal(0, 1.6, (60, 40))
+    mixture = cg.Mixture(cg.Normal(1))
+    assert sum(fit(mixture, z).goodness_of_fit().pvalue < 0.05 for z in draws) <= 7
