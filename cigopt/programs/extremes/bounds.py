@@ -24,7 +24,7 @@ from cigopt.programs.extremes.fractional import Fraction, Search
 from cigopt.programs.extremes.functionals import Expectation, Functional, Term
 from cigopt.programs.extremes.ranges import Band, Extreme, Range, joint_report
 from cigopt.programs.priors.npmle import prior_variables
-from cigopt.programs.priors.prior import adapted
+from cigopt.programs.priors.prior import adapted, posed_grid
 from cigopt.programs.simplex import Simplex, simplex_for
 from cigopt.progress import progress
 from cigopt.solvers import policy
@@ -91,7 +91,8 @@ class Bounds(Problem[Any], ByCase):
             error = grids.precise_error(kernel.error(self.units.argument))
             terms = partial(self._terms, strict=False)
             with np.errstate(all="ignore"):
-                grid = refinement.first_grid(kernel, self._values, error, landmarks, terms)
+                core = np.union1d(self._values, posed_grid(self._values, mixture, self.constraints))
+                grid = refinement.first_grid(kernel, core, error, landmarks, terms)
                 ends = refinement.settle(kernel, grid, self._count, terms, solve)
         shared = {
             **joint_report(list(zip(ends[::2], ends[1::2], strict=True))),

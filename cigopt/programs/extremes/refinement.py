@@ -48,6 +48,7 @@ def first_grid(kernel: Kernel, grid: Array, error: float, landmarks: Array, term
 def settle(kernel: Kernel, grid: Array, count: int, terms: Terms, solve: Solve) -> list[Extreme]:
     """Each of `count` ends, on a grid past which it hardly moves, or else shown to be infinite."""
     first, reach = grid, 1.0
+    usual = 2 * np.median(np.diff(kernel.stabilise(grid)))
     try:
         ends = solve(grid, dict.fromkeys(range(count)))
     except Infeasible:  # Perhaps only for want of points.
@@ -61,7 +62,8 @@ def settle(kernel: Kernel, grid: Array, count: int, terms: Terms, solve: Solve) 
         if not moves:
             return [ends[end] for end in range(count)]
         a, b = terms(grid)
-        held = {end: _heaviest(ends[end], a[end // 2], b[end // 2]) for end in moves}
+        coarse = grids.cell_widths(kernel.stabilise(grid)) > usual
+        held = {end: _heaviest(ends[end], a[end // 2], b[end // 2], coarse) for end in moves}
         outermost = any(
             _presses_outward(ends[end], earlier.get(end), a[end // 2], b[end // 2]) for end in moves
         )
@@ -94,15 +96,15 @@ def settle(kernel: Kernel, grid: Array, count: int, terms: Terms, solve: Solve) 
     )
 
 
-def _heaviest(end: Extreme, a: Array, b: Array) -> Array:
+def _heaviest(end: Extreme, a: Array, b: Array, coarse: Array) -> Array:
     """The points with the largest shares of the mass, of the numerator or of the denominator.
 
-    Those inside a stretch of even density are left out, since finer steps there change nothing.
+    Those inside a stretch of even density are left out, unless their cells are `coarse`.
     """
     parts = np.abs(end.pi * np.array([np.ones(a.size), a, b]))
     shares = (parts / (parts.sum(axis=1, keepdims=True) + 1e-300)).max(axis=0)
     uneven = grids.jumps(end.values, end.pi) > 1e-6 * np.minimum(end.pi[1:], end.pi[:-1])
-    shares *= np.append(True, uneven) | np.append(uneven, True)
+    shares *= coarse | np.append(True, uneven) | np.append(uneven, True)
     return end.values[np.argsort(-shares)[: min(np.count_nonzero(shares), MOST_HELD)]]
 
 

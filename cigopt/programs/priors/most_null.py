@@ -78,7 +78,9 @@ class MostNullPrior(Problem[NullHeavyPrior]):
                     f"the fit's constraints are written over a grid that lacks the null value "
                     f"{self.null:g}; add it to the mixture's grid"
                 )
-            sample = sample.on(posed_grid(grid, mixture, self.constraints))
+            sample = sample.on(
+                grids.including(posed_grid(grid, mixture, self.constraints), self.null)
+            )
         self._best = NPMLE.of(sample).subject_to(**self.constraints)
         self._position = int(grids.nearest(sample.grid, np.array([self.null]))[0])
 

@@ -55,12 +55,14 @@ class NonparametricPrior(Solution, PriorEstimate):
     Attributes:
         off_grid_gap: On a default grid, the log-likelihood that points off it could add. Where a
             constraint binds, it is what the last refinement changed. NaN on a given grid.
+        off_grid_certified: Whether that gap is a bound, and not just such a change.
     """
 
     g: Array
     sample: Sample
     constraints: Mapping[str, Constraint]
     off_grid_gap: float = np.nan
+    off_grid_certified: bool = False
 
     @property
     def prior_constraints(self) -> Mapping[str, Constraint]:
@@ -110,7 +112,7 @@ class NonparametricPrior(Solution, PriorEstimate):
             return []
         if np.isinf(gap):
             return ["The grid could not be refined, so the certificate holds only on it"]
-        if goodness.is_held(self.duals):
+        if not self.off_grid_certified:
             return [f"The last refinement within its ends moved the log-likelihood by {gap:.1e}"]
         return [f"Points off the grid could add {gap:.1e} to the log-likelihood"]
 
@@ -167,10 +169,10 @@ class NPMLE(Problem[NonparametricPrior]):
             return super().solve_with(options)
         problem, moved = self._refined(Options(deadline=options.deadline))
         fit = problem.solve_with(options)
-        if moved is None:
-            heights = off_grid.peaks(Candidate(fit.sample, fit.g), fit.sample)[1]
-            moved = max(float(heights.max()), 0.0)
-        return replace(fit, off_grid_gap=moved)
+        if moved is not None:
+            return replace(fit, off_grid_gap=moved)
+        heights = off_grid.peaks(Candidate(fit.sample, fit.g), fit.sample)[1]
+        return replace(fit, off_grid_gap=max(float(heights.max()), 0.0), off_grid_certified=True)
 
     def can_take(self, constraint: Constraint) -> bool:
         """Whether `constraint` is written in variables that a prior has."""
@@ -298,7 +300,10 @@ class NPMLE(Problem[NonparametricPrior]):
             return self._from(off_grid.exchange(fit, partial(solve, free), OFF_GRID)), None
         adapt = partial(adapted, mixture=self.mixture, constraints=self.constraints.values())
         best = off_grid.exchange(first(free), partial(solve, free), OFF_GRID)
-        if self._allows(best := best.on(adapt(best.sample.grid))):
+        grid = adapt(best.sample.grid)
+        if np.isin(best.sample.grid[best.g > 0], grid).all() and self._allows(
+            best := best.on(grid)
+        ):
             return self._from(best), None
         fit, moved = off_grid.settle(fit, partial(solve, self), adapt)
         return self._from(fit), moved

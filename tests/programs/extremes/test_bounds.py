@@ -203,3 +203,14 @@ def test_unimodal_bounds_settle_on_a_small_grid():
     inner = cg.Bounds(z, curve, given).subject_to(*region).solve()
     assert (band.low <= inner.low).all()
     np.testing.assert_allclose(band.high, inner.high, atol=0.02)
+
+
+def test_a_mode_far_from_the_data_loses_nothing_to_a_fine_grid():
+    x, kernel = [27.9, 29.1, 29.3, 30.2, 29.5], cg.Normal(1)
+    default, given = (
+        cg.Bounds(x, lambda t: t > 15, cg.Mixture(kernel, grid))
+        .subject_to(cg.CDFBand(), cg.Unimodal(0))
+        .solve()
+        for grid in (None, np.arange(-5, 1000) / 10)
+    )
+    assert default.high == pytest.approx(given.high, abs=2e-3)

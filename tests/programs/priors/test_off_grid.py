@@ -77,3 +77,11 @@ def test_a_constraint_tied_to_the_first_grid_keeps_it_and_says_so():
     fit = problem.subject_to(lambda v: problem.grid @ v.g <= 0).solve()
     np.testing.assert_array_equal(fit.grid, problem.grid)
     assert "holds only on it" in str(fit)
+
+
+def test_a_support_that_cuts_the_grid_is_refined_and_leaves_no_null_mass():
+    x, support = spike_and_slab(100), cg.Support(low=0.55)
+    fit = cg.NPMLE(cg.Mixture(cg.Normal(1)), x).subject_to(support).solve()
+    fine = cg.NPMLE(cg.Mixture(cg.Normal(1), np.arange(0.55, 8, 0.005)), x).solve()
+    assert fit.loglik == pytest.approx(fine.loglik, abs=1e-3)
+    assert cg.posterior(fit, 0).lfdr == pytest.approx(0, abs=1e-15)
