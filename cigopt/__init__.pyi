@@ -130,3 +130,5 @@ __all__ = [
     "sensitivity",
     "stability",
 ]
+
+__version__: str
