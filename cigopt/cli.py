@@ -1,24 +1,20 @@
 """`cigopt solve FILE` and `cigopt compare PATH...`."""
 
 import argparse
-import runpy
 import sys
-from collections.abc import Mapping, Sequence
-from importlib.metadata import version
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from cigopt import __version__
 from cigopt.analysis.compare import compare
-from cigopt.core.problem import Problem
 from cigopt.errors import Error, InputError
+from cigopt.problem_files import FILES, explain, opened
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FILES = (
-    "A problem file is a Python script, which is run. It sets `problem`, or `problems` to a "
-    "dictionary of them by name."
-)
 FORMATS = {
     "objective": "{:.10g}".format,
     "gap": "{:.1e}".format,
@@ -28,7 +24,7 @@ FORMATS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command line. The status is 1 if a file could not be read or a solve failed."""
+    """Run the command line. The status is 1 unless every problem has a certified answer."""
     given = _parser().parse_args(arguments)
     try:
         return int(given.run(given))
@@ -37,42 +33,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
 
 
-def load(path: Path) -> dict[str, Problem[Any]]:
-    """The problems that a file declares, by name."""
-    if not path.is_file():
-        raise InputError(f"{path} is not a file")
-    # As `python FILE` would, let it import the modules beside it.
-    folder = str(path.resolve().parent)
-    sys.path.insert(0, folder)
-    try:
-        names = runpy.run_path(str(path))
-    except Exception as error:
-        raise InputError(f"{path} failed to run: {type(error).__name__}: {error}") from error
-    finally:
-        sys.path.remove(folder)
-    several = names.get("problems")
-    found = {path.stem: names["problem"]} if "problem" in names else {}
-    if isinstance(several, Mapping):
-        found = {f"{path.stem}: {name}": problem for name, problem in several.items()}
-    if not found or not all(isinstance(problem, Problem) for problem in found.values()):
-        raise InputError(f"{path} declares no unsolved problem. {FILES}")
-    return found
-
-
 def _solve(given: argparse.Namespace) -> bool:
-    problems, failed = load(given.file), False
-    for name, problem in problems.items():
-        if len(problems) > 1:
-            print(f"\n{name}")
-        try:
-            print(problem.solve(given.solver, given.tolerance, given.time_limit))
-        except Error as error:
-            _complain(error)
-            failed = True
+    failed = False
+    with opened(given.file) as problems:
+        for name, problem in problems.items():
+            if len(problems) > 1:
+                print(f"\n{name}")
+            try:
+                print(problem.solve(given.solver, given.tolerance, given.time_limit))
+            except (Error, SystemExit) as error:
+                _complain(explain(error, given.file))
+                failed = True
     return failed
 
 
 def _compare(given: argparse.Namespace) -> bool:
+    import pandas as pd
+
     if given.csv and not given.csv.parent.is_dir():
         raise InputError(f"--csv: the folder {given.csv.parent} does not exist")
     files = [
@@ -80,27 +57,31 @@ def _compare(given: argparse.Namespace) -> bool:
         for path in given.paths
         for file in (sorted(path.glob("[!_.]*.py")) if path.is_dir() else [path])
     ]
-    problems: dict[str, Problem[Any]] = {}
-    failed = False
-    for file in dict.fromkeys(files):
-        try:
-            loaded = load(file)
-        except InputError as error:
-            _complain(error)
-            failed = True
-            continue
-        for name, problem in loaded.items():
-            problems[f"{name} ({file})" if name in problems else name] = problem
-    if not problems:
-        raise InputError(f"no problem was found. {FILES}")
     solvers = given.solvers and [name for part in given.solvers for name in part.split(",")]
-    results = compare(problems, solvers, given.tolerance, given.time_limit)
+    tables, taken, failed = [], set[str](), False
+    for file in dict.fromkeys(files):
+        with ExitStack() as stack:
+            try:
+                loaded = stack.enter_context(opened(file))
+            except InputError as error:
+                _complain(error)
+                failed = True
+                continue
+            named = {f"{name} ({file})" if name in taken else name: loaded[name] for name in loaded}
+            taken.update(named)
+            tables.append(compare(named, solvers, given.tolerance, given.time_limit))
+    if not tables:
+        raise InputError(f"no problem was found. {FILES}")
+    results = pd.concat(tables, ignore_index=True)
     print(results.drop(columns="message").to_string(index=False, formatters=FORMATS, na_rep=""))
-    for row in results[results.status == "error"].itertuples():
+    for row in results[results.status.isin(["error", "infeasible"])].itertuples():
         print(f"{row.problem}, {row.solver}: {row.message}")
     if given.csv:
         _as_text(results).to_csv(given.csv, index=False)
-    return failed
+    solved = results.groupby("problem", sort=False).certified.any()
+    for name in solved.index[~solved]:
+        _complain(f"{name}: no solver's answer was certified")
+    return failed or not solved.all()
 
 
 def _as_text(results: "pd.DataFrame") -> "pd.DataFrame":
@@ -108,13 +89,13 @@ def _as_text(results: "pd.DataFrame") -> "pd.DataFrame":
     return results.replace(r"^(\s*[=+\-@]|[\t\r])", r"'\1", regex=True)
 
 
-def _complain(error: Exception) -> None:
+def _complain(error: Exception | str) -> None:
     print(f"cigopt: {error}", file=sys.stderr)
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="cigopt", epilog=FILES)
-    parser.add_argument("--version", action="version", version=version("cigopt"))
+    parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     solve = commands.add_parser("solve", help="print a file's certified solution", epilog=FILES)

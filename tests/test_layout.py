@@ -8,6 +8,7 @@ import cigopt as cg
 from tests.support import ROOT
 
 PLUMBING = [
+    "__version__",
     "errors",
     "frozen",
     "progress",
@@ -18,7 +19,8 @@ PLUMBING = [
     "data",
     "linalg",
 ]
-LAYERS = [*PLUMBING, "models", "solvers", "core", "terms", "programs", "analysis", "plots", "cli"]
+LAYERS = [*PLUMBING, "models", "solvers", "core", "terms", "programs", "analysis", "plots"]
+LAYERS += ["problem_files", "cli", "__main__"]
 SOURCES = set((ROOT / "cigopt").rglob("*.py")) - {ROOT / "cigopt/__init__.py"}
 
 

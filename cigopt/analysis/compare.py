@@ -78,7 +78,7 @@ def _run(
     try:
         solution = fresh.solve(solver, tolerance, time_limit)
         attempts = solution.attempts
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         attempts = error.attempts if isinstance(error, SolverFailure) else ()
         status = "infeasible" if isinstance(error, Infeasible) else "error"
         attempts = attempts or (
