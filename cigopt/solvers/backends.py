@@ -15,6 +15,7 @@ from scipy import sparse
 from cigopt.errors import SolverFailure, Unsupported
 from cigopt.solvers import table
 from cigopt.solvers.cones import triangle
+from cigopt.solvers.interrupts import keeping_ctrl_c
 from cigopt.solvers.program import ConeProgram, Point
 from cigopt.solvers.records import Effort, OutOfTime
 from cigopt.solvers.table import Solver
@@ -96,7 +97,7 @@ def _run_restated(
 
     def solve(**changes: Any) -> Any:
         call = partial(chain.solve_via_data, problem, data, False, False, settings | changes)
-        raw = _interruptible(program, call, seconds)
+        raw = _interruptible(program, keeping_ctrl_c()(call), seconds)
         if solver.was_interrupted(raw):
             raise KeyboardInterrupt
         return raw

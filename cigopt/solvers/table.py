@@ -61,7 +61,13 @@ SCS = Solver(
 HIGHS = Solver(
     "HIGHS", _HIGHS_ACCURACY, "time_limit", finest=1e-10, extra={"small_matrix_value": 1e-12}
 )
-OSQP = Solver("OSQP", ("eps_abs", "eps_rel"), "time_limit", extra={"max_iter": 100_000})
+OSQP = Solver(
+    "OSQP",
+    ("eps_abs", "eps_rel"),
+    "time_limit",
+    extra={"max_iter": 100_000},
+    was_interrupted=lambda raw: raw.info.status == "interrupted",
+)
 
 _TABLE = {solver.name: solver for solver in (CLARABEL, ECOS, SCS, HIGHS, OSQP)}
 

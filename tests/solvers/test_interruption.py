@@ -1,4 +1,6 @@
 import signal
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -8,7 +10,7 @@ from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
 import cigopt as cg
 from cigopt.solvers import backends, table
 from cigopt.solvers.records import OutOfTime
-from tests.support import CONIC
+from tests.support import CONIC, ROOT
 
 LARGE = cg.EmpiricalLikelihood(np.random.default_rng(0).normal(size=8_000), 0.01)
 
@@ -71,3 +73,27 @@ def test_a_solver_that_ignores_its_time_limit_is_left_behind(monkeypatch):
         LARGE.solve("CLARABEL", time_limit=0.5)
     assert not finished.is_set()
     release.set()
+
+
+OVERLAPPING = """
+import signal, sys
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+import cigopt as cg
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+problem = cg.EmpiricalLikelihood(np.random.default_rng(0).normal(size=400), 0.01)
+with ThreadPoolExecutor(4) as pool:
+    list(pool.map(problem.solve, sys.argv[1:] * 4))
+try:
+    signal.raise_signal(signal.SIGINT)
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+
+
+@pytest.mark.skipif("ECOS" not in CONIC, reason="ECOS is not installed")
+def test_ctrl_c_works_after_solves_in_several_threads():
+    command = [sys.executable, "-c", OVERLAPPING, "ECOS", "ECOS", "SCS"]
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert run.stdout.split() == ["interrupted"], run.stderr
