@@ -7,8 +7,11 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.constraints import Equality, Inequality
 
+from cigopt.core.convexity import exact, is_discrete
 from cigopt.errors import Error, InputError, NotConvex
 from cigopt.frozen import FrozenMap, Lazy, read_only
+
+DISCRETE = "it has an integer or boolean variable, or a finite set"
 
 
 class Variables:
@@ -74,7 +77,7 @@ def build(constraints: Mapping[str, Constraint], variables: Variables) -> Built:
 
 
 def convex(name: str, made: Any) -> list[cp.Constraint]:
-    """`made` as a list of convex cvxpy constraints."""
+    """`made` as a list of convex cvxpy constraints, with their exponents as written."""
     parts = list(made) if isinstance(made, list | tuple | Iterator) else [made]
     for part in parts:
         if not isinstance(part, cp.Constraint):
@@ -82,10 +85,14 @@ def convex(name: str, made: Any) -> list[cp.Constraint]:
                 f"constraint {name!r} must return a comparison of cvxpy expressions, or a list of "
                 f"them; got {type(part).__name__}"
             )
-        if not part.is_dcp() or any(_is_discrete(variable) for variable in part.variables()):
+    parts = exact(parts)
+    for part in parts:
+        if is_discrete(part):
+            raise NotConvex(f"constraint {name!r} is not convex: {DISCRETE}", name)
+        if not part.is_dcp():
             raise NotConvex(
                 f"constraint {name!r} is not convex by cvxpy's rules, which allow "
-                f"convex <= concave and affine == affine, in continuous variables",
+                f"convex <= concave and affine == affine",
                 name,
             )
     return parts
@@ -122,7 +129,3 @@ def _multiplier(part: cp.Constraint, rate: float) -> Any:
         return tuple(read_only(rate * np.asarray(piece) + 0.0) for piece in dual)
     scaled = rate * np.asarray(0.0 if dual is None else dual) + 0.0
     return read_only(scaled) if part.shape else float(scaled.sum())
-
-
-def _is_discrete(variable: cp.Variable) -> bool:
-    return bool(variable.attributes["integer"] or variable.attributes["boolean"])

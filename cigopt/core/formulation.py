@@ -1,7 +1,7 @@
 """A problem written in cvxpy, and its certified solution by the conic route."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import cvxpy as cp
@@ -10,6 +10,7 @@ from cvxpy.constraints import Equality, Inequality
 
 from cigopt.core import constraints as rules
 from cigopt.core.constraints import Built, Constraint, Variables
+from cigopt.core.convexity import exact, is_discrete
 from cigopt.errors import InputError, NotConvex
 from cigopt.solvers.conic import Compiled
 from cigopt.solvers.records import Answer, Options
@@ -45,13 +46,33 @@ class Formulation:
     positive: cp.Expression | None = None
 
 
+def _convex(form: Formulation) -> Formulation:
+    """`form` with its exponents as written, if its variables, objective and domain are convex."""
+    if not isinstance(form.objective, cp.Minimize | cp.Maximize):
+        raise InputError(
+            f"objective must be cp.Minimize(...) or cp.Maximize(...); "
+            f"got {type(form.objective).__name__}"
+        )
+    variables = dict(form.variables)
+    for name, item in form.variables.items():
+        if isinstance(item, cp.Expression):
+            if is_discrete(item):
+                raise NotConvex(f"variable {name!r} is not continuous: {rules.DISCRETE}", name)
+            variables[name] = exact(item)
+    objective = exact(form.objective)
+    if is_discrete(objective):
+        raise NotConvex(f"the objective is not convex: {rules.DISCRETE}", "objective")
+    if not objective.is_dcp():
+        raise NotConvex("the objective is not convex by cvxpy's rules", "objective")
+    domain = rules.convex("domain", form.domain)
+    return replace(form, objective=objective, variables=variables, domain=domain)
+
+
 class Posed:
     """A formulation together with users' constraints. It is used for one solve, by one thread."""
 
     def __init__(self, form: Formulation, added: Mapping[str, Constraint]) -> None:
-        if not form.objective.is_dcp():
-            raise NotConvex("the objective is not convex by cvxpy's rules", "objective")
-        self.form = form
+        self.form = form = _convex(form)
         self._read: set[str] = set()
         self.named: Built = {
             f"{name} (built in)" if name in added else name: rules.convex(name, own)
