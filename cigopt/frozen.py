@@ -1,6 +1,7 @@
 """Values that cannot change once built, so that they are safe to share between threads."""
 
 import copy
+import inspect
 from abc import ABCMeta
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import FrozenInstanceError
@@ -19,11 +20,26 @@ def read_only(value: T) -> T:
     return value
 
 
+def snapshot(value: Any) -> Any:
+    """An array, table, list or dictionary as it is now, whatever its owner does to it later."""
+    if isinstance(value, list | tuple) and value and isinstance(value[0], list | np.ndarray):
+        return [snapshot(row) for row in value]
+    return value.copy() if hasattr(type(value), "copy") else value
+
+
 class _SealsAfterInit(ABCMeta):
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         instance = super().__call__(*args, **kwargs)
         vars(instance)["_sealed"] = True
         return instance
+
+    @property
+    def __signature__(cls) -> inspect.Signature:
+        """The constructor's, which `__call__` would hide from `help` and from editors."""
+        constructor = inspect.getattr_static(cls, "__init__")
+        if constructor is object.__init__:
+            return inspect.Signature()
+        return inspect.Signature(list(inspect.signature(constructor).parameters.values())[1:])
 
 
 class Frozen(metaclass=_SealsAfterInit):

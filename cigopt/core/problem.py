@@ -1,9 +1,10 @@
 """The base of every kind of problem."""
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Mapping
-from functools import partial
-from typing import Generic, Self, TypeVar, cast
+from functools import cached_property, partial
+from typing import Any, Generic, Self, TypeVar, cast
 
 import cvxpy as cp
 
@@ -12,8 +13,8 @@ from cigopt.core.constraints import Constraint
 from cigopt.core.diagnosis import diagnose
 from cigopt.core.formulation import Formulation, Posed
 from cigopt.core.solution import PlainSolution, Solution
-from cigopt.errors import Unsupported
-from cigopt.frozen import Frozen, FrozenMap
+from cigopt.errors import InputError, Unsupported
+from cigopt.frozen import Frozen, FrozenMap, snapshot
 from cigopt.solvers import policy, table
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Options
@@ -30,13 +31,51 @@ class Problem(Frozen, Generic[S]):
 
     constraints: Mapping[str, Constraint] = FrozenMap()
 
+    def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
+        problem = super().__new__(cls)
+        named = {name: snapshot(value) for name, value in kwargs.items()}
+        vars(problem)["_call"] = [snapshot(value) for value in args], named
+        return problem
+
+    @cached_property
+    def _call(self) -> tuple[list[Any], dict[str, Any]] | None:
+        """The constructor's arguments. A copy with other attributes loses them, as it does a cache."""
+        return None
+
+    def rebuilt(self, /, **arguments: Any) -> Self:
+        """A new problem with these arguments of the constructor changed, and the same constraints.
+
+        Raises:
+            InputError: A name is not one of the constructor's, or the constructor refuses a value.
+        """
+        kind = type(self)
+        if self._call is None:
+            raise InputError(
+                f"this problem was derived from another, and has no arguments to change; "
+                f"call {kind.__name__}(...) instead"
+            )
+        signature = inspect.signature(kind)
+        call = signature.bind(*self._call[0], **self._call[1])
+        if unknown := sorted(arguments.keys() - signature.parameters.keys()):
+            raise InputError(
+                f"{kind.__name__} has no argument {unknown[0]!r}; "
+                f"it has {', '.join(signature.parameters) or 'none'}"
+            )
+        call.arguments.update(arguments)
+        fresh = kind(*map(snapshot, call.args), **{k: snapshot(v) for k, v in call.kwargs.items()})
+        added = {
+            name: one for name, one in self.constraints.items() if name not in fresh.constraints
+        }
+        return fresh.subject_to(**added) if added else fresh
+
     def subject_to(self, /, *unnamed: Constraint, **named: Constraint) -> Self:
         """A new problem with these constraints added.
 
         Each is a callable that takes the variables `v` and returns a cvxpy constraint or a list
         of them. A keyword names it in `duals` and in errors.
         """
-        return self.replace(constraints=rules.extend(self.constraints, unnamed, named))
+        constraints = rules.extend(self.constraints, unnamed, named)
+        return self.replace(constraints=constraints, _call=self._call)
 
     def to_cvxpy(self) -> cp.Problem:
         """The problem's definition, constraints included, as a fresh cvxpy problem."""
