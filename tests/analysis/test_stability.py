@@ -152,7 +152,7 @@ def test_linkage():
     region = region_of(LINKAGE, LINKAGE_COUNTS)
     assert_digits(region.along(1).curvature, "0.0631772")
     assert_allclose(region.information_ratio, 377.51690 / 361.26866, 1e-7)
-    assert "no reason to doubt" in repr(region)
+    assert "Curvature has little or no effect" in repr(region)
 
 
 def test_uncurved_families_have_no_boundary():

@@ -30,12 +30,14 @@ class RegionBootstrap(Result):
     Attributes:
         polar_share: The share that lie in the polar cone.
         places: Their coordinates in `region.plane`; None for unbinned observations.
+        sampled: Whether only some directions were tried, which can understate a proximity.
     """
 
     proximity: Array
     polar_share: float
     places: Array | None
     region: "Region"
+    sampled: bool = False
 
     @property
     def outside(self) -> float:
@@ -51,9 +53,13 @@ class RegionBootstrap(Result):
     def describe(self) -> list[str]:
         radius = degrees(self.cap_radius)
         cap = f", as in a cap of {radius:.1f} degrees" if radius > 0 else ""
+        scope = [
+            "Only the given directions were tried: more may be outside, and fewer in the cone."
+        ]
         return [
             f"Of {self.proximity.size} simulated data sets, {100 * self.outside:.3g}% are outside "
-            f"the region of stability and {100 * self.polar_share:.3g}% are in its polar cone{cap}."
+            f"the region of stability and {100 * self.polar_share:.3g}% are in its polar cone{cap}.",
+            *(scope if self.sampled else []),
         ]
 
     def to_frame(self) -> "pd.DataFrame":

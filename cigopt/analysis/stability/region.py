@@ -161,7 +161,13 @@ class Region(Result):
                 z, rows = at.standardise(y), slice(first, first + size)
                 found[rows], places[rows] = self._proximities(z, squares), z @ self.plane.T
         polar = float(np.mean(found <= self._rounding))
-        return RegionBootstrap(proximity=found, polar_share=polar, places=places, region=self)
+        return RegionBootstrap(
+            proximity=found,
+            polar_share=polar,
+            places=places,
+            region=self,
+            sampled=directions is not None,
+        )
 
     @cached_property
     def plane(self) -> Array:
