@@ -1,6 +1,7 @@
 import autograd.numpy as anp
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -20,7 +21,7 @@ from tests.curved_models import (
     RATE,
     dti_fit,
 )
-from tests.support import TOY, TOY_X, TOY_Y, assert_digits, with_intercept
+from tests.support import TOY, TOY_X, TOY_Y, assert_digits, shared_data, with_intercept
 
 SEEDS = st.integers(0, 10**6)
 TURNS = np.linspace(0, np.pi, 100, endpoint=False)
@@ -340,3 +341,36 @@ def test_the_picture_shows_the_boundary_and_the_data():
     pearson = stats.chisquare(TOY_Y, fitted).statistic
     assert np.square(ax.collections[-1].get_offsets()).sum() == pytest.approx(pearson)
     pyplot.close(ax.figure)
+
+
+def test_labels_decide():
+    X = pd.DataFrame(TOY_X, list("abcdefg"), ["level", "slope"])
+    model, y = cg.GLM(X, cg.Poisson(), "identity"), pd.Series(TOY_Y, X.index)
+    planned = cg.stability(model, alpha=pd.Series({"slope": 2, "level": 8}))
+    assert planned.distance == pytest.approx(cg.stability(TOY, alpha=[8, 2]).distance)
+    region, u = region_of(model, y), {"slope": 1, "level": 0}
+    for form in (u, pd.Series(u), pd.DataFrame([u])):
+        assert_digits(region.along(form).distance, "2.8475028")
+    other = pd.Series([0, 6, 8, 8, 10, 11, 12], X.index)
+    assert_digits(region.proximity(other), "0.808")
+    with pytest.raises(cg.InputError, match="different pandas indexes"):
+        region.proximity(other.rename({"a": "z"}))
+    with pytest.raises(cg.InputError, match="y has labels"):
+        region.proximity(other[::-1].to_frame().T)
+
+
+def test_a_table_is_matched_by_its_cells():
+    region, other = region_of(LINKAGE, LINKAGE_COUNTS), pd.Series([110, 30, 20, 37])
+    assert region.proximity(other[::-1]) == pytest.approx(region.proximity(other.to_numpy()))
+
+
+def test_the_summary_does_not_vouch_for_overdispersed_counts():
+    quine = shared_data("quine")
+    X = pd.get_dummies(quine[["Eth", "Sex", "Age", "Lrn"]], drop_first=True).assign(one=1)
+    summary = repr(region_of(cg.GLM(X.astype(float), cg.Poisson()), quine.Days))
+    assert "no reason to doubt" not in summary
+    assert "overdispersion and other misfit are not checked" in summary
+
+
+def test_data_at_the_centre_are_on_no_side():
+    assert "same information as the region's centre" in repr(region_of(TOY, TOY_X @ [8, 2]))

@@ -1,5 +1,6 @@
 """One-parameter subfamilies: Efron, Theorems 1, 2 and 4."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,8 @@ from cigopt.analysis.stability.curvature import Curvature
 from cigopt.analysis.stability.spectrahedron import pack_squares
 from cigopt.core.result import Result, frame
 from cigopt.errors import InputError
-from cigopt.validation import Array
+from cigopt.labels import by_name, labels_of, positions_of
+from cigopt.validation import Array, Labels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,7 +86,7 @@ class Subfamily(Result):
 
 def subfamily(at: Curvature, u: ArrayLike) -> Subfamily:
     """The one-parameter subfamilies (3.6) through the estimate."""
-    given, width = np.atleast_1d(check.numbers("u", u)), len(at.basis)
+    given, width = _directions(u, at.expansion.likelihood.names), len(at.basis)
     if given.ndim > 2 or given.shape[-1] != width:
         raise InputError(f"u must have {width} entries, or be rows of {width}; got {given.shape}")
     b = at.coefficients(np.atleast_2d(given))
@@ -119,6 +121,15 @@ def subfamily(at: Curvature, u: ArrayLike) -> Subfamily:
         _coefficients=b,
         _lean=lean,
     )
+
+
+def _directions(u: Any, names: Labels) -> Array:
+    """`u` in the order of `names`. A frame has a direction in each row."""
+    if not isinstance(u, Mapping) and labels_of(u) is None:
+        return np.atleast_1d(check.numbers("u", u))
+    if np.ndim(u) < 2:
+        return by_name("u", u, names)
+    return check.numbers("u", u)[:, np.argsort(positions_of("u", u.columns, names))]
 
 
 def _unit(rows: Array) -> Array:

@@ -17,6 +17,7 @@ from cigopt.analysis.stability.spectrahedron import unpack
 from cigopt.core.face import ON_EDGE
 from cigopt.errors import InputError
 from cigopt.frozen import Lazy
+from cigopt.labels import by_name
 from cigopt.models.base import Likelihood, Model
 from cigopt.programs.fitting.fit import Fit
 from cigopt.programs.fitting.information import Expansion
@@ -109,8 +110,8 @@ def _expand(
             raise InputError("there is no region of stability: the estimate does not exist")
         return fit.expansion
     problem = fit.problem if isinstance(fit, Fit) else fit
-    width = len(problem.names if isinstance(problem, Model) else problem.bound.names)
-    point = check.vector("alpha", np.atleast_1d(check.numbers("alpha", alpha)), width)
+    names = problem.names if isinstance(problem, Model) else problem.bound.names
+    point = by_name("alpha", alpha, names)
     if isinstance(problem, Model):
         size = None if size is None else check.positive_scalar("size", size)
         problem = PenalizedMLE(problem, _planned_data(problem, point, size), penalty)

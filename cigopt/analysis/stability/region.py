@@ -20,6 +20,7 @@ from cigopt.core.result import Result, frame
 from cigopt.data import Counts
 from cigopt.errors import InputError
 from cigopt.frozen import Lazy
+from cigopt.labels import labels_of
 from cigopt.programs.fitting.information import Expansion
 from cigopt.progress import progress
 from cigopt.solvers.records import Options
@@ -102,6 +103,7 @@ class Region(Result):
         geometry, moves = self._at.expansion.geometry, check.numbers("z", z)
         if moves.shape[-1:] != self._at.centre.shape:
             raise InputError(f"z must have {self._at.centre.size} entries; got shape {moves.shape}")
+        _refuse_labels("z", z)
         return geometry.restore(self._at.centre + moves) + geometry.mean
 
     def proximity(self, y: Any, directions: ArrayLike | None = None) -> Any:
@@ -219,9 +221,13 @@ class Region(Result):
 
     def _rows(self, y: Any) -> tuple[Array, bool]:
         size, likelihood = self._at.live.size, self._at.expansion.likelihood
-        if not isinstance(y, Counts):
+        if labels_of(y) is not None and y.ndim == 1 and len(y) == size:
+            # The likelihood knows how its rows or cells are labelled.
+            y = y if self._at.expansion.geometry.total is None else Counts(y)
+        elif not isinstance(y, Counts):
             given = check.numbers("y", y)
             if given.ndim in (1, 2) and given.shape[-1] == size:
+                _refuse_labels("y", y)
                 return np.atleast_2d(given), given.ndim == 1
         return likelihood.with_data(y).observed()[None], True
 
@@ -232,6 +238,14 @@ class Region(Result):
 
     def _proximities(self, z: Array, squares: Array | None) -> Array:
         return np.zeros(len(z)) if self._at.is_flat else _greatest(self._at.bend(z), squares)
+
+
+def _refuse_labels(name: str, vectors: Any) -> None:
+    if labels_of(vectors) is not None and list(vectors.axes[-1]) != list(range(vectors.shape[-1])):
+        raise InputError(
+            f"{name} has labels that cannot be matched here; pass .to_numpy(), in the order of "
+            f"fit.likelihood.observed()"
+        )
 
 
 def _greatest(bends: Array, squares: Array | None) -> Array:
