@@ -35,6 +35,10 @@ def shared_reference(name):
     return json.loads(_shared("reference", f"{name}.json").read_text())
 
 
+def shared_text(folder, name):
+    return _shared(folder, name).read_text()
+
+
 def _shared(folder, name):
     if not (SHARED / folder).is_dir():
         pytest.skip("the public data sets are not beside the project")

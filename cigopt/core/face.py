@@ -1,7 +1,7 @@
 """The active face of an estimate: the directions in which nothing holds it in place."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cvxpy as cp
@@ -9,7 +9,7 @@ import numpy as np
 from cvxpy.constraints import Equality, Inequality
 
 from cigopt.core.constraints import Built
-from cigopt.linalg import Polyhedron, triangular_factor
+from cigopt.linalg import Polyhedron, nnls, triangular_factor
 from cigopt.models.design import dense
 from cigopt.validation import Array
 
@@ -66,11 +66,6 @@ class Face:
         return self.scale[:, None] * free
 
 
-def is_differentiable(penalty: Any) -> bool:
-    """Whether a penalty gives its own derivatives."""
-    return hasattr(penalty, "gradient") and hasattr(penalty, "hessian")
-
-
 def touched_walls(walls: Polyhedron | None, alpha: Array, reach: Array) -> Iterator[Restriction]:
     """The walls that a move of at most `reach` in each parameter would cross."""
     if walls is None:
@@ -82,9 +77,29 @@ def touched_walls(walls: Polyhedron | None, alpha: Array, reach: Array) -> Itera
         yield Restriction(ON_EDGE, dense(walls.matrix[touched]))
 
 
+def pressed_walls(
+    walls: Iterable[Restriction], others: Face, pull: Array, closeness: float
+) -> Iterator[Restriction]:
+    """Those of `walls` that have a multiplier: the objective's gradient `pull` leans on them.
+
+    A mean that only rounds to the end of its range touches a wall too, but nothing leans on it.
+    """
+    free = others.basis()
+    for wall in walls:
+        assert wall.normals is not None
+        rows = wall.normals @ free
+        lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+        if not lengths.any():
+            continue
+        rows = rows / np.where(lengths > 0, lengths, 1)
+        multipliers = nnls(rows.T, -pull @ free)[0]
+        if (pressed := multipliers > 100 * closeness).any():
+            yield replace(wall, normals=wall.normals[pressed])
+
+
 def kinks(penalty: Any, alpha: Array, scale: Array, closeness: float) -> Iterator[Restriction]:
     """Across a kink the gradient jumps along the kink's normal, whatever the penalty."""
-    if not is_differentiable(penalty):
+    if penalty is None or not penalty.provides("gradient", "hessian"):
         return
     # One move in every coordinate crosses any kink that is this near. Its uneven sizes keep it from
     # running along one, such as alpha[0] = alpha[1].

@@ -1,6 +1,6 @@
 """Problems that maximise a smooth likelihood less a penalty, by any of the three routes."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from time import perf_counter
@@ -14,14 +14,14 @@ from cigopt.core.face import (
     Face,
     Restriction,
     active_constraints,
-    is_differentiable,
     kinks,
+    pressed_walls,
     touched_walls,
 )
 from cigopt.core.formulation import Formulation, Posed
 from cigopt.core.problem import Problem, S
 from cigopt.core.sequential import ConeStepper, Coordinates, quadratic_loss
-from cigopt.errors import InputError, NotConvex, SolverFailure
+from cigopt.errors import SolverFailure
 from cigopt.linalg import Polyhedron, Quadratic, cholesky
 from cigopt.models.base import Likelihood
 from cigopt.solvers import newton
@@ -49,19 +49,22 @@ class SmoothProblem(Problem[S]):
     """maximise  loglik(alpha) - penalty(alpha)  over the likelihood's domain.
 
     Attributes:
-        penalty: None, or an object with `expression(alpha)`. The direct route also needs its
-            `value`, `gradient`, `hessian` and `proximal`.
+        penalty: None, or a `Penalty`.
         start: Where Newton's method begins, if not at the likelihood's own start.
+        starts: The only points to search from, if the likelihood is not concave.
         restarts: How many random starts to try as well, if the likelihood is not concave.
         seed: Their seed.
+        precision: The gap at which the direct route stops.
         pin: The value at which a profile holds a contrast.
     """
 
     likelihood: Likelihood
     penalty: Any = None
     start: Array | None = None
+    starts: Sequence[Array] = ()
     restarts: int = 0
     seed: int = 0
+    precision: float = newton.FULL_PRECISION
     pin: Pin | None = None
 
     def formulate(self) -> Formulation:
@@ -82,7 +85,7 @@ class SmoothProblem(Problem[S]):
     def direct(self, options: Options) -> Answer:
         step = direct_step if self.pin is None else partial(pinned_step, self.pin)
         return self._search(
-            lambda walls: partial(step, self.penalty, walls), options, newton.FULL_PRECISION
+            lambda walls: partial(step, self.penalty, walls), options, self.precision
         )
 
     def sequential(self, options: Options, solver: Solver) -> Answer:
@@ -93,12 +96,12 @@ class SmoothProblem(Problem[S]):
 
         if self.pin is None:  # Linearised steps would take long to give up.
             self._diagnose_relaxation(options)
-        target = newton.FULL_PRECISION if options.refine else options.tolerance / 100
+        target = self.precision if options.refine else options.tolerance / 100
         return self._search(stepper, options, target)
 
     def routes(self, options: Options) -> Routes:
         likelihood, base = self.likelihood, super().routes(options)
-        closed = self.penalty is None or hasattr(self.penalty, "proximal")
+        closed = self.penalty is None or self.penalty.provides("gradient", "hessian", "proximal")
         exact = likelihood.has_cone_form and not (self.constraints and likelihood.linearised)
         return Routes(
             direct=base.direct if closed else None,
@@ -110,11 +113,7 @@ class SmoothProblem(Problem[S]):
 
     def penalty_at(self, alpha: Array) -> float:
         """The penalty's value."""
-        if self.penalty is None:
-            return 0.0
-        if hasattr(self.penalty, "value"):
-            return float(self.penalty.value(alpha))
-        return float(np.asarray(self._penalty_expression(cp.Constant(alpha)).value).sum())
+        return 0.0 if self.penalty is None else float(self.penalty.value(alpha))
 
     def variables(self, coordinates: Coordinates) -> Mapping[str, Any]:
         """What constraints see as `v`."""
@@ -125,11 +124,10 @@ class SmoothProblem(Problem[S]):
         """What holds `alpha`, an optimum to within `gap`, in place."""
         likelihood, closeness = self.likelihood, float(np.clip(10 * np.sqrt(gap), 1e-8, 1e-3))
         with np.errstate(all="ignore"):
-            scale = 1 / np.linalg.norm(likelihood.derivatives(alpha).root, axis=0)
-            found = [
-                *touched_walls(likelihood.walls(alpha), alpha, closeness * scale),
-                *kinks(self.penalty, alpha, scale, closeness),
-            ]
+            model, walls = likelihood.derivatives(alpha), likelihood.walls(alpha)
+            scale = 1 / np.linalg.norm(model.root, axis=0)
+            touched = list(touched_walls(walls, alpha, closeness * scale))
+            found = list(kinks(self.penalty, alpha, scale, closeness))
         if self.pin is not None:
             found.append(Restriction(PINNED, self.pin.contrast[None], one_sided=False))
         if self.constraints:
@@ -138,9 +136,16 @@ class SmoothProblem(Problem[S]):
             for name, constraint in self.constraints.items():
                 posed = Posed(form, {name: constraint})
                 active = active_constraints(posed.named, coordinates.z, scale, closeness, binding)
-                curved = posed.reads(likelihood.linearised)
-                found += [replace(one, normals=None) if curved else one for one in active]
-        return Face(scale, tuple(found))
+                if posed.reads(likelihood.linearised):
+                    held = (one for one in active if name in binding or not one.one_sided)
+                    active = (replace(one, normals=None) for one in held)
+                found += active
+        others = Face(scale, tuple(found))
+        smooth = self.penalty is None or self.penalty.provides("gradient")
+        if touched and walls is not likelihood.domain and smooth and not others.curved:
+            pull = model.gradient + (0 if self.penalty is None else self.penalty.gradient(alpha))
+            touched = list(pressed_walls(touched, others, pull, closeness))
+        return Face(scale, (*touched, *found))
 
     @cached_property
     def first_point(self) -> Array:
@@ -148,21 +153,13 @@ class SmoothProblem(Problem[S]):
         with np.errstate(all="ignore"):
             return self.likelihood.start() if self.start is None else self.start
 
+    def starting_points(self) -> Iterable[Array]:
+        """Where the searches begin, if the loss is not convex."""
+        return self.starts or scatter(self.likelihood, self.first_point, self.restarts, self.seed)
+
     def _coordinates(self) -> Coordinates:
         with np.errstate(all="ignore"):
             return Coordinates(self.first_point, self.likelihood.derivatives(self.first_point))
-
-    def _penalty_expression(self, alpha: cp.Expression) -> cp.Expression:
-        name = type(self.penalty).__name__
-        try:
-            term = self.penalty.expression(alpha)
-        except (ValueError, TypeError, IndexError) as error:
-            raise InputError(f"penalty {name} could not be built: {error}") from error
-        if not isinstance(term, cp.Expression) or not term.is_scalar():
-            raise InputError(f"penalty {name} must give one number, as a cvxpy expression")
-        if not term.is_convex():
-            raise NotConvex(f"penalty {name} is not convex by cvxpy's rules", name)
-        return term
 
     def _formulate(
         self, coordinates: Coordinates, loss: cp.Expression | None, walls: Polyhedron | None
@@ -170,7 +167,7 @@ class SmoothProblem(Problem[S]):
         alpha = coordinates.x
         total = np.zeros(alpha.size) @ coordinates.z if loss is None else loss
         if self.penalty is not None:
-            total = total + self._penalty_expression(alpha)
+            total = total + self.penalty.term(alpha)
         pin = self.pin
         return Formulation(
             cp.Maximize(-total),
@@ -226,8 +223,7 @@ class SmoothProblem(Problem[S]):
         if likelihood.convex:
             found = descend(self.first_point)
         else:
-            starts = scatter(likelihood, self.first_point, self.restarts, self.seed)
-            found = best_of(descend, starts, options)
+            found = best_of(descend, self.starting_points(), options)
             found = past_saddles(descend, found, self._ways_down, options)
         effort, (duals, binding) = found.effort, found.last.multipliers()
         linearised = found.last.debt is not None
@@ -248,7 +244,7 @@ class SmoothProblem(Problem[S]):
         alpha, hessian = found.x, found.model.indefinite
         if hessian is None:
             return
-        if is_differentiable(self.penalty):
+        if self.penalty is not None and self.penalty.provides("hessian"):
             hessian = hessian + self.penalty.hessian(alpha)
         if cholesky(hessian, 1e-6) is not None:
             return

@@ -7,12 +7,14 @@ from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
+from scipy import special
 
 from cigopt import validation as check
 from cigopt.data import Counts
 from cigopt.errors import InputError
 from cigopt.frozen import Frozen, read_only
 from cigopt.linalg import Polyhedron, Quadratic
+from cigopt.models.dispersion import Dispersion
 from cigopt.validation import Array
 
 
@@ -58,6 +60,22 @@ class Geometry:
         return self.root_variance
 
 
+@dataclass(frozen=True)
+class Cases:
+    """What each independent case contributes at one alpha, for robust standard errors.
+
+    Attributes:
+        scores: The gradient of each case's log-likelihood, in rows; dense or sparse.
+        frequencies: How many identical cases each row stands for.
+        roots: Rows whose outer products are each case's expected information, which give its
+            leverage. None if a case's information is not of rank one.
+    """
+
+    scores: Any
+    frequencies: Array
+    roots: Any = None
+
+
 class Likelihood(Frozen):
     """A model bound to its data, as a function of the parameter `alpha`.
 
@@ -72,8 +90,7 @@ class Likelihood(Frozen):
         domain: The walls of the parameter's domain at which the loss stays finite.
         barrier: The walls at which it becomes infinite.
         default_norm: c of the `Norm` penalty that a fit takes when it is given none.
-        needs_dispersion: Whether a working sd or shape stands in for one yet to be estimated.
-        residual_df: The degrees of freedom on which it was estimated; infinite if it was given.
+        dispersion: The sd or shape, where it is left to the data.
         rows: Which of the user's observations the rows of `geometry` are.
     """
 
@@ -87,9 +104,23 @@ class Likelihood(Frozen):
     domain: Polyhedron | None = None
     barrier: Polyhedron | None = None
     default_norm: float = 0.0
-    needs_dispersion: bool = False
-    residual_df: float = np.inf
+    dispersion: Dispersion | None = None
     rows: Any = slice(None)
+
+    @property
+    def needs_dispersion(self) -> bool:
+        """Whether a working sd or shape stands in for one yet to be estimated."""
+        return self.dispersion is not None and self.dispersion.estimate is None
+
+    @property
+    def residual_df(self) -> float:
+        """The degrees of freedom of an estimated dispersion; infinite if there is none."""
+        return np.inf if self.dispersion is None else self.dispersion.df
+
+    @property
+    def shortfall(self) -> float:
+        """The estimated dispersion over the one in `loss`: below 1 only for a nearly exact fit."""
+        return 1.0 if self.dispersion is None else self.dispersion.shortfall
 
     @abstractmethod
     def start(self) -> Array:
@@ -170,9 +201,37 @@ class Likelihood(Frozen):
         """The parameters that no data could tell from earlier ones."""
         return []
 
-    def with_dispersion(self, alpha: Array) -> Self:
-        """This likelihood with its sd or shape estimated from the unpenalized fit `alpha`."""
+    def with_dispersion(self, alpha: Array, dimension: int) -> Self:
+        """This likelihood with its sd or shape estimated at `alpha`, a fit of that dimension."""
         return self
+
+    def loglik(self, alpha: Array) -> float:
+        """The sum of the log densities."""
+        return self.saturated - self.loss(alpha)
+
+    @property
+    def saturated_df(self) -> float:
+        """The number of parameters in the saturated model; by default, that of a table."""
+        return float(self.observed().size - 1)
+
+    def deviance(self, alpha: Array) -> float:
+        """Twice the log-likelihood lost to the saturated model; by default, that of a table."""
+        counts, total = self.observed(), self.observed().sum()
+        best = float(special.xlogy(counts, counts / total).sum())
+        return max(2 * (best - self.saturated + self.loss(alpha)), 0.0)
+
+    def cases(self, alpha: Array) -> Cases:
+        """Each case's score. By default a cell of a table is a case, as often as it was seen."""
+        geometry = self.geometry(alpha)
+        if geometry.root_variance is None or geometry.total is None:
+            raise InputError("robust errors need independent cases; bin unbinned data with edges=")
+        counts = self.observed()
+        seen = counts > 0
+        return Cases(geometry.velocity[seen] / geometry.root_variance[seen, None], counts[seen])
+
+    def misspecification(self, alpha: Array) -> str | None:
+        """Why these data cannot have come from the family at all, if they cannot."""
+        return None
 
     def _table(self) -> Counts:
         data = getattr(self, "data", None)

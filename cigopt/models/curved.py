@@ -12,10 +12,12 @@ from numpy.typing import ArrayLike
 from cigopt import validation as check
 from cigopt.errors import InputError
 from cigopt.frozen import Lazy
+from cigopt.labels import Rows, column_labels, labels_of
 from cigopt.linalg import EPS, Polyhedron, Quadratic, cholesky
-from cigopt.models.base import Geometry, Likelihood, Model
+from cigopt.models.base import Geometry, Model
 from cigopt.models.families import link_for
 from cigopt.models.links import LINKS
+from cigopt.models.responses import ResponseLikelihood
 from cigopt.validation import Array
 
 MAX_PARAMETERS = 500
@@ -64,13 +66,13 @@ class CurvedFamily(Model):
         if isinstance(family, type) or not hasattr(family, "curved_likelihood"):
             link_for(family, None)
         self.family, self.scale = family, "mean" if natural is None else "natural"
-        labels = check.row_labels(start)
+        labels = labels_of(start)
         if isinstance(start, Mapping):
             labels, start = list(start), list(start.values())
         self.start = check.vector("start", np.atleast_1d(check.numbers("start", start)))
         width = self.start.size
         check.within_limit("start", width, MAX_PARAMETERS, "parameters")
-        self.names = check.column_labels(None, width, "alpha") if labels is None else tuple(labels)
+        self.names = column_labels(None, width, "alpha") if labels is None else tuple(labels)
         given = {self.scale: mean or natural, "jacobian": jacobian, "hessian": hessian}
         given = {name: function for name, function in given.items() if function is not None}
         self.functions = tuple(given.values())
@@ -83,7 +85,9 @@ class CurvedFamily(Model):
         return autodiff().evaluate(self.functions, alpha)
 
     def likelihood(self, data: Any) -> "CurvedLikelihood":
-        return getattr(self.family, "curved_likelihood", CurvedLikelihood)(self, data)
+        likelihood = getattr(self.family, "curved_likelihood", CurvedLikelihood)(self, data)
+        likelihood.family.check_counts("data", likelihood.y, likelihood.weights)
+        return likelihood
 
     def planned(self, alpha: Array, size: float | None) -> "CurvedLikelihood":
         kind = getattr(self.family, "curved_likelihood", CurvedLikelihood)
@@ -110,34 +114,31 @@ class CurvedFamily(Model):
         return f"CurvedFamily({self.size} responses, {len(self.names)} parameters, {self.family!r})"
 
 
-class CurvedLikelihood(Likelihood):
+class CurvedLikelihood(ResponseLikelihood):
     """A `CurvedFamily` with independent responses `y`, whose means are link.mean(predictor(alpha)).
 
-    Dependent responses are reduced to this case by a subclass's `predictor`.
+    Dependent responses are reduced to this case by a subclass's `traced`.
     """
 
     linearised = frozenset({"mean", "natural"})
 
     def __init__(self, model: CurvedFamily, data: Any) -> None:
-        self.response = check.vector("data", data, model.size)
-        family = model.family.for_units(model.size)
-        check.same_rows(family.argument, family.index, "data", check.row_labels(data))
+        rows, family = model.family.aligned(Rows(model.scale, None))
+        self.response = check.vector("data", rows.align("data", data)[1], model.size)
+        family = family.for_units(model.size)
         family.check_response("data", self.response)
         informative = np.broadcast_to(family.informative(), model.size)
         if not informative.any():
             raise InputError(f"no response has a usable {family.argument}")
         self.rows = slice(None) if informative.all() else np.flatnonzero(informative)
         family, y = family.for_units(model.size, self.rows), self.response[self.rows]
-        self.needs_dispersion = family.is_estimated
-        if self.needs_dispersion:
-            family = family.with_dispersion(family.working_dispersion(y))
         on_mean = model.scale == "mean" and "identity" in family.links
         self._bind(model, family, "identity" if on_mean else family.links[0], y)
 
     def _bind(self, model: CurvedFamily, family: Any, link: str, y: Array) -> None:
-        self.model, self.family, self.link, self.y = model, family, LINKS[link], y
+        self.model, self.link = model, LINKS[link]
         self.names, self.size, self._start = model.names, y.size * len(model.names), model.start
-        self.saturated = float(family.saturated(y).sum())
+        self._observe(family, y, np.ones(y.size), np.ones(y.size))
         bounds: tuple[float, float] = family.bounds if link == "identity" else (-np.inf, np.inf)
         self.low, self.high = bounds
 
@@ -146,7 +147,7 @@ class CurvedLikelihood(Likelihood):
         """The expectation of the data at `alpha`."""
         return model.family.for_units(model.size).expectation(cls._means(model, alpha))
 
-    def predictor(self, alpha: Any) -> Any:
+    def traced(self, alpha: Any) -> Any:
         """The function on the scale of `link`, for the responses in use. Autograd traces it."""
         value = self.model.function(alpha)
         value = value if isinstance(self.rows, slice) else value[self.rows]
@@ -162,7 +163,7 @@ class CurvedLikelihood(Likelihood):
         return self._start
 
     def loss(self, alpha: Array) -> float:
-        eta = self.predictor(alpha)
+        eta = self.traced(alpha)
         inside = np.clip(eta, self.low, self.high)
         if not np.abs(eta - inside).max() <= 64 * EPS * np.abs(eta).max():
             return np.inf
@@ -171,8 +172,8 @@ class CurvedLikelihood(Likelihood):
 
     def derivatives(self, alpha: Array) -> Quadratic:
         """Where the Hessian is not positive, the model is Gauss and Newton's."""
-        first, second = self.family.slopes(self.y, self.link, self._inside(alpha))
-        jacobian, bend = autodiff().slopes(self.predictor, alpha, first)
+        first, second = self.family.slopes(self.y, self.link, self.predictor(alpha))
+        jacobian, bend = autodiff().slopes(self.traced, alpha, first)
         second = np.broadcast_to(second, first.shape)
         if second.min() < 0:
             bend += (jacobian.T * np.minimum(second, 0)) @ jacobian
@@ -205,10 +206,10 @@ class CurvedLikelihood(Likelihood):
         return share
 
     def _gentle_share(self, alpha: Array, step: Array) -> float:
-        share, path = 1.0, [self.predictor(alpha + part * step) for part in np.arange(5) / 4]
+        share, path = 1.0, [self.traced(alpha + part * step) for part in np.arange(5) / 4]
         while share > 1e-12 and not self._is_gentle(np.array(path)):
             share /= 2
-            first, third = (self.predictor(alpha + share * part * step) for part in (0.25, 0.75))
+            first, third = (self.traced(alpha + share * part * step) for part in (0.25, 0.75))
             path = [path[0], first, path[1], third, path[2]]
         return share
 
@@ -226,7 +227,7 @@ class CurvedLikelihood(Likelihood):
         at_low, at_high = self.family.at_bounds(self.y)
         if self.link.name != "identity" or not (at_low.any() or at_high.any()):
             return None
-        eta, jacobian = self.predictor(alpha), self._jacobian(self.predictor, alpha, self.y.size)
+        eta, jacobian = self.traced(alpha), self.jacobian(alpha)
         matrix = np.vstack([-jacobian[at_low], jacobian[at_high]])
         room = np.concatenate([eta[at_low] - self.low, self.high - eta[at_high]])
         return Polyhedron(matrix, matrix @ alpha + room) if np.isfinite(room).all() else None
@@ -242,14 +243,18 @@ class CurvedLikelihood(Likelihood):
         model = self.model
 
         def tangent() -> cp.Expression:
-            jacobian = self._jacobian(model.function, at, model.size)
-            return model.function(at) + jacobian @ (alpha - at)
+            value, jacobian = model.function(at), self._jacobian(model.function, at, model.size)
+            # A value that has saturated to rounding would seem to be stopped by a bound it never meets.
+            with np.errstate(all="ignore"):
+                reach = np.abs(at) + 1 / np.linalg.norm(self.derivatives(at).root, axis=0)
+            jacobian[np.abs(jacobian) @ reach <= 1e-13 * np.abs(value)] = 0
+            return value + jacobian @ (alpha - at)
 
         return {model.scale: Lazy(tangent), "names": self.names, "data": self.response}
 
     def geometry(self, alpha: Array) -> Geometry:
-        family, eta, size = self.family, self._inside(alpha), self.y.size
-        jacobian = self._jacobian(self.predictor, alpha, size)
+        family, eta, size = self.family, self.predictor(alpha), self.y.size
+        jacobian = self.jacobian(alpha)
         root = np.sqrt(family.variance(self.link, eta))
         first, second = (root * slope for slope in family.natural_slopes(self.link, eta))
 
@@ -257,7 +262,7 @@ class CurvedLikelihood(Likelihood):
         def bends() -> Array:
             count = size * alpha.size**2
             check.within_limit("the model", count, MAX_SECOND_DERIVATIVES, "second derivatives")
-            return autodiff().second_derivatives(self.predictor, alpha, size)
+            return autodiff().second_derivatives(self.traced, alpha, size)
 
         def acceleration(rows: slice, basis: Array) -> Array:
             along = jacobian[rows] @ basis
@@ -267,55 +272,34 @@ class CurvedLikelihood(Likelihood):
         mean = family.expectation(self.link.mean(eta))
         return Geometry(first[:, None] * jacobian, acceleration, mean, root)
 
-    def observed(self) -> Array:
-        return self.y
-
-    def simulate(self, alpha: Array, rng: np.random.Generator) -> Any:
-        response = self.response.copy()
-        response[self.rows] = self.draw(alpha, rng, 1)[0]
-        return response
-
-    def draw(self, alpha: Array, rng: np.random.Generator, count: int) -> Array:
-        return self.family.sample(np.tile(self.link.mean(self._inside(alpha)), (count, 1)), rng)
-
     def with_data(self, data: Any) -> Self:
-        twin = type(self)(self.model, data)
-        return twin._with_family(self.family, self.residual_df) if twin.needs_dispersion else twin
+        return type(self)(self.model, data)._at(self.dispersion)
 
     def resample(self, rng: np.random.Generator) -> Self:
         cases = rng.integers(self.y.size, size=self.y.size)
-        twin = self.replace(rows=np.arange(self.model.size)[self.rows][cases], y=self.y[cases])
-        return twin._with_family(self.family.for_units(cases.size, cases), self.residual_df)
-
-    def with_dispersion(self, alpha: Array) -> Self:
-        """Pearson's estimate on n - p degrees of freedom."""
-        unit, eta = self.family.with_dispersion(1.0), self._inside(alpha)
-        freedom, residual = self.y.size - alpha.size, self.y - self.link.mean(eta)
-        if freedom <= 0 or np.abs(residual).max() <= 64 * EPS * np.abs(self.y).max():
-            cause = "no residual degrees of freedom" if freedom <= 0 else "the fit is exact"
-            raise InputError(
-                f"{unit.argument} cannot be estimated from these data ({cause}); "
-                f"give it, as in {type(unit).__name__}({unit.argument}=...)"
-            )
-        dispersion = (residual**2 / unit.variance(self.link, eta)).sum() / freedom
-        return self._with_family(unit.with_dispersion(dispersion), freedom).replace(_start=alpha)
-
-    def _with_family(self, family: Any, freedom: float) -> Self:
-        saturated = float(family.saturated(self.y).sum())
-        return self.replace(
-            family=family, saturated=saturated, needs_dispersion=False, residual_df=freedom
+        twin = self.replace(
+            rows=np.arange(self.model.size)[self.rows][cases],
+            y=self.y[cases],
+            family=self.family.for_units(cases.size, cases),
         )
+        return twin.replace(saturated=twin._saturated())
+
+    def with_dispersion(self, alpha: Array, dimension: int) -> Self:
+        return super().with_dispersion(alpha, dimension).replace(_start=alpha)
 
     @cached_property
     def _steepness(self) -> Array:
         """Roughly 1 / standard error at the start, or 0 where that is not known."""
-        eta = self._inside(self._start)
+        eta = self.predictor(self._start)
         second = np.abs(self.family.slopes(self.y, self.link, eta)[1]) * np.ones(eta.size)
-        jacobian = self._jacobian(self.predictor, self._start, eta.size)
+        jacobian = self.jacobian(self._start)
         return np.nan_to_num(np.sqrt(second @ jacobian**2), posinf=0.0)
 
-    def _inside(self, alpha: Array) -> Array:
-        return np.clip(self.predictor(alpha), self.low, self.high)
+    def predictor(self, alpha: Array) -> Array:
+        return np.clip(self.traced(alpha), self.low, self.high)
+
+    def jacobian(self, alpha: Array) -> Array:
+        return self._jacobian(self.traced, alpha, self.y.size)
 
     @staticmethod
     def _means(model: CurvedFamily, alpha: Array) -> Array:

@@ -15,6 +15,8 @@ from scipy import special
 from cigopt import validation as check
 from cigopt.errors import InputError
 from cigopt.frozen import Frozen
+from cigopt.labels import Rows, labels_of
+from cigopt.linalg import EPS
 from cigopt.models.links import LINKS, Link, Slopes
 from cigopt.validation import Array
 
@@ -28,6 +30,7 @@ class Family(Frozen):
         convex_links: Those under which the log-likelihood is concave.
         cone_links: Those under which it has an exact cone form.
         bounds: The range of `mean`.
+        is_discrete: Whether the responses are counts.
     """
 
     argument: ClassVar[str]
@@ -35,6 +38,7 @@ class Family(Frozen):
     convex_links: tuple[str, ...]
     cone_links: tuple[str, ...]
     bounds: ClassVar[tuple[float, float]] = (0.0, np.inf)
+    is_discrete: ClassVar[bool] = False
     index: Any = None
 
     @property
@@ -49,6 +53,13 @@ class Family(Frozen):
         spread = check.per_unit(self.argument, getattr(self, self.argument), size, infinite=True)
         return self.replace(**{self.argument: spread[rows]})
 
+    def aligned(self, rows: Rows) -> tuple[Rows, Self]:
+        """The family with a labelled argument in the order of `rows`."""
+        if self.index is None:
+            return rows, self
+        rows, value = rows.align(self.argument, getattr(self, self.argument), self.index)
+        return rows, self.replace(**{self.argument: value}, index=None)
+
     def informative(self) -> Any:
         """Which units can say anything about the mean."""
         return getattr(self, self.argument) > 0
@@ -56,6 +67,17 @@ class Family(Frozen):
     def with_dispersion(self, dispersion: float) -> Self:
         """The family whose variance is `dispersion` times that at sd or shape 1."""
         return self
+
+    def with_precision(self, precision: Array) -> tuple[Self, Any]:
+        """The law of a response whose variance is divided by `precision`, and how often it counts.
+
+        A family with no dispersion can do that only as the average of so many responses.
+        """
+        return self, precision
+
+    def likeliest_dispersion(self, deviance: float, frequencies: Array, precision: Array) -> float:
+        """The maximum likelihood dispersion, given the deviance at dispersion 1."""
+        return deviance / float(frequencies.sum())
 
     def working_dispersion(self, y: Array) -> float:
         """A dispersion of the right order, to fit with before it is estimated."""
@@ -77,6 +99,9 @@ class Family(Frozen):
     def check_response(self, name: str, y: Array) -> None:
         """Refuse values that the family cannot produce."""
 
+    def check_counts(self, name: str, y: Array, weights: Array) -> None:
+        """Refuse responses that look like something other than what the family counts."""
+
     @abstractmethod
     def guess(self, y: Array) -> Array:
         """A mean near each response, strictly inside `bounds`."""
@@ -88,6 +113,10 @@ class Family(Frozen):
     @abstractmethod
     def loss(self, y: Array, link: Link, eta: Array) -> Array:
         """Half of each unit's deviance."""
+
+    def least_loss(self, y: Array) -> Array:
+        """`loss` at the mean that fits each response best."""
+        return np.zeros(y.size)
 
     @abstractmethod
     def slopes(self, y: Array, link: Link, eta: Array) -> Slopes:
@@ -127,7 +156,7 @@ class Normal(Family):
 
     def __init__(self, sd: ArrayLike | None = None) -> None:
         self.sd = sd if sd is None else check.positive("sd", check.numbers("sd", sd, infinite=True))
-        self.index = check.row_labels(sd)
+        self.index = labels_of(sd)
 
     def informative(self) -> Any:
         return True if self.sd is None else self.sd < np.inf
@@ -135,8 +164,11 @@ class Normal(Family):
     def with_dispersion(self, dispersion: float) -> Self:
         return self.replace(sd=np.asarray(np.sqrt(dispersion)))
 
+    def with_precision(self, precision: Array) -> tuple[Self, Any]:
+        return self.replace(sd=self.sd / np.sqrt(precision)), 1.0
+
     def working_dispersion(self, y: Array) -> float:
-        return float(y.var()) or 1.0
+        return float(y.var() or np.square(y).mean()) or 1.0
 
     def check_response(self, name: str, y: Array) -> None:
         """Any finite number will do."""
@@ -174,11 +206,12 @@ class Poisson(Family):
     argument = "exposure"
     links: tuple[str, ...] = ("log", "identity", "sqrt")
     convex_links = cone_links = links
+    is_discrete = True
 
     def __init__(self, exposure: ArrayLike = 1, truncated: bool = False) -> None:
         self.exposure = check.non_negative("exposure", check.numbers("exposure", exposure))
         self.truncated = check.choice("truncated", truncated, (False, True))
-        self.index = check.row_labels(exposure)
+        self.index = labels_of(exposure)
         if truncated:
             self.links, self.convex_links, self.cone_links = ("log",), ("log",), ()
 
@@ -207,6 +240,13 @@ class Poisson(Family):
         if self.truncated:
             loss += log_count + np.log(special.exprel(-np.exp(log_count)))
         return loss
+
+    def least_loss(self, y: Array) -> Array:
+        """A truncated Poisson's loss is measured from that of an untruncated one."""
+        if not self.truncated:
+            return super().least_loss(y)
+        count = np.maximum(y + special.lambertw(-y * np.exp(-y) * (1 - EPS)).real, EPS)
+        return np.where(y == 1, -1.0, self.loss(y, LINKS["log"], np.log(count / self.exposure)))
 
     def slopes(self, y: Array, link: Link, eta: Array) -> Slopes:
         if self.truncated:
@@ -247,11 +287,12 @@ class Binomial(Family):
     links = convex_links = ("logit", "probit", "log", "identity", "sqrt")
     cone_links = ("logit", "log", "identity", "sqrt")
     bounds = (0.0, 1.0)
+    is_discrete = True
 
     def __init__(self, trials: ArrayLike = 1) -> None:
         self.trials = check.non_negative("trials", check.numbers("trials", trials))
         check.require("trials", self.trials, self.trials % 1 == 0, "be whole numbers")
-        self.index = check.row_labels(trials)
+        self.index = labels_of(trials)
 
     def at_bounds(self, y: Array) -> tuple[Array, Array]:
         return y == 0, y == self.trials
@@ -265,6 +306,13 @@ class Binomial(Family):
     def check_response(self, name: str, y: Array) -> None:
         check.non_negative(name, y)
         check.require(name, y, y <= self.trials, "count successes, so not exceed trials")
+
+    def check_counts(self, name: str, y: Array, weights: Array) -> None:
+        """With one trial a fraction is a proportion. With more, it could be either."""
+        totals = weights * y
+        counted = (np.abs(totals - np.rint(totals)) <= 1e-9 * totals) | (self.trials <= 1)
+        rule = "hold counts of successes, not proportions (multiply those by trials)"
+        check.require(name, y, counted | (y % 1 == 0), rule)
 
     def guess(self, y: Array) -> Array:
         return (y + 0.5) / (self.trials + 1)
@@ -320,13 +368,29 @@ class Gamma(Family):
         self.shape = (
             None if shape is None else check.positive("shape", check.numbers("shape", shape))
         )
-        self.index = check.row_labels(shape)
+        self.index = labels_of(shape)
 
     def informative(self) -> Any:
         return True
 
     def with_dispersion(self, dispersion: float) -> Self:
-        return self.replace(shape=np.asarray(1 / dispersion))
+        return self.replace(shape=np.asarray(1 / dispersion if dispersion else np.inf))
+
+    def with_precision(self, precision: Array) -> tuple[Self, Any]:
+        return self.replace(shape=self.shape * precision), 1.0
+
+    def likeliest_dispersion(self, deviance: float, frequencies: Array, precision: Array) -> float:
+        """The root of  sum w (log(a) - digamma(a)) = deviance / 2,  with  a = w / dispersion."""
+        dispersion = super().likeliest_dispersion(deviance, frequencies, precision)
+        for _ in range(100):
+            shape = precision / dispersion
+            # This tends to 1 as the shape grows, and cancels on the way.
+            share = 2 * shape * (np.log(shape) - special.digamma(shape))
+            share = np.where(shape > 1e5, 1 + 1 / (6 * shape), share)
+            dispersion, before = deviance / float(frequencies @ share), dispersion
+            if abs(dispersion - before) <= 1e-10 * before:
+                break
+        return dispersion
 
     def check_response(self, name: str, y: Array) -> None:
         check.require(name, y, y > 0, "be positive for a gamma response")

@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike
 from cigopt import validation as check
 from cigopt.errors import InputError
 from cigopt.frozen import Lazy
-from cigopt.linalg import EPS, Polyhedron, Quadratic
+from cigopt.labels import Rows, column_labels
+from cigopt.linalg import Polyhedron, Quadratic
 from cigopt.models import design
-from cigopt.models.base import Geometry, Likelihood, Model, resample_frequencies
+from cigopt.models.base import Geometry, Model, resample_frequencies
 from cigopt.models.families import Family, link_for
+from cigopt.models.responses import ResponseLikelihood
 from cigopt.validation import Array
 
 MAX_COLUMNS = 5_000
@@ -29,6 +31,7 @@ class GLM(Model):
         link: "identity", "log", "sqrt", "logit", "probit" or "inverse"; by default the canonical.
         offset: A known term of the linear predictor.
         weights: Frequencies: a row of weight 3 counts as three identical rows.
+        precision: R's prior weights: a row of precision 3 has a third of the variance.
     """
 
     def __init__(
@@ -38,23 +41,31 @@ class GLM(Model):
         link: str | None = None,
         offset: ArrayLike | None = None,
         weights: ArrayLike | None = None,
+        precision: ArrayLike | None = None,
     ) -> None:
         self.X = design.design("X", X)
         size, width = self.X.shape
         check.within_limit("X", width, MAX_COLUMNS, "columns")
-        self.names = check.column_labels(X, width, "alpha")
+        self.names = column_labels(X, width, "alpha")
         self.link = link_for(family, link)
+        rows, family = family.aligned(Rows("X", X))
         self.family = family.for_units(size)
-        self.offset = check.per_unit("offset", 0.0 if offset is None else offset, size)
-        self.weights = check.per_unit("weights", 1.0 if weights is None else weights, size)
-        check.non_negative("weights", self.weights)
-        self.index = check.row_labels(X)
-        check.same_rows("X", self.index, "offset", check.row_labels(offset))
-        check.same_rows("X", self.index, "weights", check.row_labels(weights))
-        check.same_rows("X", self.index, family.argument, family.index)
+        given = {"offset": (offset, 0.0), "weights": (weights, 1.0), "precision": (precision, 1.0)}
+        columns = []
+        for name, (value, default) in given.items():
+            rows, value = rows.align(name, value)
+            columns.append(check.per_unit(name, default if value is None else value, size))
+        self.rows, (self.offset, self.weights, self.precision) = rows, columns
+        check.non_negative("precision", self.precision)
+        if weights is not None:
+            rule = "be whole, since they are frequencies (for R's prior weights, use precision=)"
+            check.non_negative("weights", self.weights)
+            check.require("weights", self.weights, self.weights % 1 == 0, rule)
 
     def likelihood(self, data: ArrayLike) -> "GLMLikelihood":
-        return GLMLikelihood(self, data)
+        likelihood = GLMLikelihood(self, data)
+        self.family.check_counts("data", likelihood.response, self.weights * self.precision)
+        return likelihood
 
     def planned(self, alpha: Array, size: float | None) -> "GLMLikelihood":
         if self.family.is_estimated:
@@ -62,7 +73,7 @@ class GLM(Model):
         eta, (low, high) = self.X @ alpha + self.offset, self.walls
         if eta.min() < low or eta.max() > high:
             raise InputError("alpha puts a mean outside its family's range")
-        return self.likelihood(self.family.expectation(self.link.mean(eta)))
+        return GLMLikelihood(self, self.family.expectation(self.link.mean(eta)))
 
     @property
     def walls(self) -> tuple[float, float]:
@@ -77,7 +88,7 @@ class GLM(Model):
         return f"GLM({rows} x {columns} design, {self.family!r}, {self.link.name} link)"
 
 
-class GLMLikelihood(Likelihood):
+class GLMLikelihood(ResponseLikelihood):
     """A `GLM` with its responses.
 
     `X`, `y`, `offset`, `weights` and `family` cover only the `rows` that carry information.
@@ -86,24 +97,18 @@ class GLMLikelihood(Likelihood):
 
     def __init__(self, model: GLM, data: ArrayLike) -> None:
         self.model, self.names, self.link = model, model.names, model.link
-        self.response = check.vector("data", data, model.X.shape[0])
-        check.same_rows("X", model.index, "data", check.row_labels(data))
+        self.response = check.vector("data", model.rows.align("data", data)[1], model.X.shape[0])
         model.family.check_response("data", self.response)
-        informative = (model.weights > 0) & model.family.informative()
+        informative = (model.weights * model.precision > 0) & model.family.informative()
         if not informative.any():
             raise InputError(
                 f"no row has both a positive weight and a usable {model.family.argument}"
             )
         self.rows = rows = slice(None) if informative.all() else np.flatnonzero(informative)
         self.X = model.X if informative.all() else model.X[rows]
-        self.y = self.response[rows]
-        self.offset, self.weights = model.offset[rows], model.weights[rows]
-        self.family = family = model.family.for_units(self.response.size, rows)
-        self.needs_dispersion = family.is_estimated
-        if self.needs_dispersion:
-            self.family = family.with_dispersion(family.working_dispersion(self.y))
-        self.size = self.X.size
-        self.saturated = float(self.weights @ self.family.saturated(self.y))
+        self.offset, self.size = model.offset[rows], self.X.size
+        family = model.family.for_units(self.response.size, rows)
+        self._observe(family, self.response[rows], model.weights[rows], model.precision[rows])
         self.convex = self.link.name in family.convex_links
         self.uncurved = self.link.name == family.links[0]
         self.has_cone_form = self.link.name in family.cone_links
@@ -116,7 +121,7 @@ class GLMLikelihood(Likelihood):
     def subset(self, kept: Array, columns: Any) -> Self:
         """The likelihood of some of the informative rows, in the coefficients of `columns`."""
         model, weights = self.model, np.zeros(self.response.size)
-        weights[self.rows] = self.weights * kept
+        weights[self.rows] = self.frequencies * kept
         names = tuple(self.names[j] for j in columns)
         return self._like(model.replace(X=model.X[:, columns], names=names, weights=weights))
 
@@ -127,9 +132,7 @@ class GLMLikelihood(Likelihood):
         if link.name != "identity":
             guess = np.where(guess > 0, guess, np.abs(guess).mean() / 10 or 1.0)
         eta = link.predictor(guess)
-        weights = (
-            self.weights * family.variance(link, eta) * family.natural_slopes(link, eta)[0] ** 2
-        )
+        weights = self.fisher_weights(eta)
         model = design.quadratic((weights * (self.offset - eta)) @ self.X, self.X, weights)
         alpha = model.newton_step
         walls = [wall for wall in (self.barrier, self.domain) if wall is not None]
@@ -154,6 +157,9 @@ class GLMLikelihood(Likelihood):
         """The linear predictor, with a wall that rounding has crossed put right."""
         eta = self.X @ alpha + self.offset
         return eta if self.domain is None else np.clip(eta, self.low, self.high)
+
+    def jacobian(self, alpha: Array) -> Any:
+        return self.X
 
     def loss(self, alpha: Array) -> float:
         eta = self.predictor(alpha)
@@ -207,39 +213,9 @@ class GLMLikelihood(Likelihood):
             np.sqrt(variance / self.weights),
         )
 
-    def information_root(self, alpha: Array) -> Array:
-        if isinstance(self.X, np.ndarray):
-            return super().information_root(alpha)
-        eta, family = self.predictor(alpha), self.family
-        with np.errstate(all="ignore"):
-            weights = (
-                family.variance(self.link, eta) * family.natural_slopes(self.link, eta)[0] ** 2
-            )
-        return design.root(self.X, self.weights * np.where(np.isfinite(weights), weights, 0.0))
-
-    def observed(self) -> Array:
-        return self.y
-
     def resample(self, rng: np.random.Generator) -> Self:
         weights = resample_frequencies("weights", self.model.weights, rng)
         return self._like(self.model.replace(weights=weights))
-
-    def simulate(self, alpha: Array, rng: np.random.Generator) -> Array:
-        response = self.response.copy()
-        response[self.rows] = self.draw(alpha, rng, 1)[0]
-        return response
-
-    def draw(self, alpha: Array, rng: np.random.Generator, count: int) -> Array:
-        """For a row of weight w, the average of w responses."""
-        copies = self.weights.astype(np.int64)
-        check.require("weights", self.weights, copies == self.weights, "be whole to simulate from")
-        check.within_limit("weights", float(copies.sum()), 1e8, "observations to simulate")
-        unit, firsts = np.repeat(np.arange(copies.size), copies), copies.cumsum() - copies
-        family = self.family.for_units(copies.size, unit)
-        mean, batch = self.link.mean(self.predictor(alpha))[unit], 1 + design.BLOCK // unit.size
-        sizes = (min(batch, count - done) for done in range(0, count, batch))
-        draws = (family.sample(np.tile(mean, (size, 1)), rng) for size in sizes)
-        return np.vstack([np.add.reduceat(each, firsts, axis=1) for each in draws]) / copies
 
     def with_data(self, data: ArrayLike) -> Self:
         return self._like(self.model, data)
@@ -247,33 +223,9 @@ class GLMLikelihood(Likelihood):
     def aliased(self) -> list[Hashable]:
         return [self.names[j] for j in design.dependent(self.X)]
 
-    def with_dispersion(self, alpha: Array) -> Self:
-        """Pearson's estimate on n - p degrees of freedom."""
-        unit, eta = self.family.with_dispersion(1.0), self.predictor(alpha)
-        freedom = self.weights.sum() - (len(self.names) - len(self.aliased()))
-        residual = self.y - self.link.mean(eta)
-        if freedom <= 0 or np.abs(residual).max() <= 64 * EPS * np.abs(self.y).max():
-            cause = "no residual degrees of freedom" if freedom <= 0 else "the fit is exact"
-            name = unit.argument
-            raise InputError(
-                f"{name} cannot be estimated from these data ({cause}); "
-                f"give it, as in {type(unit).__name__}({name}=...)"
-            )
-        pearson = self.weights @ (residual**2 / unit.variance(self.link, eta))
-        return self._with_family(unit.with_dispersion(pearson / freedom), freedom)
-
     def _like(self, model: GLM, data: ArrayLike | None = None) -> Self:
         """The likelihood of another design or other data, with any dispersion estimated here."""
-        twin = type(self)(model, self.response if data is None else data)
-        if not twin.needs_dispersion or self.needs_dispersion:
-            return twin
-        return twin._with_family(self.family, self.residual_df)
-
-    def _with_family(self, family: Family, freedom: float) -> Self:
-        saturated = float(self.weights @ family.saturated(self.y))
-        return self.replace(
-            family=family, saturated=saturated, needs_dispersion=False, residual_df=freedom
-        )
+        return type(self)(model, self.response if data is None else data)._at(self.dispersion)
 
     def _walls(self, at_low: Array, at_high: Array) -> Polyhedron | None:
         sides = [(-1.0, self.low, at_low), (1.0, self.high, at_high)]

@@ -1,5 +1,6 @@
 """Sampling families for a `CurvedFamily` whose responses are not independent."""
 
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -11,7 +12,8 @@ from cigopt import validation as check
 from cigopt.data import Counts
 from cigopt.errors import InputError
 from cigopt.frozen import Frozen, read_only
-from cigopt.models.base import Geometry, Likelihood
+from cigopt.labels import Rows, by_name, column_labels, labels_of, positions_of
+from cigopt.models.base import Cases, Geometry, Likelihood
 from cigopt.models.curved import CurvedFamily, CurvedLikelihood, autodiff
 from cigopt.models.families import Normal, Poisson
 from cigopt.validation import Array
@@ -23,7 +25,7 @@ class MultinomialLikelihood(CurvedLikelihood):
     """Counts in cells, fitted as Poisson counts with their total as exposure: Efron, Remark J."""
 
     def __init__(self, model: CurvedFamily, data: Any) -> None:
-        self.data = self._tabulate(data, model.size)
+        self.data = model.family.tabulate(data, model.size)
         self.response = counts = self.data.counts
         link = "identity" if model.scale == "mean" else "log"
         self._bind(model, Poisson(self.data.total), link, counts)
@@ -36,7 +38,7 @@ class MultinomialLikelihood(CurvedLikelihood):
             raise InputError("size, the number of observations, is needed for a multinomial model")
         return size * cls._means(model, alpha)
 
-    def predictor(self, alpha: Any) -> Any:
+    def traced(self, alpha: Any) -> Any:
         value, anp = self.model.function(alpha), autodiff().anp
         if self.model.scale == "mean":
             return value
@@ -61,8 +63,18 @@ class MultinomialLikelihood(CurvedLikelihood):
     def resample(self, rng: np.random.Generator) -> Self:
         return Likelihood.resample(self, rng)
 
+    def cases(self, alpha: Array) -> Cases:
+        return Likelihood.cases(self, alpha)
+
+    @property
+    def saturated_df(self) -> float:
+        return self.y.size - 1.0
+
+    def misspecification(self, alpha: Array) -> str | None:
+        return None
+
     def _check_sum(self, alpha: Array) -> None:
-        if self.model.scale == "mean" and abs((total := self.predictor(alpha).sum()) - 1) > 1e-8:
+        if self.model.scale == "mean" and abs((total := self.traced(alpha).sum()) - 1) > 1e-8:
             raise InputError(
                 f"mean must give probabilities that sum to 1 for a multinomial; they sum to "
                 f"{total:.9g} at alpha = {alpha.tolist()}"
@@ -72,18 +84,6 @@ class MultinomialLikelihood(CurvedLikelihood):
     def _means(model: CurvedFamily, alpha: Array) -> Array:
         value = model.function(alpha)
         return value.clip(0, 1) if model.scale == "mean" else special.softmax(value)
-
-    @staticmethod
-    def _tabulate(data: Any, cells: int) -> Counts:
-        if isinstance(data, Counts):
-            return data if len(data) == cells else Counts(data.on(np.arange(float(cells))))
-        counts = check.vector("data", list(data.values()) if isinstance(data, dict) else data)
-        if counts.size != cells:
-            raise InputError(
-                f"data must hold a count for each of the {cells} cells; got length {counts.size}. "
-                f"Tabulate single observations with cg.Counts.from_samples"
-            )
-        return Counts(check.non_negative("data", counts))
 
 
 class CorrelatedLikelihood(CurvedLikelihood):
@@ -95,8 +95,8 @@ class CorrelatedLikelihood(CurvedLikelihood):
             raise InputError(
                 f"covariance has {len(family.root)} rows, but {model.scale} gives {model.size} values"
             )
-        self.response = check.vector("data", data, model.size)
-        check.same_rows("covariance", family.index, "data", check.row_labels(data))
+        rows = Rows(model.scale, None).align("covariance", family.root, family.index)[0]
+        self.response = check.vector("data", rows.align("data", data)[1], model.size)
         self._bind(model, Normal(1.0), "identity", family.whitener @ self.response)
         self.saturated -= family.log_determinant / 2
 
@@ -104,7 +104,7 @@ class CorrelatedLikelihood(CurvedLikelihood):
     def expected(cls, model: CurvedFamily, alpha: Array, size: float | None) -> Array:
         return model.function(alpha)
 
-    def predictor(self, alpha: Any) -> Any:
+    def traced(self, alpha: Any) -> Any:
         return autodiff().anp.dot(self.joint.whitener, self.model.function(alpha))
 
     def fitted(self, alpha: Array) -> Array:
@@ -123,11 +123,47 @@ class CorrelatedLikelihood(CurvedLikelihood):
     def resample(self, rng: np.random.Generator) -> Self:
         raise InputError("method 'case' needs independent responses; use the parametric bootstrap")
 
+    def cases(self, alpha: Array) -> Cases:
+        raise InputError("robust errors need independent responses")
+
 
 class Multinomial(Frozen):
-    """Counts in cells, with a fixed total. The data are the counts, in the order of the cells."""
+    """Counts in cells, with a fixed total.
+
+    Args:
+        cells: A label for each probability that the model's function gives. Data that carry
+            labels are matched to these; by default they are 0, 1, ...
+    """
 
     curved_likelihood = MultinomialLikelihood
+
+    def __init__(self, cells: Sequence[Hashable] | None = None) -> None:
+        self.cells = None if cells is None else tuple(cells)
+
+    def tabulate(self, data: Any, size: int) -> Counts:
+        """The counts of the `size` cells, in their order."""
+        if self.cells is not None and len(self.cells) != size:
+            raise InputError(f"cells has {len(self.cells)} labels for {size} probabilities")
+        if not isinstance(data, Counts | Mapping) and labels_of(data) is None:
+            counts = check.vector("data", data)
+            if counts.size != size:
+                raise InputError(
+                    f"data must hold a count for each of the {size} cells; got length "
+                    f"{counts.size}. Tabulate single observations with cg.Counts.from_samples"
+                )
+            return Counts(check.non_negative("data", counts)).replace(labels=self.cells)
+        table = data if isinstance(data, Counts) else Counts(data)
+        if self.cells is not None:
+            named = dict(zip(np.asarray(table.index, object).tolist(), table.counts, strict=True))
+            return Counts(by_name("data", named, self.cells, 0.0)).replace(labels=self.cells)
+        if not table.ordered:
+            assert table.labels is not None
+            raise InputError(
+                f"data has labels, such as {table.labels[0]!r}, in no order of their own, and the "
+                f"model's cells have none; list them in the function's order, as in "
+                f"cg.Multinomial(cells=[...])"
+            )
+        return table if len(table) == size else Counts(table.on(np.arange(float(size))))
 
     def __repr__(self) -> str:
         return "Multinomial()"
@@ -139,9 +175,12 @@ class MultivariateNormal(Frozen):
     curved_likelihood = CorrelatedLikelihood
 
     def __init__(self, covariance: ArrayLike) -> None:
-        matrix = check.matrix("covariance", covariance)
+        matrix, self.index = check.matrix("covariance", covariance), labels_of(covariance)
         if matrix.shape[0] != matrix.shape[1]:
             raise InputError(f"covariance must be square; got shape {matrix.shape}")
+        columns = column_labels(covariance, 0, "")
+        if self.index is not None and set(columns) == set(self.index):
+            matrix = matrix[:, np.argsort(positions_of("covariance", columns, self.index))]
         check.within_limit("covariance", len(matrix), MAX_CORRELATED, "rows")
         sd = np.sqrt(check.positive("the diagonal of covariance", matrix.diagonal()))
         correlation = matrix / np.outer(sd, sd)
@@ -155,7 +194,6 @@ class MultivariateNormal(Frozen):
         self.root = read_only(sd[:, None] * (vectors * np.sqrt(values)) @ vectors.T)
         self.whitener = read_only((vectors / np.sqrt(values)) @ vectors.T / sd)
         self.log_determinant = float(np.log(values).sum() + 2 * np.log(sd).sum())
-        self.index = check.row_labels(covariance)
 
     def __repr__(self) -> str:
         return f"MultivariateNormal({len(self.root)} x {len(self.root)} covariance)"

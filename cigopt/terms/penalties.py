@@ -1,12 +1,9 @@
-"""Penalties s(alpha), subtracted from the log-likelihood as in Efron (4.1).
+"""The ridge, the norm and the lasso."""
 
-A penalty is any object with `expression(alpha)`, a convex cvxpy expression. With `gradient` and
-`hessian` it serves for stability too, and with `value` and `proximal` as well it takes the direct
-route. The built-in ones use nothing else.
-"""
-
-from abc import abstractmethod
+from collections.abc import Mapping
+from copy import copy
 from math import sqrt
+from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
@@ -14,23 +11,45 @@ from numpy.typing import ArrayLike
 
 from cigopt import validation as check
 from cigopt.errors import InputError, SolverFailure
-from cigopt.frozen import Frozen
+from cigopt.labels import by_name, labels_of
 from cigopt.linalg import Quadratic, triangular_factor
+from cigopt.models.base import Likelihood
+from cigopt.terms.penalty import Penalty
 from cigopt.validation import Array
 
 
-class _Weighted(Frozen):
-    """c times a function of weights * alpha. A zero weight spares a parameter."""
+class _Weighted(Penalty):
+    """c times a function of weights * alpha.
 
-    def __init__(self, c: float = 1.0, weights: ArrayLike | None = None) -> None:
+    A zero weight leaves a parameter unpenalized. Weights by name, in a dictionary or a Series,
+    are 1 for the parameters that are not named.
+    """
+
+    def __init__(
+        self, c: float = 1.0, weights: ArrayLike | Mapping[Any, float] | None = None
+    ) -> None:
         self.c = check.scalar("c", c, low=0)
         self.weights = None
+        self._named: Any = None
         if weights is not None:
+            if isinstance(weights, Mapping):
+                self._named, weights = dict(weights), list(weights.values())
+            elif labels_of(weights) is not None:
+                self._named = copy(weights)
             self.weights = check.non_negative("weights", check.vector("weights", weights))
+
+    def bind(self, likelihood: Likelihood) -> Self:
+        if self._named is None:
+            self.weights_for(len(likelihood.names))
+            return self
+        weights = by_name("the penalty's weights", self._named, likelihood.names, 1.0)
+        return self.replace(weights=weights)
+
+    def unpenalized(self, size: int) -> Array:
+        return self.weights_for(size) == 0
 
     @property
     def is_zero(self) -> bool:
-        """Whether this is no penalty at all."""
         return self.c == 0
 
     def weights_for(self, size: int) -> Array:
@@ -45,10 +64,6 @@ class _Weighted(Frozen):
 
     def _weighted(self, alpha: cp.Expression) -> cp.Expression:
         return alpha if self.weights is None else cp.multiply(self.weights_for(alpha.size), alpha)
-
-    @abstractmethod
-    def proximal(self, alpha: Array, model: Quadratic) -> Array:
-        """The minimiser of the penalty plus `model`, a quadratic about `alpha`."""
 
     def __repr__(self) -> str:
         weights = "" if self.weights is None else f", weights={self.weights.tolist()}"
@@ -99,9 +114,9 @@ class Norm(_Weighted):
     def proximal(self, alpha: Array, model: Quadratic) -> Array:
         """Off the kink this is a ridge step, whose strength solves strength * |w alpha| = 1."""
         weights = self.c * self.weights_for(alpha.size)
-        spared = weights == 0
-        kink = _minimise_over(spared, alpha, model, np.zeros(alpha.size))
-        pull = _slope(alpha, model, kink)[~spared] / weights[~spared]
+        free = weights == 0
+        kink = _minimise_over(free, alpha, model, np.zeros(alpha.size))
+        pull = _slope(alpha, model, kink)[~free] / weights[~free]
         if np.linalg.norm(pull) <= 1:
             return kink
         strength = 1 / (self.value(alpha) or 1.0)
@@ -138,11 +153,11 @@ class Lasso(_Weighted):
     def proximal(self, alpha: Array, model: Quadratic) -> Array:
         """An active-set search over sign patterns, which gives exact zeros."""
         weights = self.c * self.weights_for(alpha.size)
-        spared, signs, current = weights == 0, np.sign(alpha), None
+        free, signs, current = weights == 0, np.sign(alpha), None
         for _ in range(100 + 20 * alpha.size):
-            active = spared | (signs != 0)
+            active = free | (signs != 0)
             target = _minimise_over(active, alpha, model, weights * signs)
-            flipped = active & ~spared & (target * signs <= 0)
+            flipped = active & ~free & (target * signs <= 0)
             if not flipped.any():
                 current, slope = target, _slope(alpha, model, target)
                 pull = np.abs(slope) / np.where(active, np.inf, weights)

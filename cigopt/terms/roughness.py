@@ -1,7 +1,8 @@
 """A penalty on the roughness of a sequence of parameters."""
 
+from copy import copy
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
@@ -10,30 +11,40 @@ from scipy import sparse
 
 from cigopt import validation as check
 from cigopt.errors import InputError
-from cigopt.frozen import Frozen
+from cigopt.labels import by_name, labels_of, positions_of
 from cigopt.linalg import Quadratic, triangular_factor
+from cigopt.models.base import Likelihood
+from cigopt.terms.penalty import Penalty
 from cigopt.validation import Array
 
 
-class Roughness(Frozen):
+class Roughness(Penalty):
     """s = c sum_j (Delta^order alpha)_j^2, which leaves polynomials below that order free.
 
     Args:
         c: The penalty's strength.
         order: 1 pulls neighbours together, and 2 pulls them toward a line.
-        over: The positions of the sequence, in order, or a mask; by default all the parameters.
+        over: The names or positions of the sequence, in order, or a mask; by default all.
     """
 
     def __init__(self, c: float = 1.0, order: int = 2, over: ArrayLike | None = None) -> None:
         self.c, self.order = check.scalar("c", c, low=0), check.integer("order", order, 1)
+        self._over: Any = copy(over)
         self.over: tuple[float, ...] | None = None
-        if over is not None:
+        if over is not None and np.asarray(over).dtype.kind not in "UO":
             given = check.vector("over", over)
             self.over = tuple(np.flatnonzero(given) if np.asarray(over).dtype == bool else given)
 
+    def bind(self, likelihood: Likelihood) -> Self:
+        over, names = self._over, likelihood.names
+        if over is not None and self.over is None:
+            return self.replace(over=tuple(positions_of("over", list(over), names, complete=False)))
+        if labels_of(over) is not None and over.dtype == bool:
+            return self.replace(over=tuple(np.flatnonzero(by_name("over", over, names, 0.0))))
+        return self
+
     @property
     def is_zero(self) -> bool:
-        """Whether this is no penalty at all."""
         return self.c == 0
 
     def expression(self, alpha: cp.Expression) -> cp.Expression:
@@ -51,7 +62,6 @@ class Roughness(Frozen):
         return (root.T @ root).toarray()
 
     def proximal(self, alpha: Array, model: Quadratic) -> Array:
-        """The minimiser of the penalty plus `model`, a quadratic about `alpha`."""
         root = triangular_factor(np.vstack([model.root, self._root(alpha.size).toarray()]))
         return alpha + Quadratic(model.gradient + self.gradient(alpha), root).newton_step
 

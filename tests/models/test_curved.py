@@ -158,7 +158,6 @@ def test_bad_data_are_refused_with_the_cause():
         (unsummed, [1, 2], "sum to 1"),
         (LINKAGE, [1, 2, 3], "each of the 4 cells"),
         (PUROMYCIN, RATE[1:], "length 12"),
-        (PUROMYCIN, saturation([100, 0.5]), "the fit is exact"),
     ):
         with pytest.raises(cg.InputError, match=message):
             fit(model, data)

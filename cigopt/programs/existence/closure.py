@@ -15,7 +15,7 @@ from cigopt.core.smooth import ORDINARY_SIZE, SmoothProblem
 from cigopt.errors import InputError
 from cigopt.frozen import Frozen
 from cigopt.linalg import Polyhedron, Quadratic
-from cigopt.models.base import Geometry, Likelihood
+from cigopt.models.base import Cases, Geometry, Likelihood
 from cigopt.models.design import Design, Span
 from cigopt.programs.existence.asymptotes import fit_variables, restricted_face
 from cigopt.programs.existence.face_program import decide
@@ -62,7 +62,7 @@ def spared_columns(problem: SmoothProblem[Any]) -> Array | None:
     width, penalty = len(problem.likelihood.names), problem.penalty
     if penalty is None:
         return np.ones(width, dtype=bool)
-    return penalty.weights_for(width) == 0 if hasattr(penalty, "weights_for") else None
+    return penalty.unpenalized(width)
 
 
 class Closure(Frozen):
@@ -198,6 +198,25 @@ class Limiting(Likelihood):
         if self.reduced is None:
             return np.zeros((1, alpha.size))
         return self._spread(self.reduced.information_root(self.reduction @ alpha))
+
+    @property
+    def saturated_df(self) -> float:
+        return 0.0 if self.reduced is None else self.reduced.saturated_df
+
+    def deviance(self, alpha: Array) -> float:
+        return 0.0 if self.reduced is None else self.reduced.deviance(self.reduction @ alpha)
+
+    def misspecification(self, alpha: Array) -> str | None:
+        if self.reduced is None:
+            return None
+        return self.reduced.misspecification(self.reduction @ alpha)
+
+    def cases(self, alpha: Array) -> Cases:
+        if self.reduced is None:
+            raise InputError("robust errors need residuals, and every case is fitted exactly")
+        cases = self.reduced.cases(self.reduction @ alpha)
+        roots = None if cases.roots is None else cases.roots @ self.reduction
+        return Cases(cases.scores @ self.reduction, cases.frequencies, roots)
 
     def simulate(self, alpha: Array, rng: np.random.Generator) -> Any:
         raise InputError("a limiting model has no parameter to simulate from; add a penalty")

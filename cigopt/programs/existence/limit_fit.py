@@ -27,7 +27,8 @@ class LimitFit(Fit):
     """The supremum of a likelihood that has no maximum, and what the data still determine.
 
     Each entry of `alpha` is finite, +inf, -inf, or NaN where the directions of recession disagree.
-    `fitted` and `loglik` are those of the limit. Standard errors are given for the finite
+    `fitted`, `loglik`, `deviance` and `df` are those of the limit.
+    Standard errors are given for the finite
     entries, in the limiting model.
 
     Attributes:
@@ -35,17 +36,12 @@ class LimitFit(Fit):
             probability is 0.
         direction: One generic direction of recession.
         close_call: Whether the verdict rests on taking nearly equal numbers as equal.
-        deviance: That of the limiting model.
-        df: Its residual degrees of freedom: the rows or cells that are not fixed, less the
-            parameters that they determine. Constraints are not counted.
         point: An optimum of the limiting model. Only its estimable functions have a meaning.
     """
 
     fixed: Array
     direction: Array
     close_call: bool
-    deviance: float
-    df: float
     point: Array
     closure: Closure
 
@@ -53,7 +49,7 @@ class LimitFit(Fit):
         """What a contrast, named as for `interval`, tends to: a number, +inf, -inf or NaN."""
         return self._limit(read_contrast(parameter, self.names)[1], Options())
 
-    def covariance(self, kind: str = "expected") -> Array:
+    def covariance(self, kind: str = "auto") -> Array:
         """That of the finite parameters in the limiting model, and NaN for the others."""
         finite = np.isfinite(self.alpha)
         return np.where(np.outer(finite, finite), super().covariance(kind), np.nan)
@@ -83,6 +79,10 @@ class LimitFit(Fit):
         face = closure.problem.face(self.point + 100 * step, self.gap, self.binding)
         held = Restriction(NO_ESTIMATE, np.eye(self.alpha.size)[flat], one_sided=False)
         return replace(face, restrictions=(*face.restrictions, held))
+
+    @property
+    def _attained(self) -> tuple[Likelihood, Array]:
+        return self.closure.likelihood, self.point
 
     @cached_property
     def expansion(self) -> Expansion:

@@ -4,7 +4,7 @@ Newton's method stops once the likelihood is flat to rounding, wherever that is.
 to be infinite if holding it much further out costs nothing, and holding it back costs something.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from math import copysign, inf, isfinite, isnan, nan
 from typing import Any
 
@@ -12,12 +12,15 @@ import numpy as np
 
 from cigopt.core.smooth import SmoothProblem
 from cigopt.errors import Infeasible, InputError, SolverFailure
+from cigopt.models.base import Likelihood
 from cigopt.programs.existence.limit_fit import NO_ESTIMATE, name_limits
+from cigopt.programs.existence.rounding import follow_to_rounding, rounding_at
 from cigopt.programs.fitting.fit import Fit
 from cigopt.programs.fitting.profile import ProfileCurve
 from cigopt.solvers.policy import without_fallback
-from cigopt.solvers.records import Options
+from cigopt.solvers.records import Answer, Options
 from cigopt.solvers.steps import Pin
+from cigopt.solvers.table import DIRECT
 from cigopt.validation import Array
 
 # Falls in log-likelihood that are nothing, and something.
@@ -54,20 +57,24 @@ class RunawayFit(Fit):
     def expansion(self) -> Any:
         raise InputError(f"there is no information matrix, since {NO_ESTIMATE}; add a penalty")
 
+    @property
+    def _attained(self) -> tuple[Likelihood, Array]:
+        return self.likelihood, self.point
+
     def headline(self) -> list[str]:
         return [*super().headline(), *self.alerts]
 
-    def standard_errors(self, kind: str = "expected") -> Array:
+    def standard_errors(self, kind: str = "auto") -> Array:
         return np.sqrt(self.covariance(kind).diagonal())
 
     def profiler(self, contrast: Array, options: Options) -> ProfileCurve:
         return _RunawayCurve(self, contrast, options)
 
 
-def unless_runaway(fit: Fit, options: Options) -> Fit:
-    """`fit`, or a `RunawayFit` if it is only where a search toward infinity stopped."""
-    with np.errstate(all="ignore"):
-        limits = limits_of(fit.problem, fit.alpha, options)
+def probed_fit(problem: SmoothProblem[Fit], options: Options) -> Fit:
+    """The fit, or a `RunawayFit` if it is only where a search toward infinity stopped."""
+    answer, limits = _probe(problem, options)
+    fit = problem.solution(answer)
     if not np.isinf(limits).any():
         return fit
     held: dict[str, Any] = {field.name: getattr(fit, field.name) for field in fields(Fit)}
@@ -75,16 +82,48 @@ def unless_runaway(fit: Fit, options: Options) -> Fit:
     return RunawayFit(**held, point=fit.alpha)
 
 
-def limits_of(problem: SmoothProblem[Any], point: Array, options: Options) -> Array:
-    """Each entry of `point`, or +inf or -inf if it runs off, or NaN if it is free both ways."""
-    likelihood, limits = problem.likelihood, point.copy()
-    basis, probe = likelihood.derivatives(point).basis, _Probe(problem, point, options)
+def _probe(problem: SmoothProblem[Any], options: Options) -> tuple[Answer, Array]:
+    # Where it is rounding that stops the direct route, the others would only take long to fail too.
+    has_fallback = options.refine and problem.routes(options).direct is not None
+    try:
+        answer = problem.answer(replace(options, solver=DIRECT) if has_fallback else options)
+    except SolverFailure:
+        options.time_left()
+        if followed := follow_to_rounding(problem, options):
+            return followed
+        if not has_fallback:
+            raise
+        answer = problem.answer(options)
+    with np.errstate(all="ignore"):
+        point = answer.point["alpha"]
+        suspects = suspects_at(problem, point)
+        drowned = suspects.size and rounding_at(problem, point) > FLAT
+        followed = follow_to_rounding(problem, options) if drowned else None
+        return followed or (answer, limits_of(problem, point, suspects, options))
+
+
+def suspects_at(problem: SmoothProblem[Any], point: Array) -> Array:
+    """The parameters along which the quadratic model fails, as it does at no true optimum."""
+    likelihood, found = problem.likelihood, []
+    basis, sizes = likelihood.derivatives(point).basis, np.abs(point - problem.first_point)
     errors = np.linalg.norm(basis, axis=1)
-    for j in np.flatnonzero(~(errors <= SUSPECT * probe.sizes)):
+    for j in np.flatnonzero(~(errors <= SUSPECT * np.maximum(sizes, np.abs(point)))):
         step = 1e-2 * basis @ basis[j] / errors[j]
-        bend = likelihood.loss(point + step) + likelihood.loss(point - step) - 2 * probe.loss
-        if not 0.5e-4 < bend < 2e-4:  # Otherwise the quadratic model holds, as at any true optimum.
-            limits[j] = probe.limit(int(j), errors[j])
+        ahead, here, behind = (likelihood.loss(point + side * step) for side in (1, 0, -1))
+        if not 0.5e-4 < ahead + behind - 2 * here < 2e-4:
+            found.append(j)
+    return np.array(found, dtype=int)
+
+
+def limits_of(
+    problem: SmoothProblem[Any], point: Array, suspects: Array, options: Options
+) -> Array:
+    """Each entry of `point`, or +inf or -inf if it runs off, or NaN if it is free both ways."""
+    limits = point.copy()
+    if suspects.size:
+        probe = _Probe(problem, point, options)
+        errors = np.linalg.norm(problem.likelihood.derivatives(point).basis, axis=1)
+        limits[suspects] = [probe.limit(int(j), errors[j]) for j in suspects]
     return limits
 
 

@@ -6,15 +6,13 @@ from functools import cached_property, singledispatch
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from cigopt.data import Counts
 from cigopt.errors import SolverFailure
-from cigopt.linalg import EPS, WEAK_PIVOT, cholesky
+from cigopt.linalg import WEAK_PIVOT, cholesky
 from cigopt.models import design
 from cigopt.models.base import Likelihood
 from cigopt.models.design import Design
-from cigopt.models.families import Poisson
 from cigopt.models.finite import FiniteLikelihood
 from cigopt.models.glm import GLMLikelihood
 from cigopt.programs.existence.faces import Cone, balance, find_face
@@ -108,14 +106,6 @@ class Support(ABC):
     def fitted(self, alpha: Array, kept: Array, limits: LimitsOf) -> Array:
         """The fitted values of all rows or cells in the limit."""
 
-    @abstractmethod
-    def freedom(self, kept: Array) -> float:
-        """The degrees of freedom of the data in the `kept` rows."""
-
-    def least_loss(self, kept: Array) -> float:
-        """The loss of the saturated model."""
-        return 0.0
-
 
 @singledispatch
 def support_of(likelihood: Likelihood) -> Support | None:
@@ -165,20 +155,6 @@ class Rows(Support):
         fitted, at_zero = (self.likelihood.fitted_at(eta) for eta in (linear + model.offset, 0.0))
         return np.where(at_zero == 0, 0.0, fitted)  # No exposure means no count, at any rate.
 
-    def freedom(self, kept: Array) -> float:
-        return float(self.likelihood.weights @ kept)
-
-    def least_loss(self, kept: Array) -> float:
-        """A truncated Poisson's loss is measured from that of an untruncated one."""
-        likelihood = self.likelihood
-        family = likelihood.family
-        if not (isinstance(family, Poisson) and family.truncated):
-            return 0.0
-        y = likelihood.y
-        count = np.maximum(y + special.lambertw(-y * np.exp(-y) * (1 - EPS)).real, EPS)
-        least = family.loss(y, likelihood.link, np.log(count / family.exposure))
-        return float((likelihood.weights * np.where(y == 1, -1.0, least)) @ kept)
-
 
 @support_of.register(FiniteLikelihood)
 class Cells(Support):
@@ -215,6 +191,3 @@ class Cells(Support):
 
     def fitted(self, alpha: Array, kept: Array, limits: LimitsOf) -> Array:
         return self.in_limit(kept).fitted(alpha)
-
-    def freedom(self, kept: Array) -> float:
-        return float(kept.sum() - 1)

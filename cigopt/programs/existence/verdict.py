@@ -20,9 +20,9 @@ from cigopt.programs.existence.closure import (
 from cigopt.programs.existence.face_program import decide
 from cigopt.programs.existence.faces import Cone, Face
 from cigopt.programs.existence.limit_fit import LimitFit, limit_class
-from cigopt.programs.existence.runaway import unless_runaway
+from cigopt.programs.existence.runaway import probed_fit
 from cigopt.programs.existence.support import Support, support_of
-from cigopt.programs.fitting.fit import Fit
+from cigopt.programs.fitting.fit import Fit, fit_class
 from cigopt.solvers.records import Answer, Options
 from cigopt.solvers.table import DIRECT
 
@@ -51,10 +51,11 @@ def fit_in_closure(problem: SmoothProblem[Fit], options: Options) -> Fit:
     _refuse_aliases(problem, support, options)
     face = None if support is None else _receding_face(problem, support, options)
     if support is None or face is None:
-        fit = problem.solution(problem.answer(options))
-        is_proved = problem.likelihood.convex or (support is not None and support.can_recede)
+        is_proved = support is not None and (problem.likelihood.convex or support.can_recede)
         # A model with a fit class of its own judges existence there.
-        return fit if is_proved or type(fit) is not Fit else unless_runaway(fit, options)
+        if is_proved or fit_class(problem.likelihood) is not Fit:
+            return problem.solution(problem.answer(options))
+        return probed_fit(problem, options)
     closure = Closure(problem, support, face)
     if len(convex_constraints(problem)) < len(problem.constraints):
         return _fit_on_best_face(problem, closure, options)
@@ -186,8 +187,6 @@ def _limit_fit(problem: Any, closure: Closure, answer: Answer, options: Options)
         fixed=support.spread(closure.fixed),
         direction=closure.direction / np.abs(closure.direction).max() + 0.0,
         close_call=closure.face.close_call,
-        deviance=max(2 * (closure.likelihood.loss(point) - support.least_loss(kept)), 0.0),
-        df=support.freedom(kept) - closure.likelihood.basic.size,
         point=point,
         closure=closure,
     )

@@ -15,25 +15,29 @@ from cigopt.errors import InputError
 from cigopt.models.base import Likelihood
 from cigopt.programs.fitting.information import Expansion
 from cigopt.programs.fitting.profile import ProfileCurve
+from cigopt.programs.fitting.robust import sandwich
 from cigopt.solvers.records import Options
 from cigopt.validation import Array
 
 if TYPE_CHECKING:
     import pandas as pd
 
-KINDS = ("expected", "observed")
+KINDS = ("expected", "observed", "robust")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Fit(Solution):
-    """A penalized maximum likelihood estimate. `value` is `loglik` less the penalty.
+    """A penalized maximum likelihood estimate.
+
+    `value` is the log-likelihood less the penalty, with any sd or shape held at its estimate.
 
     Equation numbers are those of Efron (2018), and s is the penalty.
 
     Attributes:
         alpha: The estimate, in the order of `names`.
         fitted: The fitted means; for a binomial or a table, the probabilities.
-        loglik: The sum of the observations' log densities, constants included.
+        loglik: The sum of the observations' log densities, constants included. An sd or shape
+            that was not given takes its maximum likelihood value here, as in R.
         exists: Whether the optimum is attained.
         likelihood: The model bound to the data, with any sd or shape as estimated.
         problem: The `PenalizedMLE` that was solved.
@@ -52,9 +56,28 @@ class Fit(Solution):
         return self.likelihood.names
 
     @property
+    def dispersion(self) -> float | None:
+        """The estimate of a normal's sd squared or a gamma's 1 / shape, if it was not given."""
+        dispersion = self.likelihood.dispersion
+        return None if dispersion is None else dispersion.estimate
+
+    @cached_property
+    def deviance(self) -> float:
+        """Twice the log-likelihood lost to the saturated model, at an estimated dispersion of 1."""
+        (likelihood, alpha), dispersion = self._attained, self.likelihood.dispersion
+        with np.errstate(all="ignore"):
+            deviance = likelihood.deviance(alpha)
+        return deviance * (1.0 if dispersion is None else dispersion.working)
+
+    @cached_property
+    def df(self) -> float:
+        """The residual degrees of freedom: those of the data less the dimension of `face`."""
+        return self._attained[0].saturated_df - self.face.basis().shape[1]
+
+    @property
     def expected_information(self) -> Array:
         """The Fisher information (2.12). It is infinite across an edge of the domain."""
-        information = self.expansion.root.T @ self.expansion.root
+        information = self._at_estimate(self.expansion.root.T @ self.expansion.root)
         for edge in (one.normals for one in self.face.restrictions if one.reason == ON_EDGE):
             if edge is not None:
                 pattern = edge.T @ edge
@@ -64,7 +87,7 @@ class Fit(Solution):
     @property
     def observed_information(self) -> Array:
         """I-hat (2.15): minus the Hessian of the log-likelihood."""
-        return self.expansion.quadratic.hessian.copy()
+        return self._at_estimate(self.expansion.quadratic.hessian)
 
     @property
     def penalized_information(self) -> Array:
@@ -94,33 +117,37 @@ class Fit(Solution):
             self._held, np.nan, -basis @ (self.expansion.penalty_slopes[0] @ basis) + 0.0
         )
 
-    def covariance(self, kind: str = "expected") -> Array:
+    def covariance(self, kind: str = "auto") -> Array:
         """The estimate's covariance matrix, given that it stays on its `face`.
 
         Args:
             kind: "expected" is the inverse Fisher information (3.31), or with a penalty the
                 sandwich (6.20). "observed" is the inverse of J-hat, (2.30) or (4.9).
+                "robust" is the HC3 sandwich, which does not rest on the family's variance.
+                "auto" is "expected", or "robust" for responses that the family cannot produce.
 
         Raises:
             InputError: The formula does not hold at this fit. The message says why.
         """
         expansion = self.expansion
-        if check.choice("kind", kind, KINDS) == "observed":
-            return expansion.observed_basis @ expansion.observed_basis.T
-        basis = expansion.basis
-        if expansion.penalty is None:
-            return basis @ basis.T
+        kind = self._kinds[0] if kind == "auto" else check.choice("kind", kind, KINDS)
+        basis = expansion.observed_basis if kind == "observed" else expansion.basis
+        if kind == "robust":
+            with np.errstate(all="ignore"):
+                return sandwich(expansion.likelihood.cases(expansion.alpha), basis)
+        if kind == "observed" or expansion.penalty is None:
+            return self.likelihood.shortfall * basis @ basis.T
         rows = expansion.root @ basis
-        return basis @ (rows.T @ rows) @ basis.T
+        return self.likelihood.shortfall * basis @ (rows.T @ rows) @ basis.T
 
-    def standard_errors(self, kind: str = "expected") -> Array:
+    def standard_errors(self, kind: str = "auto") -> Array:
         """The roots of the diagonal of `covariance`; NaN for what a bound or a kink holds fixed."""
         return np.where(self._held, np.nan, np.sqrt(self.covariance(kind).diagonal().clip(0)))
 
     @cached_property
     def face(self) -> Face:
         """The constraints, kinks and edges of the domain that hold the estimate."""
-        return self.problem.face(self.alpha, self.gap, self.binding)
+        return self.problem.face(self._attained[1], self.gap, self.binding)
 
     @cached_property
     def expansion(self) -> Expansion:
@@ -130,15 +157,19 @@ class Fit(Solution):
     @property
     def caveats(self) -> tuple[str, ...]:
         """What a reader of the standard errors needs to know."""
-        for kind in KINDS:
+        for kind in self._kinds:
             try:
                 self.covariance(kind)
             except InputError as error:
                 which = "" if kind == KINDS[0] else f"{kind} "
                 return (f"No {which}standard errors: {error}. Use interval() or cg.bootstrap().",)
+        notes = (f"The errors are robust, since {self.misspecification}.",) * bool(
+            self.misspecification
+        )
         if not self.face.reasons:
-            return ()
+            return notes
         return (
+            *notes,
             f"Caution: {' and '.join(self.face.reasons)}. The standard errors take that as given, "
             f"so Wald intervals are not valid; use interval() or cg.bootstrap().",
         )
@@ -167,9 +198,8 @@ class Fit(Solution):
         penalty = self.problem.penalty
         penalized = "" if penalty is None else f", less penalty {penalty!r}: {self.value:.7g}"
         lines = [f"Fit of {self.problem.model!r}", f"Log-likelihood {self.loglik:.7g}{penalized}"]
-        if (freedom := self.likelihood.residual_df) < np.inf:
-            family = getattr(self.likelihood, "family", "the dispersion")
-            lines.append(f"Estimated {family} on {freedom:g} degrees of freedom")
+        if (dispersion := self.likelihood.dispersion) is not None:
+            lines.append(f"Estimated {dispersion.label} on {dispersion.df:g} degrees of freedom")
         return lines
 
     def describe(self) -> list[str]:
@@ -177,14 +207,38 @@ class Fit(Solution):
 
     def to_frame(self) -> "pd.DataFrame":
         columns = {"estimate": self.alpha}
-        for kind in KINDS:
+        for kind in self._kinds:
             try:
                 columns[f"se ({kind})"] = self.standard_errors(kind)
             except InputError:
                 columns[f"se ({kind})"] = np.full(self.alpha.size, np.nan)
-        if self.problem.penalty is not None and np.isfinite(columns["se (expected)"]).any():
+        if (
+            self.problem.penalty is not None
+            and np.isfinite(columns[f"se ({self._kinds[0]})"]).any()
+        ):
             columns["bias"] = self.bias
         return frame(columns, self.names, "parameter")
+
+    @cached_property
+    def misspecification(self) -> str | None:
+        """Why the family cannot have produced these data, if it cannot."""
+        likelihood, alpha = self._attained
+        with np.errstate(all="ignore"):
+            return likelihood.misspecification(alpha)
+
+    @property
+    def _attained(self) -> tuple[Likelihood, Array]:
+        """A likelihood, and a finite point at which it has this fit's values."""
+        return self.likelihood, self.alpha
+
+    @property
+    def _kinds(self) -> tuple[str, ...]:
+        """The kinds of standard error that a summary shows, the default first."""
+        return ("robust",) if self.misspecification else KINDS[:2]
+
+    def _at_estimate(self, information: Array) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(information == 0, 0.0, information / self.likelihood.shortfall)
 
     @property
     def _held(self) -> Array:

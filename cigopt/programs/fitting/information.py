@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cigopt.core.face import Face, is_differentiable
+from cigopt.core.face import Face
 from cigopt.errors import InputError
 from cigopt.frozen import Frozen
 from cigopt.linalg import RANK_TOLERANCE, Quadratic, cholesky, triangular_factor
@@ -47,9 +47,6 @@ class Expansion(Frozen):
         size = self.alpha.size
         if self.penalty is None:
             return np.zeros(size), np.zeros((size, size))
-        if not is_differentiable(self.penalty):
-            name = type(self.penalty).__name__
-            raise InputError(f"penalty {name} has no gradient and hessian methods")
         gradient, hessian = self.penalty.gradient(self.alpha), self.penalty.hessian(self.alpha)
         return np.asarray(gradient, dtype=float), np.asarray(hessian, dtype=float)
 

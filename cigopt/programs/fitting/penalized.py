@@ -1,5 +1,6 @@
 """Penalized maximum likelihood: Efron (4.1)."""
 
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,15 +12,17 @@ from cigopt.core import inference
 from cigopt.core.inference import Interval, Profile, TestResult
 from cigopt.core.resampling import Replicates, replicate
 from cigopt.core.smooth import SmoothProblem
-from cigopt.core.solution import Solution
 from cigopt.errors import InputError
+from cigopt.labels import by_name
 from cigopt.models.base import Likelihood, Model
 from cigopt.programs.existence.verdict import announce, fit_in_closure
+from cigopt.programs.fitting.dispersion import Pilot, estimate_dispersion
 from cigopt.programs.fitting.fit import Fit, fit_class
 from cigopt.programs.fitting.profile import ProfileCurve, read_contrast
 from cigopt.solvers import table
 from cigopt.solvers.records import Answer, Options
 from cigopt.terms.penalties import Norm
+from cigopt.terms.penalty import bind_penalty
 from cigopt.validation import Array
 
 
@@ -27,8 +30,7 @@ class PenalizedMLE(SmoothProblem[Fit]):
     """maximise  loglik(alpha) - penalty(alpha).
 
     No starting value is needed, and every mean stays within its family's range. An sd or shape
-    that is not given is estimated once, from the fit with no penalty and no constraint, and then
-    held fixed, so that it means the same in every fit, test and interval on these data.
+    that is not given is estimated from the best fit under the constraints, with no penalty.
 
     Args:
         model: Such as a `GLM` or a `FiniteFamily`.
@@ -47,25 +49,20 @@ class PenalizedMLE(SmoothProblem[Fit]):
         data: Any,
         penalty: Any = None,
         *,
-        start: ArrayLike | None = None,
+        start: ArrayLike | Mapping[Any, float] | None = None,
         restarts: int = 0,
         seed: int = 0,
     ) -> None:
         check.instance("model", model, Model, "a model, such as cg.GLM(X, cg.Poisson())")
-        if isinstance(penalty, type) or not (penalty is None or hasattr(penalty, "expression")):
-            raise InputError(
-                f"penalty must be an object with an expression(alpha) method, such as cg.Norm(1); "
-                f"got {penalty!r}"
-            )
         self.model = model
         self.bound = data if isinstance(data, Likelihood) else model.likelihood(data)
         default = self.bound.default_norm
-        self.penalty = Norm(default) if penalty is None and default else penalty
-        if getattr(penalty, "is_zero", False):
-            self.penalty = None
+        self.penalty = bind_penalty(
+            Norm(default) if penalty is None and default else penalty, self.bound
+        )
         self.restarts, self.seed = check.integer("restarts", restarts), check.integer("seed", seed)
         if start is not None:
-            self.start = check.vector("start", np.atleast_1d(start), len(self.bound.names))
+            self.start = by_name("start", start, self.bound.names)
             with np.errstate(all="ignore"):
                 if not self.bound.loss(self.start) < np.inf:
                     raise InputError("start is a point at which the data have zero likelihood")
@@ -73,14 +70,17 @@ class PenalizedMLE(SmoothProblem[Fit]):
     @cached_property
     def likelihood(self) -> Likelihood:  # type: ignore[override]
         """The model bound to the data, with any sd or shape estimated."""
-        return self._with_dispersion(Options())
+        return self.bound if self.bound.dispersion is None else self._pilot.likelihood
 
-    def _with_dispersion(self, options: Options) -> Likelihood:
-        if not self.bound.needs_dispersion:
-            return self.bound
-        pilot = _Pilot(self).answer(Options(deadline=options.deadline))
-        with np.errstate(all="ignore"):
-            return self.bound.with_dispersion(pilot.point["alpha"])
+    @cached_property
+    def _pilot(self) -> Pilot:
+        return estimate_dispersion(self, self.bound, Options())
+
+    def starting_points(self) -> Iterable[Array]:
+        """The search that estimated a dispersion is not made again."""
+        if self.bound.dispersion is None or self.pin is not None or self.starts:
+            return super().starting_points()
+        return [self._pilot.alpha]
 
     def solve(
         self, solver: str | None = None, tolerance: float = 1e-6, time_limit: float | None = None
@@ -89,17 +89,21 @@ class PenalizedMLE(SmoothProblem[Fit]):
         return announce(super().solve(solver, tolerance, time_limit))
 
     def solve_with(self, options: Options) -> Fit:
-        if "likelihood" not in vars(self):  # So that the time limit covers the pilot fit too.
-            vars(self)["likelihood"] = self._with_dispersion(options)
+        if self.bound.dispersion is not None and "_pilot" not in vars(self):
+            # So that the time limit covers the pilot fit too.
+            vars(self)["_pilot"] = estimate_dispersion(self, self.bound, options)
         return fit_in_closure(self, options)
 
     def solution(self, answer: Answer) -> Fit:
         alpha, likelihood = answer.point["alpha"], self.likelihood
+        loglik = answer.value + self.penalty_at(alpha)
+        if likelihood.dispersion is not None:
+            loglik = likelihood.loglik(alpha)
         return fit_class(likelihood)(
             **answer.report(),
             alpha=alpha,
             fitted=likelihood.fitted(alpha),
-            loglik=answer.value + self.penalty_at(alpha),
+            loglik=loglik,
             exists=True,
             likelihood=likelihood,
             problem=self,
@@ -210,7 +214,9 @@ class PenalizedMLE(SmoothProblem[Fit]):
         return self._simulated(solution.alpha, rng)
 
     def _simulated(self, alpha: Array, rng: np.random.Generator) -> Self:
-        return self._on(self.likelihood.with_data(self.likelihood.simulate(alpha, rng)), alpha)
+        with np.errstate(all="ignore"):
+            drawn = self.likelihood.with_data(self.likelihood.simulate(alpha, rng))
+        return self._on(drawn, alpha)
 
     def _on(self, likelihood: Likelihood, alpha: Array) -> Self:
         with np.errstate(all="ignore"):
@@ -227,20 +233,10 @@ class PenalizedMLE(SmoothProblem[Fit]):
     def _calibrate(
         self, curve: ProfileCurve, alpha: Array, value: float, count: int, seed: int, n_jobs: int
     ) -> Replicates:
-        contrast, freedom = curve.contrast, self.likelihood.residual_df
+        contrast = curve.contrast
 
         def statistic(rng: np.random.Generator, options: Options) -> float:
             fit = self._simulated(alpha, rng).solve_with(options)
-            # The dispersion is held fixed, so the error of its estimate is drawn apart.
-            noise = rng.chisquare(freedom) / freedom if freedom < np.inf else 1.0
-            return fit.profiler(contrast, options).evaluate(value)[0] / noise
+            return fit.profiler(contrast, options).evaluate(value)[0]
 
         return replicate(statistic, count, seed, n_jobs, curve.options)
-
-
-class _Pilot(SmoothProblem[Solution]):
-    """The plain fit from which a dispersion is estimated."""
-
-    def __init__(self, problem: PenalizedMLE) -> None:
-        self.likelihood, self.start = problem.bound, problem.start
-        self.restarts, self.seed = problem.restarts, problem.seed

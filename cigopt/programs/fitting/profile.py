@@ -15,6 +15,7 @@ from cigopt.core.sequential import Coordinates
 from cigopt.core.smooth import SmoothProblem
 from cigopt.core.solution import Solution
 from cigopt.errors import Infeasible, InputError, SolverFailure
+from cigopt.labels import by_name, labels_of
 from cigopt.linalg import Polyhedron
 from cigopt.solvers.policy import without_fallback
 from cigopt.solvers.records import Answer, Options
@@ -24,9 +25,8 @@ from cigopt.validation import Array, Labels
 
 def read_contrast(parameter: Any, names: Labels) -> tuple[str, Array]:
     """A name, a position, a vector of weights, or weights by name, as a label and a vector."""
-    labels = check.row_labels(parameter)
-    if labels is not None and list(labels) != list(range(len(names))):
-        parameter = dict(parameter.items())
+    if labels_of(parameter) is not None:
+        parameter = by_name("parameter", parameter, names, 0.0)
     if isinstance(parameter, Mapping):
         contrast = np.zeros(len(names))
         for name, weight in parameter.items():
@@ -141,7 +141,9 @@ class ProfileCurve:
 
     def ends(self, cut: float) -> tuple[float, float]:
         """The least and greatest values whose statistic is at most `cut`."""
-        reach = max(sqrt(cut) * self.unit, 8 * np.spacing(abs(self.estimate)))
+        if not (shortfall := self.problem.likelihood.shortfall):
+            return self.estimate, self.estimate
+        reach = max(sqrt(cut * shortfall) * self.unit, 8 * np.spacing(abs(self.estimate)))
         low, high = (self.end(self.estimate, self.estimate + d, cut) for d in (-reach, reach))
         return low, high
 
@@ -189,7 +191,16 @@ class ProfileCurve:
         answer = self.solve(held)
         if answer is None:
             return inf, nan
-        return max(2 * (self.value - answer.value), 0.0), -2 * float(answer.duals[PINNED])
+        shortfall = self.problem.likelihood.shortfall
+        fall = self.value - answer.value
+        if shortfall < 1:  # The log-likelihood's constant would swamp a fall this small.
+            fall = self._objective(answer.point["alpha"]) - self._objective(self.alpha)
+        if not shortfall:
+            return (inf, nan) if abs(held - self.estimate) > 1e-6 * self.unit else (0.0, 0.0)
+        return max(2 * fall / shortfall, 0.0), -2 * float(answer.duals[PINNED]) / shortfall
+
+    def _objective(self, alpha: Array) -> float:
+        return self.problem.likelihood.loss(alpha) + self.problem.penalty_at(alpha)
 
     def _approach(self, held: float, cut: float) -> float | None:
         """Walk toward `held` in steps that cannot leap to another branch of the likelihood.

@@ -3,7 +3,8 @@
 import autograd.numpy as anp
 import numpy as np
 import pytest
-from scipy import optimize
+from autograd.scipy.special import gammaln
+from scipy import optimize, stats
 
 import cigopt as cg
 from tests.support import assert_digits, with_intercept
@@ -76,3 +77,30 @@ def test_near_separation_and_a_null_estimate_are_no_false_alarm():
     assert_digits(fit.alpha[1], "14.50865")
     flat = cg.CurvedFamily(cg.Normal(1), mean=lambda a: anp.exp(a[0] * GROUP), start=[0])
     assert cg.PenalizedMLE(flat, np.ones(5)).solve().alpha == pytest.approx([0])
+
+
+def test_a_mean_that_rounds_to_one_holds_nothing():
+    x = np.array([0, 1, 2, 3, 4, 5, 30.0])
+    model = cg.CurvedFamily(
+        cg.Binomial(10), mean=lambda a: 1 / (1 + anp.exp(-a[0] - a[1] * x)), start=[0, 0.1]
+    )
+    problem = cg.PenalizedMLE(model, [0, 1, 3, 6, 9, 10, 10])
+    for fit in (problem.solve(), problem.subject_to(lambda v: v.mean <= 1).solve()):
+        assert_digits(fit.standard_errors(), "1.0848 0.38809")
+        assert not fit.caveats
+
+
+@pytest.mark.parametrize(("size", "start"), [(lambda a: a, 5), (anp.exp, 1)])
+def test_a_size_that_runs_off_into_rounding_error(size, start):
+    k, counts = np.arange(40.0), np.r_[10, 30, 30, 15, 5, np.zeros(35)]
+
+    def negative_binomial(a):
+        mean, s = a[0], size(a[1])
+        return gammaln(k + s) - gammaln(s) - gammaln(k + 1) + k * anp.log(mean / (mean + s))
+
+    model = cg.CurvedFamily(cg.Multinomial(), natural=negative_binomial, start=[2, start])
+    problem = cg.PenalizedMLE(model, counts)
+    fit, interval = limit(problem), problem.interval(1)
+    assert fit.alpha == pytest.approx([155 / 90, np.inf])
+    assert fit.loglik == pytest.approx(counts @ stats.poisson.logpmf(k, 155 / 90), abs=1e-6)
+    assert_digits([size(interval.low), interval.high], "15.1031 inf")

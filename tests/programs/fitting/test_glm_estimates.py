@@ -59,8 +59,17 @@ def test_each_family_and_link_agrees_with_statsmodels(name, link):
     problem = cg.PenalizedMLE(cg.GLM(X, FAMILIES[name][0], link, offset, weights), y)
     fit = problem.solve()
     assert fit.alpha == pytest.approx(peer.params, rel=1e-6, abs=1e-7)
-    loglik = family.loglike(y, peer.mu, freq_weights=weights, scale=peer.scale)
-    assert fit.loglik == pytest.approx(loglik, abs=1e-5)
+
+    def loglik(scale):
+        return family.loglike(y, peer.mu, freq_weights=weights, scale=scale)
+
+    assert fit.value == pytest.approx(loglik(peer.scale), abs=1e-5)
+    best = loglik(1.0)
+    if fit.dispersion is not None:
+        assert fit.dispersion == pytest.approx(peer.scale, rel=1e-6)
+        best = -optimize.minimize_scalar(lambda log: -loglik(np.exp(log)), (-2, 0)).fun
+    assert fit.loglik == pytest.approx(best, abs=1e-5)
+    assert (fit.deviance, fit.df) == pytest.approx((peer.deviance, peer.df_resid))
     for solver in CONIC:
         assert problem.solve(solver).value == pytest.approx(fit.value, abs=1e-6)
 
@@ -172,8 +181,10 @@ def test_pandas_lists_and_arrays_agree_and_labels_reach_the_table():
     listed = cg.PenalizedMLE(cg.GLM(TOY_X.tolist(), cg.Poisson(), "identity"), list(TOY_Y)).solve()
     assert labelled.alpha == pytest.approx(listed.alpha, abs=1e-12)
     assert list(labelled.to_frame().index) == ["one", "dose"]
+    turned = cg.PenalizedMLE(cg.GLM(frame, cg.Poisson(), "identity"), y[::-1]).solve()
+    assert turned.alpha == pytest.approx(listed.alpha, abs=1e-12)
     with pytest.raises(cg.InputError, match="different pandas indexes"):
-        cg.PenalizedMLE(cg.GLM(frame, cg.Poisson()), y[::-1])
+        cg.PenalizedMLE(cg.GLM(frame, cg.Poisson()), y.reset_index(drop=True))
 
 
 @pytest.mark.parametrize(
@@ -189,7 +200,7 @@ def test_pandas_lists_and_arrays_agree_and_labels_reach_the_table():
         (lambda: cg.PenalizedMLE(TOY, TOY_Y, cg.Norm(1, [1, 1, 1])).solve(), "3 weights"),
         (lambda: cg.PenalizedMLE(cg.GLM(TOY_X, cg.Binomial(3)), TOY_Y), "not exceed trials"),
         (lambda: cg.PenalizedMLE(cg.GLM(TOY_X, cg.Gamma()), TOY_Y - 1), "be positive"),
-        (lambda: cg.PenalizedMLE(cg.GLM(TOY_X, cg.Normal()), [2] * 7).solve(), "sd cannot be"),
+        (lambda: cg.PenalizedMLE(cg.GLM(np.eye(2), cg.Normal()), [2, 3]).solve(), "sd cannot be"),
         (
             lambda: cg.PenalizedMLE(cg.GLM(TOY_X[:, 1], cg.Poisson(), "identity"), TOY_Y).solve(),
             "intercept",

@@ -1,0 +1,181 @@
+"""What regressions share, linear or not: independent responses from one exponential family."""
+
+from abc import abstractmethod
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from cigopt import validation as check
+from cigopt.errors import InputError
+from cigopt.linalg import EPS
+from cigopt.models import design
+from cigopt.models.base import Cases, Likelihood
+from cigopt.models.dispersion import Dispersion
+from cigopt.models.families import Family
+from cigopt.models.links import Link
+from cigopt.validation import Array
+
+# Residuals under this share of the responses keep too few digits to be the unit of a certificate.
+FINEST_RESIDUAL = 1e-7
+# Counts do not share a factor, or scatter so widely, with less chance than this.
+IMPLAUSIBLE = 1e-5
+
+
+class ResponseLikelihood(Likelihood):
+    """Responses `y` whose means are  link.mean(predictor(alpha)).
+
+    Attributes:
+        response: Every response as given; `y` holds those of `rows`.
+        frequencies: How many identical observations each row stands for.
+        precision: What each row's variance is divided by.
+        weights: Their product, which multiplies the row's loss.
+    """
+
+    response: Array
+    family: Family
+    link: Link
+    y: Array
+    frequencies: Array
+    precision: Array
+    weights: Array
+
+    @abstractmethod
+    def predictor(self, alpha: Array) -> Array:
+        """The means on the scale of the link."""
+
+    @abstractmethod
+    def jacobian(self, alpha: Array) -> Any:
+        """The derivatives of `predictor`, dense or sparse."""
+
+    def observed(self) -> Array:
+        return self.y
+
+    def simulate(self, alpha: Array, rng: np.random.Generator) -> Any:
+        response = self.response.copy()
+        response[self.rows] = self.draw(alpha, rng, 1)[0]
+        return response
+
+    def draw(self, alpha: Array, rng: np.random.Generator, count: int) -> Array:
+        """For a row that stands for several observations, their average."""
+        (family, copies), mean = self._law, self.link.mean(self.predictor(alpha))
+        if (copies == 1).all():
+            return family.sample(np.tile(mean, (count, 1)), rng)
+        check.require("precision", copies, copies % 1 == 0, "be whole to simulate counts")
+        check.within_limit("weights", float(copies.sum()), 1e8, "observations to simulate")
+        copies = copies.astype(np.int64)
+        unit, firsts = np.repeat(np.arange(copies.size), copies), copies.cumsum() - copies
+        family, batch = family.for_units(copies.size, unit), 1 + design.BLOCK // unit.size
+        sizes = (min(batch, count - done) for done in range(0, count, batch))
+        draws = (family.sample(np.tile(mean[unit], (size, 1)), rng) for size in sizes)
+        return np.vstack([np.add.reduceat(each, firsts, axis=1) for each in draws]) / copies
+
+    def fisher_weights(self, eta: Array) -> Array:
+        """Each row's expected information about its predictor; 0 where it has no variance."""
+        family, link = self.family, self.link
+        with np.errstate(all="ignore"):
+            each = family.variance(link, eta) * family.natural_slopes(link, eta)[0] ** 2
+        return self.weights * np.where(np.isfinite(each), each, 0.0)
+
+    def information_root(self, alpha: Array) -> Array:
+        rows, weights = self.jacobian(alpha), self.fisher_weights(self.predictor(alpha))
+        if isinstance(rows, np.ndarray):
+            return rows * np.sqrt(weights)[:, None]
+        return design.root(rows, weights)
+
+    def cases(self, alpha: Array) -> Cases:
+        eta, rows = self.predictor(alpha), self.jacobian(alpha)
+        slopes = self.precision * self.family.slopes(self.y, self.link, eta)[0]
+        roots = np.sqrt(self.fisher_weights(eta) / self.frequencies)
+        scores = design.scale_rows(rows, -slopes)
+        return Cases(scores, self.frequencies, design.scale_rows(rows, roots))
+
+    @property
+    def saturated_df(self) -> float:
+        return float(self.frequencies.sum())
+
+    def deviance(self, alpha: Array) -> float:
+        return max(2 * (self.loss(alpha) - float(self.weights @ self.family.least_loss(self.y))), 0)
+
+    def loglik(self, alpha: Array) -> float:
+        """With a dispersion, at its maximum likelihood value."""
+        loss = self.loss(alpha)
+        if self.dispersion is None:
+            return self.saturated - loss
+        if self.dispersion.estimate == 0 or loss == 0:
+            return np.inf
+        deviance = 2 * loss * self.dispersion.working
+        best = self.family.likeliest_dispersion(deviance, self.frequencies, self.precision)
+        return self._at(Dispersion(best)).saturated - deviance / (2 * best)
+
+    def with_dispersion(self, alpha: Array, dimension: int) -> Self:
+        unit, eta = self.family.with_dispersion(1.0), self.predictor(alpha)
+        df = float(self.frequencies.sum() - dimension)
+        if df <= 0:
+            raise InputError(
+                f"{unit.argument} cannot be estimated from these data (no residual degrees of "
+                f"freedom); give it, as in {type(unit).__name__}({unit.argument}=...)"
+            )
+        scaled = self.precision / unit.variance(self.link, eta)
+        residuals = scaled * (self.y - self.link.mean(eta)) ** 2
+        size = float((scaled * self.y**2).max())
+        exact = residuals.max() <= (64 * EPS) ** 2 * size
+        estimate = 0.0 if exact else float(self.frequencies @ residuals / df)
+        working = max(estimate, FINEST_RESIDUAL**2 * size) or 1.0
+        return self._at(Dispersion(working, estimate, df, repr(unit.with_dispersion(estimate))))
+
+    def misspecification(self, alpha: Array) -> str | None:
+        if not self.family.is_discrete:
+            return None
+        totals = self.weights * self.y
+        if not (is_whole(self.y) or is_whole(totals)):
+            return "the responses are not counts"
+        distinct = np.unique(self.y[self.y > 0])
+        if distinct.size < 2 or distinct[-1] > 2**53 or not is_whole(distinct):
+            return None
+        factor = int(np.gcd.reduce(np.rint(distinct).astype(np.int64)))
+        if distinct.size * np.log(factor) < -np.log(IMPLAUSIBLE):
+            return None
+        eta = self.predictor(alpha)
+        with np.errstate(all="ignore"):
+            misses = (self.y - self.family.expectation(self.link.mean(eta))) ** 2
+            pearson = np.nansum(self.weights * misses / self.family.variance(self.link, eta))
+        if not special.chdtrc(self.frequencies.sum() - alpha.size, pearson) < IMPLAUSIBLE:
+            return None
+        return f"the responses are multiples of {factor:,} and vary too much to be counts"
+
+    def _observe(self, family: Family, y: Array, frequencies: Array, precision: Array) -> None:
+        """Take the rows in use. An sd or shape that is not given gets a working value."""
+        self.y, self.frequencies, self.precision = y, frequencies, precision
+        self.family, self.weights = family, frequencies * precision
+        if family.is_estimated:
+            self.dispersion = Dispersion(family.working_dispersion(y) * float(precision.mean()))
+            self.family = family.with_dispersion(self.dispersion.working)
+        self.saturated = self._saturated()
+
+    def _at(self, dispersion: Dispersion | None) -> Self:
+        """This likelihood under a dispersion that was found before, if it has one at all."""
+        if dispersion is None:
+            return self
+        twin = self.replace(
+            family=self.family.with_dispersion(dispersion.working), dispersion=dispersion
+        )
+        return twin.replace(saturated=twin._saturated())
+
+    def _saturated(self) -> float:
+        family, copies = self._law
+        return float(copies @ family.saturated(self.y))
+
+    @cached_property
+    def _law(self) -> tuple[Family, Array]:
+        """Each row's family, and how many times the row counts."""
+        if (self.precision == 1).all():
+            return self.family, self.frequencies
+        family, copies = self.family.with_precision(self.precision)
+        return family, self.frequencies * copies
+
+
+def is_whole(values: Array) -> bool:
+    """Whether all of them are whole numbers, but for rounding."""
+    return bool((np.abs(values - np.rint(values)) <= 1e-12 * np.abs(values)).all())
