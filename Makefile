@@ -43,5 +43,5 @@ $(OLDEST)/.installed: pyproject.toml
 	$(OLDEST)/bin/uv pip compile --quiet --python $(OLDEST) --resolution lowest-direct \
 		--only-binary :all: --output-file $(OLDEST)/lowest.txt pyproject.toml
 	$(OLDEST)/bin/uv pip install --quiet --python $(OLDEST) --constraint $(OLDEST)/lowest.txt \
-		--editable '.[dev]'
+		--compile-bytecode --editable '.[dev]'
 	touch $@
