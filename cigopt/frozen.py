@@ -53,7 +53,7 @@ class Frozen(metaclass=_SealsAfterInit):
     def __delattr__(self, name: str) -> None:
         raise FrozenInstanceError(f"{type(self).__name__} is immutable: cannot delete {name!r}")
 
-    def replace(self, **attributes: object) -> Self:
+    def _replace(self, **attributes: object) -> Self:
         """A copy with these attributes swapped in unchecked, and its cached properties cleared."""
         twin = copy.copy(self)
         for name in vars(self):

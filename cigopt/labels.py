@@ -103,7 +103,7 @@ class Rows(Frozen):
         if labels is None:
             return self, value
         if self.labels is None:
-            return self.replace(labels=labels, _source=name), value
+            return self._replace(labels=labels, _source=name), value
         if labels.equals(self.labels):
             return self, value
         order = self._order(name, labels)

@@ -229,27 +229,3 @@ def within_limit(name: str, size: float, limit: float, unit: str, advice: str = 
         raise InputError(
             f"{name} has {size:,.0f} {unit}; the limit is {limit:,.0f}. {advice}".strip()
         )
-
-
-def row_labels(value: object) -> Any:
-    """The index of a pandas object, or None."""
-    return value.axes[0] if hasattr(value, "axes") and hasattr(value, "iloc") else None
-
-
-def column_labels(value: object, count: int, prefix: str) -> tuple[Hashable, ...]:
-    """The column names of a pandas object, or `prefix[0]`, `prefix[1]`, ..."""
-    if hasattr(value, "columns"):
-        return tuple(value.columns)
-    name = getattr(value, "name", None)
-    return (name,) if name is not None else tuple(f"{prefix}[{j}]" for j in range(count))
-
-
-def same_rows(name: str, labels: Any, other_name: str, other_labels: Any) -> None:
-    """Refuse two pandas indexes that would pair different units if matched by position."""
-    if labels is None or other_labels is None or len(labels) != len(other_labels):
-        return
-    if not labels.equals(other_labels):
-        raise InputError(
-            f"{name} and {other_name} have different pandas indexes; align them with "
-            f".reindex(), or pass .to_numpy() to match rows by position"
-        )

@@ -73,7 +73,7 @@ def _run(
 ) -> dict[str, Any]:
     _warm_up(solver)
     # A copy has no cached work, which would otherwise be charged to the first solver alone.
-    fresh, started = problem.replace(), perf_counter()
+    fresh, started = problem._replace(), perf_counter()
     solution, message = None, ""
     try:
         solution = fresh.solve(solver, tolerance, time_limit)

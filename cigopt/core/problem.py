@@ -42,7 +42,7 @@ class Problem(Frozen, Generic[S]):
         """The constructor's arguments. A copy with other attributes loses them, as it does a cache."""
         return None
 
-    def rebuilt(self, /, **arguments: Any) -> Self:
+    def replace(self, /, **arguments: Any) -> Self:
         """A new problem with these arguments of the constructor changed, and the same constraints.
 
         Raises:
@@ -75,7 +75,7 @@ class Problem(Frozen, Generic[S]):
         of them. A keyword names it in `duals` and in errors.
         """
         constraints = rules.extend(self.constraints, unnamed, named)
-        return self.replace(constraints=constraints, _call=self._call)
+        return self._replace(constraints=constraints, _call=self._call)
 
     def to_cvxpy(self) -> cp.Problem:
         """The problem's definition, constraints included, as a fresh cvxpy problem."""

@@ -49,7 +49,7 @@ class ByCase(Frozen):
 
     def with_data(self, data: Counts) -> Self:
         """The same problem on another table over the same cells."""
-        return self.replace(data=data)
+        return self._replace(data=data)
 
     def resample(self, solution: Any, rng: np.random.Generator, method: str) -> Self:
         """The same problem on cases drawn with replacement."""

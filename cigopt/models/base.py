@@ -259,7 +259,7 @@ class Model(Frozen):
 
 def resample_counts(data: Counts, rng: np.random.Generator, pi: Array | None = None) -> Counts:
     """As many cases as `data` holds, drawn from it or from `pi`, over the same cells."""
-    return data.replace(counts=read_only(resample_frequencies("counts", data.counts, rng, pi)))
+    return data._replace(counts=read_only(resample_frequencies("counts", data.counts, rng, pi)))
 
 
 def resample_frequencies(

@@ -92,7 +92,7 @@ class CurvedFamily(Model):
     def planned(self, alpha: Array, size: float | None) -> "CurvedLikelihood":
         kind = getattr(self.family, "curved_likelihood", CurvedLikelihood)
         with np.errstate(all="ignore"):
-            return kind(self.replace(start=alpha), kind.expected(self, alpha, size))
+            return kind(self._replace(start=alpha), kind.expected(self, alpha, size))
 
     def _check_shapes(self, given: Mapping[str, Any]) -> int:
         shape: tuple[int, ...] = ()
@@ -277,15 +277,15 @@ class CurvedLikelihood(ResponseLikelihood):
 
     def resample(self, rng: np.random.Generator) -> Self:
         cases = rng.integers(self.y.size, size=self.y.size)
-        twin = self.replace(
+        twin = self._replace(
             rows=np.arange(self.model.size)[self.rows][cases],
             y=self.y[cases],
             family=self.family.for_units(cases.size, cases),
         )
-        return twin.replace(saturated=twin._saturated())
+        return twin._replace(saturated=twin._saturated())
 
     def with_dispersion(self, alpha: Array, dimension: int) -> Self:
-        return super().with_dispersion(alpha, dimension).replace(_start=alpha)
+        return super().with_dispersion(alpha, dimension)._replace(_start=alpha)
 
     @cached_property
     def _steepness(self) -> Array:

@@ -51,14 +51,14 @@ class Family(Frozen):
         if self.is_estimated:
             return self
         spread = check.per_unit(self.argument, getattr(self, self.argument), size, infinite=True)
-        return self.replace(**{self.argument: spread[rows]})
+        return self._replace(**{self.argument: spread[rows]})
 
     def aligned(self, rows: Rows) -> tuple[Rows, Self]:
         """The family with a labelled argument in the order of `rows`."""
         if self.index is None:
             return rows, self
         rows, value = rows.align(self.argument, getattr(self, self.argument), self.index)
-        return rows, self.replace(**{self.argument: value}, index=None)
+        return rows, self._replace(**{self.argument: value}, index=None)
 
     def informative(self) -> Any:
         """Which units can say anything about the mean."""
@@ -162,10 +162,10 @@ class Normal(Family):
         return True if self.sd is None else self.sd < np.inf
 
     def with_dispersion(self, dispersion: float) -> Self:
-        return self.replace(sd=np.asarray(np.sqrt(dispersion)))
+        return self._replace(sd=np.asarray(np.sqrt(dispersion)))
 
     def with_precision(self, precision: Array) -> tuple[Self, Any]:
-        return self.replace(sd=self.sd / np.sqrt(precision)), 1.0
+        return self._replace(sd=self.sd / np.sqrt(precision)), 1.0
 
     def working_dispersion(self, y: Array) -> float:
         return float(y.var() or np.square(y).mean()) or 1.0
@@ -374,10 +374,10 @@ class Gamma(Family):
         return True
 
     def with_dispersion(self, dispersion: float) -> Self:
-        return self.replace(shape=np.asarray(1 / dispersion if dispersion else np.inf))
+        return self._replace(shape=np.asarray(1 / dispersion if dispersion else np.inf))
 
     def with_precision(self, precision: Array) -> tuple[Self, Any]:
-        return self.replace(shape=self.shape * precision), 1.0
+        return self._replace(shape=self.shape * precision), 1.0
 
     def likeliest_dispersion(self, deviance: float, frequencies: Array, precision: Array) -> float:
         """The root of  sum w (log(a) - digamma(a)) = deviance / 2,  with  a = w / dispersion."""

@@ -67,7 +67,7 @@ class FiniteFamily(Model):
         if family.labels is not None:
             Counts(base).require_order("base")
         statistics = read_only(family.values[:, None])
-        return family.replace(statistics=statistics, names=("x",), title="least informative model")
+        return family._replace(statistics=statistics, names=("x",), title="least informative model")
 
     @classmethod
     def binomial(cls, trials: int, extension: str | None = None) -> "FiniteFamily":
@@ -104,14 +104,16 @@ class FiniteFamily(Model):
         The statistic is -1, 0, 1. Its mean is 2p - 1, and alpha is log(p / (1 - p)).
         """
         family = FiniteFamily([1, 2, 1], [-1, 0, 1])
-        return family.replace(names=("AA - aa",), labels=("aa", "Aa", "AA"), title="Hardy-Weinberg")
+        return family._replace(
+            names=("AA - aa",), labels=("aa", "Aa", "AA"), title="Hardy-Weinberg"
+        )
 
     def extend(self, statistic: Statistic, name: Hashable = None) -> Self:
         """This family with one more statistic, as in (3): an array, or a function of the values."""
         column = self.over_cells("statistic", statistic)
         if name is None:
             name = getattr(statistic, "name", None) or f"alpha[{len(self.names)}]"
-        return self.replace(
+        return self._replace(
             statistics=read_only(np.column_stack([self.statistics, column])),
             names=(*self.names, name),
             title=f"{self.title} + {name}",
@@ -132,7 +134,7 @@ class FiniteFamily(Model):
         if 0 in redundant:
             raise InputError("statistic is the same in every cell, so its mean is known")
         kept = [j for j in range(len(names)) if j not in redundant]
-        return self.replace(
+        return self._replace(
             statistics=read_only(statistics[:, kept]), names=tuple(names[j] for j in kept)
         )
 
@@ -159,7 +161,7 @@ class FiniteFamily(Model):
         check.require("pi + delta omega", moved, (moved > 0) | (change == 0), "be positive")
         log_moved = np.log(moved, out=log_pi.copy(), where=change != 0)
         log_base = read_only(self.log_base + (log_moved - log_pi))
-        return self.replace(log_base=log_base, title=f"perturbed {self.title}")
+        return self._replace(log_base=log_base, title=f"perturbed {self.title}")
 
     def probabilities(self, alpha: ArrayLike) -> Array:
         """pi at the natural parameter `alpha`, or at each of a grid of them along the last axis."""
@@ -180,7 +182,7 @@ class FiniteFamily(Model):
         )
 
     def _table(self) -> Counts:
-        return Counts(np.ones(self.values.size), self.values).replace(labels=self.labels)
+        return Counts(np.ones(self.values.size), self.values)._replace(labels=self.labels)
 
     def tabulate(self, data: Any) -> Counts:
         """The data as counts over the model's cells. Labels are matched if both have them."""
@@ -196,7 +198,7 @@ class FiniteFamily(Model):
             counts = table.on(self.values)
             if table.labels is not None and np.array_equal(table.values, self.values):
                 labels = table.labels
-        return Counts(counts, self.values).replace(labels=labels)
+        return Counts(counts, self.values)._replace(labels=labels)
 
     def aliased(self) -> list[Hashable]:
         """The statistics that are constant, or combinations of earlier ones."""
@@ -266,7 +268,7 @@ def _are_names(data: Any) -> bool:
 
 def _counting(log_base: Array, values: Array, title: str) -> FiniteFamily:
     family = FiniteFamily.least_informative(np.ones(values.size), values)
-    return family.replace(log_base=read_only(log_base), title=title)
+    return family._replace(log_base=read_only(log_base), title=title)
 
 
 def _cells(index: Any, values: Any, size: int) -> tuple[Array, Labels | None]:

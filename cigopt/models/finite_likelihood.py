@@ -117,7 +117,7 @@ class FiniteLikelihood(Likelihood):
 
     def simulate(self, alpha: Array, rng: np.random.Generator) -> Counts:
         counts = rng.multinomial(max(round(self.data.total), 1), self.fitted(alpha))
-        return Counts(counts, self.data.values).replace(labels=self.data.labels)
+        return Counts(counts, self.data.values)._replace(labels=self.data.labels)
 
     def with_data(self, data: Any) -> Self:
         return type(self)(self.model, data)

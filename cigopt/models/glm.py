@@ -123,7 +123,7 @@ class GLMLikelihood(ResponseLikelihood):
         model, weights = self.model, np.zeros(self.response.size)
         weights[self.rows] = self.frequencies * kept
         names = tuple(self.names[j] for j in columns)
-        return self._like(model.replace(X=model.X[:, columns], names=names, weights=weights))
+        return self._like(model._replace(X=model.X[:, columns], names=names, weights=weights))
 
     def start(self) -> Array:
         """Weighted least squares on the link's scale, moved inside the domain if need be."""
@@ -215,7 +215,7 @@ class GLMLikelihood(ResponseLikelihood):
 
     def resample(self, rng: np.random.Generator) -> Self:
         weights = resample_frequencies("weights", self.model.weights, rng)
-        return self._like(self.model.replace(weights=weights))
+        return self._like(self.model._replace(weights=weights))
 
     def with_data(self, data: ArrayLike) -> Self:
         return self._like(self.model, data)

@@ -97,7 +97,7 @@ class GraphFamily(FiniteFamily):
             )
         if not possible.any():
             raise InputError("multiplicities are all zero")
-        return cls(2, "edges").replace(
+        return cls(2, "edges")._replace(
             **_attributes(*merge(rows[possible], counts[possible]), names),
             nodes=size,
             terms=terms,
@@ -133,7 +133,7 @@ class GraphFamily(FiniteFamily):
             )
         distinct, times = np.unique(rows.reshape(-1, width), axis=0, return_counts=True)
         counts = np.bincount([self._cell(row) for row in distinct], times, len(self.table))
-        return Counts(counts, self.values).replace(labels=self.labels)
+        return Counts(counts, self.values)._replace(labels=self.labels)
 
     def likelihood(self, data: Any) -> "GraphLikelihood":
         return GraphLikelihood(self, data)

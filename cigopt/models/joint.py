@@ -53,7 +53,7 @@ class MultinomialLikelihood(CurvedLikelihood):
         return replace(super().geometry(alpha), total=np.sqrt(self.fitted(alpha)))
 
     def simulate(self, alpha: Array, rng: np.random.Generator) -> Counts:
-        return self.data.replace(counts=read_only(self.draw(alpha, rng, 1)[0]))
+        return self.data._replace(counts=read_only(self.draw(alpha, rng, 1)[0]))
 
     def draw(self, alpha: Array, rng: np.random.Generator, count: int) -> Array:
         total = check.integer("the total count", self.data.total)
@@ -151,11 +151,11 @@ class Multinomial(Frozen):
                     f"data must hold a count for each of the {size} cells; got length "
                     f"{counts.size}. Tabulate single observations with cg.Counts.from_samples"
                 )
-            return Counts(check.non_negative("data", counts)).replace(labels=self.cells)
+            return Counts(check.non_negative("data", counts))._replace(labels=self.cells)
         table = data if isinstance(data, Counts) else Counts(data)
         if self.cells is not None:
             named = dict(zip(np.asarray(table.index, object).tolist(), table.counts, strict=True))
-            return Counts(by_name("data", named, self.cells, 0.0)).replace(labels=self.cells)
+            return Counts(by_name("data", named, self.cells, 0.0))._replace(labels=self.cells)
         if not table.ordered:
             assert table.labels is not None
             raise InputError(

@@ -43,7 +43,7 @@ class Kernel(Frozen):
 
     def with_argument(self, argument: Any) -> Any:
         """The family for these units."""
-        return self.family.replace(**{self.family.argument: argument})
+        return self.family._replace(**{self.family.argument: argument})
 
     def check_outcomes(self, name: str, x: Array, argument: Array) -> None:
         """Refuse values that the family cannot produce."""

@@ -40,7 +40,7 @@ class Marginal:
                 raise InputError(
                     "P's columns sum to more than 1, so its rows are not the cells of a marginal"
                 )
-            mixture = mixture.replace(edges=_edges(mixture, units))
+            mixture = mixture._replace(edges=_edges(mixture, units))
         cells = np.asarray(mixture.cells)
         counts = np.bincount(mixture.cell_of(units.x), units.counts, cells.size)
         matrix = np.zeros((cells.size, grid.size))

@@ -97,7 +97,7 @@ class Mixture(Frozen):
 
     def on(self, grid: Array) -> Self:
         """This mixture on a sorted grid."""
-        return self.replace(grid=grid, _given=grid, _grid_labels=None)
+        return self._replace(grid=grid, _given=grid, _grid_labels=None)
 
     def allows(self, theta: float) -> bool:
         """Whether the law of an observation is defined at this `theta`, on the grid or off it."""
@@ -133,7 +133,7 @@ class Mixture(Frozen):
 
     def unbinned(self) -> Self:
         """This mixture with no edges."""
-        return self if self.edges is None else self.replace(edges=None)
+        return self if self.edges is None else self._replace(edges=None)
 
     def for_new_units(self, kernel: Family | None) -> "Mixture":
         """The unbinned mixture for other units, which have this `kernel` or the common one."""
@@ -146,8 +146,8 @@ class Mixture(Frozen):
                 f"kernel=cg.{type(family).__name__}({family.argument}=...)"
             )
         common = self.kernel.with_argument(np.asarray(self.kernel.argument.flat[0]))
-        return self.replace(
-            kernel=self.kernel.replace(family=common.replace(index=None)), edges=None
+        return self._replace(
+            kernel=self.kernel._replace(family=common._replace(index=None)), edges=None
         )
 
     def units(self, data: Any, name: str = "data") -> Units:

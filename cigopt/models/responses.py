@@ -158,10 +158,10 @@ class ResponseLikelihood(Likelihood):
         """This likelihood under a dispersion that was found before, if it has one at all."""
         if dispersion is None:
             return self
-        twin = self.replace(
+        twin = self._replace(
             family=self.family.with_dispersion(dispersion.working), dispersion=dispersion
         )
-        return twin.replace(saturated=twin._saturated())
+        return twin._replace(saturated=twin._saturated())
 
     def _saturated(self) -> float:
         family, copies = self._law

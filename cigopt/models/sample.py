@@ -99,7 +99,7 @@ class Sample(Frozen):
         Only the likelihood has them: the marginal that constraints see is unchanged.
         """
         known = np.arange(self.grid.size) == position
-        return self.replace(
+        return self._replace(
             matrix=np.column_stack([self.matrix, known]),
             counts=np.append(self.counts, count),
             total=self.total + count,
@@ -115,8 +115,8 @@ class Sample(Frozen):
         mixture = self.mixture
         if not mixture.is_pooled:
             return mixture
-        family = mixture.kernel.with_argument(self.units.argument[row]).replace(index=labels)
-        return mixture.replace(kernel=mixture.kernel.replace(family=family))
+        family = mixture.kernel.with_argument(self.units.argument[row])._replace(index=labels)
+        return mixture._replace(kernel=mixture.kernel._replace(family=family))
 
     def resample(self, rng: np.random.Generator) -> "Sample":
         """Units drawn with replacement, each with its own kernel, on the same grid."""

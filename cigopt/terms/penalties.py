@@ -43,7 +43,7 @@ class _Weighted(Penalty):
             self.weights_for(len(likelihood.names))
             return self
         weights = by_name("the penalty's weights", self._named, likelihood.names, 1.0)
-        return self.replace(weights=weights)
+        return self._replace(weights=weights)
 
     def unpenalized(self, size: int) -> Array:
         return self.weights_for(size) == 0

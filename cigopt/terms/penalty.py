@@ -6,6 +6,7 @@ from typing import Any, Self
 import cvxpy as cp
 import numpy as np
 
+from cigopt.core.convexity import exact
 from cigopt.errors import Error, InputError, NotConvex, Unsupported
 from cigopt.frozen import Frozen
 from cigopt.linalg import Quadratic
@@ -80,6 +81,7 @@ class Penalty(Frozen):
             raise InputError(f"penalty {self.name} could not be built: {error}") from error
         if not isinstance(term, cp.Expression) or not term.is_scalar():
             raise InputError(f"penalty {self.name} must give one number, as a cvxpy expression")
+        term = exact(term)
         if not term.is_convex():
             raise NotConvex(f"penalty {self.name} is not convex by cvxpy's rules", self.name)
         return term

@@ -38,9 +38,11 @@ class Roughness(Penalty):
     def bind(self, likelihood: Likelihood) -> Self:
         over, names = self._over, likelihood.names
         if over is not None and self.over is None:
-            return self.replace(over=tuple(positions_of("over", list(over), names, complete=False)))
+            return self._replace(
+                over=tuple(positions_of("over", list(over), names, complete=False))
+            )
         if labels_of(over) is not None and over.dtype == bool:
-            return self.replace(over=tuple(np.flatnonzero(by_name("over", over, names, 0.0))))
+            return self._replace(over=tuple(np.flatnonzero(by_name("over", over, names, 0.0))))
         return self
 
     @property

@@ -25,12 +25,12 @@ def test_a_constraint_shows_the_arguments_of_its_call():
 
 def test_a_new_start_gives_the_same_fit():
     problem = cg.PenalizedMLE(TOY, TOY_Y)
-    assert problem.rebuilt(start=[9, 1]).solve().alpha == pytest.approx(problem.solve().alpha)
+    assert problem.replace(start=[9, 1]).solve().alpha == pytest.approx(problem.solve().alpha)
 
 
 def test_constraints_and_earlier_changes_are_kept():
     problem = cg.PenalizedMLE(TOY, TOY_Y).subject_to(flat=lambda v: v.alpha[1] == 0)
-    fit = problem.rebuilt(data=2 * TOY_Y).rebuilt(start=[9, 1]).solve()
+    fit = problem.replace(data=2 * TOY_Y).replace(start=[9, 1]).solve()
     assert fit.alpha == pytest.approx([2 * TOY_Y.mean(), 0], abs=1e-6)
     assert list(fit.duals) == ["flat"]
 
@@ -41,7 +41,7 @@ def test_constraints_and_earlier_changes_are_kept():
 )
 def test_a_change_is_checked(change, cause):
     with pytest.raises(cg.InputError, match=cause):
-        cg.PenalizedMLE(TOY, TOY_Y).rebuilt(**change)
+        cg.PenalizedMLE(TOY, TOY_Y).replace(**change)
 
 
 @pytest.mark.parametrize("form", [list, np.array, pd.Series])
@@ -49,7 +49,7 @@ def test_later_edits_to_the_data_do_not_reach_it(form):
     data = form([0.0, 1, 2, 5])
     problem = cg.EmpiricalLikelihood(data, 1)
     data[3] = 50
-    again = pickle.loads(pickle.dumps(problem)).rebuilt(mean=2)
+    again = pickle.loads(pickle.dumps(problem)).replace(mean=2)
     assert again.solve().pi == pytest.approx(np.full(4, 0.25))
 
 
@@ -57,4 +57,4 @@ def test_a_derived_problem_does_not_go_back_to_its_parents_data():
     problem = cg.PenalizedMLE(TOY, TOY_Y)
     drawn = problem.resample(problem.solve(), np.random.default_rng(0), "parametric")
     with pytest.raises(cg.InputError, match="derived from another"):
-        drawn.rebuilt(start=[9, 1])
+        drawn.replace(start=[9, 1])

@@ -256,4 +256,4 @@ def _given_total(model: GLM) -> FiniteFamily:
     base = check.positive("exposure times weights", family.exposure * model.weights)
     cells = FiniteFamily(base, design.dense(model.X))
     log_base = read_only(cells.log_base + model.offset)
-    return cells.replace(log_base=log_base, names=model.names, title="log-linear, given the total")
+    return cells._replace(log_base=log_base, names=model.names, title="log-linear, given the total")

@@ -179,7 +179,7 @@ def measure_cut(
     def fit_at(coefficient: float) -> Array:
         if not np.isfinite(coefficient):
             return fit.fitted
-        tilted = working.replace(log_base=working.log_base + coefficient * added)
+        tilted = working._replace(log_base=working.log_base + coefficient * added)
         return tilted.fitted(Fitting(tilted, {}).answer(options).point["alpha"])
 
     without, variance = fit_at(0.0), float(fit.fitted @ squares)

@@ -160,7 +160,7 @@ class EquationRatio(LikelihoodRatio):
         return self._on(self.plane)
 
     def _on(self, plane: Plane) -> Reweighting:
-        return self.problem.replace(data=self.problem.data, equations=plane.equations)
+        return self.problem._replace(data=self.problem.data, equations=plane.equations)
 
     @cached_property
     def _is_fixed(self) -> bool:

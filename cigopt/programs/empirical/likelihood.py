@@ -70,7 +70,7 @@ class EmpiricalLikelihood(Reweighting, ByCase):
         if isinstance(given, Counts):
             return given
         if isinstance(given, Equations):
-            return Counts(self.counts).replace(labels=given.rows.labels)
+            return Counts(self.counts)._replace(labels=given.rows.labels)
         return Counts(np.ones(given.size) if self._weights is None else self._weights, given)
 
     @cached_property
@@ -88,8 +88,8 @@ class EmpiricalLikelihood(Reweighting, ByCase):
 
     def with_data(self, data: Counts) -> Self:
         if isinstance(self._given, Equations):
-            return self.replace(_weights=data.counts)
-        return self.replace(_given=data, _weights=None)
+            return self._replace(_weights=data.counts)
+        return self._replace(_given=data, _weights=None)
 
     def solve_with(self, options: Options) -> EmpiricalFit:
         ratio, theta = EquationRatio(self, None, options), self.theta
@@ -229,7 +229,7 @@ class EmpiricalLikelihood(Reweighting, ByCase):
             return name, self, contrast
         # A contrast of means is itself a mean, so there is nothing to profile out.
         one = Means((given.columns @ contrast)[:, None], (name,), given.values)
-        return name, self.replace(_given=one, _weights=self.data.counts, names=(name,)), _ONLY
+        return name, self._replace(_given=one, _weights=self.data.counts, names=(name,)), _ONLY
 
     def _ratio(self, contrast: Array | None, options: Options) -> LikelihoodRatio:
         given: Any = self._given

@@ -108,7 +108,7 @@ class Reweighting(Problem[EmpiricalFit]):
 
     def at(self, theta: Array | None) -> "Reweighting":
         """The same problem at another value of the parameter."""
-        return self.replace(theta=theta, data=self.data, equations=self.equations)
+        return self._replace(theta=theta, data=self.data, equations=self.equations)
 
     def formulate(self) -> Formulation:
         counts, simplex = self.data.counts, self._simplex()

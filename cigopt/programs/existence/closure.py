@@ -83,7 +83,7 @@ class Closure(Frozen):
         span = face.span if face.cone is support.cone else Span(rows[~self.fixed], FAINT)
         anchor = (1.0 if self.is_plain else LIGHT_ANCHOR) / units
         self.likelihood = Limiting(support, ~self.fixed, span, anchor)
-        self.problem = problem.replace(
+        self.problem = problem._replace(
             bound=self.likelihood, likelihood=self.likelihood, start=None
         )
 

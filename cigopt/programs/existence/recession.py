@@ -142,7 +142,7 @@ class Recession(Problem[Verdict]):
     def resample(self, solution: Verdict, rng: np.random.Generator, method: str) -> Self:
         """The same question for cases drawn with replacement."""
         likelihood = self.likelihood.resample(rng)
-        return self.replace(likelihood=likelihood, support=support_of(likelihood))
+        return self._replace(likelihood=likelihood, support=support_of(likelihood))
 
     def formulate(self) -> Formulation:
         return self._formulate(self._cone(Options()))

@@ -55,7 +55,7 @@ def _stages(problem: SmoothProblem[Any], options: Options) -> list[Answer]:
     for gap in GAPS:
         if stages and stages[-1].gap <= gap:
             continue
-        stage = problem.replace(likelihood=problem.likelihood, starts=[start], precision=gap)
+        stage = problem._replace(likelihood=problem.likelihood, starts=[start], precision=gap)
         try:
             answer = stage.answer(replace(single, tolerance=100 * gap))
         except SolverFailure:

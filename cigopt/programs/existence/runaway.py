@@ -155,7 +155,7 @@ class _Probe:
         problem, point, contrast = self.problem, self.point, np.eye(1, self.point.size, j)[0]
         ways = (contrast, *(way / way[j] for way in (self.travel, point) if way[j]))
         start = min((point + move * way for way in ways), key=problem.likelihood.loss)
-        pinned = problem.replace(
+        pinned = problem._replace(
             likelihood=problem.likelihood,
             pin=Pin(contrast, point[j] + move),
             start=start if problem.likelihood.loss(start) < self.loss + 1e3 else point,

@@ -177,7 +177,7 @@ class Cells(Support):
 
     def subset(self, kept: Array, columns: Any) -> Likelihood:
         model = self.likelihood.model
-        family = model.replace(
+        family = model._replace(
             log_base=model.log_base[kept],
             statistics=model.statistics[kept][:, columns],
             names=tuple(model.names[j] for j in columns),
@@ -187,7 +187,7 @@ class Cells(Support):
         return FiniteLikelihood(family, Counts(self.likelihood.data.counts[kept], family.values))
 
     def in_limit(self, kept: Array) -> Likelihood:
-        return self.likelihood.replace(log_base=np.where(kept, self.likelihood.log_base, -np.inf))
+        return self.likelihood._replace(log_base=np.where(kept, self.likelihood.log_base, -np.inf))
 
     def fitted(self, alpha: Array, kept: Array, limits: LimitsOf) -> Array:
         return self.in_limit(kept).fitted(alpha)

@@ -124,7 +124,7 @@ def _fit_on_best_face(problem: SmoothProblem[Fit], closure: Closure, options: Op
     It is on the data's own face if they cost nothing there. Otherwise the ordinary fit is run, and
     is replaced by the limit fit on the face that it was heading for, if any.
     """
-    relaxed = closure.problem.replace(constraints=FrozenMap(convex_constraints(problem)))
+    relaxed = closure.problem._replace(constraints=FrozenMap(convex_constraints(problem)))
     best = relaxed.answer(options).value
     try:
         on_face = closure.problem.answer(options)
@@ -149,7 +149,7 @@ def _fit_on_best_face(problem: SmoothProblem[Fit], closure: Closure, options: Op
             break
         nearer = Closure(problem, support, face)
         with suppress(Infeasible, SolverFailure):
-            answer = nearer.problem.replace(start=interior.point["alpha"]).answer(options)
+            answer = nearer.problem._replace(start=interior.point["alpha"]).answer(options)
             if _matches(answer, interior):
                 return _limit_fit(problem, nearer, answer, options)
         options.time_left()
@@ -170,7 +170,7 @@ def _beats_its_approach(
     near = closure.far_along(on_face.point["alpha"], NEARLY)
     direction = closure.direction / closure.support.cone.standard[2] ** 2
     stopped = problem.subject_to(lambda v: direction @ v.alpha <= direction @ near)
-    return stopped.replace(start=near).answer(options).value <= on_face.value + options.tolerance
+    return stopped._replace(start=near).answer(options).value <= on_face.value + options.tolerance
 
 
 def _limit_fit(problem: Any, closure: Closure, answer: Answer, options: Options) -> LimitFit:

@@ -110,7 +110,7 @@ class Bounds(Problem[Any], ByCase):
         if self.mixture is None:
             return super().resample(solution, rng, method)
         drawn = Sample(self.mixture, self.units, self._values).resample(rng)
-        return self.replace(mixture=drawn.mixture, units=drawn.units)
+        return self._replace(mixture=drawn.mixture, units=drawn.units)
 
     def _solve_on(
         self, options: Options, values: Array, hints: dict[int, float | None]

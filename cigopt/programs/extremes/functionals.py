@@ -79,7 +79,7 @@ class PosteriorMean(Functional):
         if kernel is not None and kernel_for(kernel).family.index is not None:
             own = getattr(kernel, kernel.argument)
             own = Rows("x", x).align(kernel.argument, own, kernel.index)[1]
-            kernel = kernel.replace(**{kernel.argument: own}, index=None)
+            kernel = kernel._replace(**{kernel.argument: own}, index=None)
         self.of, self.kernel = None if of is None else _term("of", of), kernel
         given = "x" if points.ndim else f"{points:g}"
         self.name = f"E({'theta' if of is None else 'h(theta)'} | X = {given})"

@@ -92,7 +92,7 @@ class _Variance(Problem[VarianceBound], ByCase):
         chosen = self._nested_runs(runs)
 
         def answer_with(system: Runs) -> Answer:
-            return self.replace(constraints={**self.constraints, name: system}).answer(options)
+            return self._replace(constraints={**self.constraints, name: system}).answer(options)
 
         for _ in range(ROUNDS):
             answer = answer_with(runs.only(chosen))

@@ -88,7 +88,7 @@ class SensitiveDirection(Problem[Direction], ByCase):
         self._fit: list[Array] = []
 
     def with_data(self, data: Counts) -> Self:
-        return self.replace(data=data, _fit=[])
+        return self._replace(data=data, _fit=[])
 
     def fitted(self, options: Options) -> Array:
         """The working model's fit, found once and by the default route whatever the solver."""

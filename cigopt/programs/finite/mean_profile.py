@@ -208,7 +208,7 @@ class ProfileLikelihood(Problem[ProfileFit]):
             drawn = Counts(rng.multinomial(max(round(data.total), 1), solution.pi), data.values)
         else:
             drawn = resample_counts(data, rng)
-        return self.replace(likelihood=self.likelihood.with_data(drawn))
+        return self._replace(likelihood=self.likelihood.with_data(drawn))
 
     def _offset(self, mean: float) -> float:
         """`mean` less the sample's, rounded just as the statistic's own values were."""

@@ -32,9 +32,9 @@ def estimate_dispersion(problem: SmoothProblem[Any], bound: Likelihood, options:
         return pilot
     # The penalty may lead to another local optimum, whose residuals are then the ones that count.
     starts = [pilot.alpha, *plain.starting_points()]
-    penalized = plain.replace(likelihood=pilot.likelihood, penalty=problem.penalty, starts=starts)
+    penalized = plain._replace(likelihood=pilot.likelihood, penalty=problem.penalty, starts=starts)
     alpha = penalized.answer(options).point["alpha"]
-    plain = plain.replace(starts=[pilot.alpha, alpha])
+    plain = plain._replace(starts=[pilot.alpha, alpha])
     return Pilot(_settle(plain, plain.answer(options), options).likelihood, alpha)
 
 
@@ -48,7 +48,7 @@ def _settle(plain: "_Refit", answer: Answer, options: Options) -> Pilot:
         ratio = before.dispersion.working / after.dispersion.working
         if max(answer.gap, plain.precision) * ratio <= SETTLED or ratio < 2:
             break
-        plain = plain.replace(likelihood=after, starts=[alpha], start=alpha)
+        plain = plain._replace(likelihood=after, starts=[alpha], start=alpha)
         answer = plain.answer(options)
     return Pilot(after, alpha)
 

@@ -221,7 +221,7 @@ class PenalizedMLE(SmoothProblem[Fit]):
     def _on(self, likelihood: Likelihood, alpha: Array) -> Self:
         with np.errstate(all="ignore"):
             usable = np.isfinite(alpha).all() and likelihood.loss(alpha) < np.inf
-        return self.replace(bound=likelihood, start=alpha if usable else None)
+        return self._replace(bound=likelihood, start=alpha if usable else None)
 
     def _curve(self, parameter: Any, options: Options) -> tuple[str, ProfileCurve]:
         name, contrast = read_contrast(parameter, self.bound.names)

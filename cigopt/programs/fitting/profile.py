@@ -99,7 +99,7 @@ class ProfileCurve:
         near, start, ahead = self._predict(held)
         with np.errstate(all="ignore"):
             rise = likelihood.loss(ahead) - likelihood.loss(start)
-        pinned = self.problem.replace(
+        pinned = self.problem._replace(
             likelihood=likelihood,
             pin=Pin(self.contrast, held),
             start=ahead if rise < 1e3 + ((held - near) / self.unit) ** 2 else start,

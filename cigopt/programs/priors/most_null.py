@@ -140,7 +140,7 @@ class MostNullPrior(Problem[NullHeavyPrior]):
             start = (
                 0.99 * start + 0.01 * (np.arange(start.size) == null) if not start[null] else start
             )
-            tilted = self._best.replace(
+            tilted = self._best._replace(
                 _given=sample.with_known(null, weight), _start=start, constraints=self.constraints
             )
             # An error in the likelihood moves the mass by that error over the weight.

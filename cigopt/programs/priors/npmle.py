@@ -147,7 +147,7 @@ class NPMLE(Problem[NonparametricPrior]):
     def of(cls, sample: Sample) -> Self:
         """The problem for data that are already bound to their grid."""
         problem = cls.__new__(cls)
-        return problem.replace(_given=sample, _sealed=True)
+        return problem._replace(_given=sample, _sealed=True)
 
     @cached_property
     def sample(self) -> Sample:
@@ -279,8 +279,8 @@ class NPMLE(Problem[NonparametricPrior]):
         """The same problem on the same grid, for data drawn by case or from the fitted prior."""
         sample = solution.sample
         if method == "case":
-            return self.replace(_given=sample.resample(rng))
-        return self.replace(_given=sample.with_data(sample.simulate(solution.g, rng)))
+            return self._replace(_given=sample.resample(rng))
+        return self._replace(_given=sample.with_data(sample.simulate(solution.g, rng)))
 
     def _refined(self, options: Options) -> tuple[Self, float | None]:
         """This problem on a refined grid; under constraints that bind, with the last change."""
@@ -292,10 +292,10 @@ class NPMLE(Problem[NonparametricPrior]):
         def first(problem: NPMLE) -> Candidate:
             grid = posed_grid(self.grid, self.mixture, problem.constraints)
             sample = Sample(self.mixture, self.units, grid)
-            fit = problem.replace(_given=sample).solve_with(options)
+            fit = problem._replace(_given=sample).solve_with(options)
             return Candidate(fit.sample, fit.g)
 
-        fit, free = first(self), self.replace(constraints={})
+        fit, free = first(self), self._replace(constraints={})
         if not self.constraints:
             return self._from(off_grid.exchange(fit, partial(solve, free), OFF_GRID)), None
         adapt = partial(adapted, mixture=self.mixture, constraints=self.constraints.values())
@@ -320,7 +320,7 @@ class NPMLE(Problem[NonparametricPrior]):
             return False
 
     def _from(self, start: Candidate) -> Self:
-        return self.replace(_given=start.sample, _start=start.g)
+        return self._replace(_given=start.sample, _start=start.g)
 
     def _first(self, loss: MixtureLoss) -> Array:
         return loss.start() if self._start is None else self._start

@@ -154,7 +154,7 @@ class PriorFit(Fit, PriorEstimate):
         fit = self
         if self.problem.penalty is not None:
             with suppress(SolverFailure):
-                fit = self.problem.replace(penalty=Norm(FAINT), start=self.alpha).solve()
+                fit = self.problem._replace(penalty=Norm(FAINT), start=self.alpha).solve()
         held = goodness.is_held(fit.duals)
         return goodness.of_prior(
             fit.sample, fit.g, None if held else lambda cells: fit.effective_parameters
@@ -180,7 +180,7 @@ class PriorFit(Fit, PriorEstimate):
     ) -> PenaltyPath:
         """Refits at each strength `c`; by default from a sixteenth of this one's to 16 times it."""
         penalty: Any = self.problem.penalty or Norm(1)
-        if not hasattr(penalty, "replace") or not hasattr(penalty, "c"):
+        if not hasattr(penalty, "_replace") or not hasattr(penalty, "c"):
             raise InputError(f"path needs a Norm, Ridge or Lasso penalty; got {penalty!r}")
         given = penalty.c * 2.0 ** np.arange(-4, 5) if c is None else np.atleast_1d(c)
         strengths = check.positive("c", check.vector("c", given))
@@ -190,8 +190,8 @@ class PriorFit(Fit, PriorEstimate):
             sorted(set(strengths), key=lambda c: abs(np.log(c / penalty.c))), "path"
         ):
             nearest = fits[min(fits, key=lambda done: abs(np.log(done / strength)))]
-            problem = self.problem.replace(
-                penalty=penalty.replace(c=float(strength)), start=nearest.alpha
+            problem = self.problem._replace(
+                penalty=penalty._replace(c=float(strength)), start=nearest.alpha
             )
             fits[strength] = problem.solve_with(options)
         return PenaltyPath(c=strengths, fits=tuple(fits[strength] for strength in strengths))

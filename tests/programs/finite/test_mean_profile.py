@@ -146,7 +146,7 @@ def test_a_constraint_that_only_an_empty_cell_can_meet():
     tilts = np.linspace(20, 30, 4001)[:, None] * model.statistics[:, 1]
     log_pi = oracle.with_mean(model.log_base + tilts, model.values, 18.6)
     best = (log_pi[log_pi[:, 18] <= np.log(cap)] @ SMALL.counts).max()
-    assert 0 <= problem.replace(mean=18.6).solve().loglik - best < 5e-3
+    assert 0 <= problem._replace(mean=18.6).solve().loglik - best < 5e-3
 
 
 def test_an_interval_stops_where_a_constraint_does():
@@ -158,7 +158,7 @@ def test_an_interval_stops_where_a_constraint_does():
     assert "'cap' binds" in interval.calibration
     assert problem.test(6.27).statistic == np.inf
     with pytest.raises(cg.Infeasible, match="cap"):
-        problem.replace(mean=6.27).solve()
+        problem._replace(mean=6.27).solve()
 
 
 def test_derivatives_in_the_mixed_parameters():
