@@ -1,47 +1,47 @@
-from .analysis.boundary.analyse import boundary
-from .analysis.compare import compare
-from .analysis.posterior import Posterior, posterior
-from .analysis.sensitivity.analyse import sensitivity
-from .analysis.sensitivity.cuts import approximate_cut, is_cut, profile_curvature
-from .analysis.sensitivity.surface import likelihood_surface
-from .analysis.stability.analyse import stability
-from .analysis.stability.bootstrap import cap_radius
+from .bayes.bounds.functionals import PosteriorMean, Ratio
+from .bayes.bounds.problem import Bounds
+from .bayes.gmodel.bases import Polynomial, Spline
+from .bayes.gmodel.fit import PriorFit
+from .bayes.gmodel.model import GModel
+from .bayes.mixture.model import Mixture
+from .bayes.npmle.problem import NPMLE
+from .bayes.posterior import Posterior, posterior
+from .boundary.analyse import boundary
+from .boundary.distance import BoundaryDistance
+from .boundary.projection import ConeProjection
+from .bounds.variance import MaxVariance, MinVariance
+from .comparison import compare
 from .core.formulation import Formulation
-from .core.inference import Interval, Profile, TestResult
 from .core.problem import Problem
-from .core.resampling import ByCase, bootstrap
 from .core.solution import Solution
-from .data import Counts
+from .data.counts import Counts
+from .empirical.equations import EstimatingEquations, RegressionEquations
+from .empirical.likelihood import EmpiricalLikelihood
 from .errors import Error, Infeasible, InputError, NotConvex, SolverFailure
-from .models.bases import Polynomial, Spline
+from .existence.recession import Recession
+from .fitting.fit import Fit
+from .fitting.limit_fit import LimitFit
+from .fitting.penalized import PenalizedMLE
+from .fitting.runaway import RunawayFit
+from .fitting.verdict import BoundaryWarning
+from .graphs.family import GraphFamily
+from .graphs.fit import GraphFit
+from .inference.resampling import ByCase, bootstrap
+from .inference.results import Interval, Profile, TestResult
 from .models.curved import CurvedFamily
-from .models.equations import EstimatingEquations, RegressionEquations
 from .models.families import Binomial, Gamma, Normal, Poisson
 from .models.finite import FiniteFamily
 from .models.glm import GLM
-from .models.gmodel import GModel
-from .models.graphs import GraphFamily
 from .models.joint import Multinomial, MultivariateNormal
-from .models.mixture import Mixture
 from .plots import plot
-from .programs.empirical.likelihood import EmpiricalLikelihood
-from .programs.existence.distance import BoundaryDistance
-from .programs.existence.graph_fit import GraphFit
-from .programs.existence.limit_fit import LimitFit
-from .programs.existence.projection import ConeProjection
-from .programs.existence.recession import Recession
-from .programs.existence.runaway import RunawayFit
-from .programs.existence.verdict import BoundaryWarning
-from .programs.extremes.bounds import Bounds
-from .programs.extremes.functionals import PosteriorMean, Ratio
-from .programs.extremes.variance import MaxVariance, MinVariance
-from .programs.finite.direction import SensitiveDirection
-from .programs.finite.mean_profile import ProfileLikelihood
-from .programs.finite.mixed import MeanParameters, MixedParameters
-from .programs.fitting.fit import Fit
-from .programs.fitting.penalized import PenalizedMLE
-from .programs.priors.npmle import NPMLE
-from .programs.priors.prior_fit import PriorFit
+from .sensitivity.analyse import sensitivity
+from .sensitivity.cuts import approximate_cut, is_cut, profile_curvature
+from .sensitivity.direction import SensitiveDirection
+from .sensitivity.mean_profile import ProfileLikelihood
+from .sensitivity.mixed import MeanParameters, MixedParameters
+from .sensitivity.surface import likelihood_surface
+from .stability.analyse import stability
+from .stability.bootstrap import cap_radius
 from .terms.band import CDFBand
 from .terms.divergences import ChiSquareBall, KLBall, TotalVariationBall
 from .terms.penalties import Lasso, Norm, Ridge

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cigopt import __version__
-from cigopt.analysis.compare import compare
+from cigopt.comparison import compare
 from cigopt.errors import Error, InputError
 from cigopt.problem_files import FILES, explain, opened
 

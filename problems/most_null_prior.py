@@ -3,7 +3,7 @@
 import numpy as np
 
 import cigopt as cg
-from cigopt.programs.priors.most_null import MostNullPrior
+from cigopt.bayes.most_null import MostNullPrior
 
 fit = cg.NPMLE(cg.Mixture.from_matrix(np.eye(3)), cg.Counts([60, 25, 15])).solve()
 problem = MostNullPrior(fit)

@@ -4,23 +4,14 @@ import ast
 import subprocess
 import sys
 
+import networkx as nx
+
 import cigopt as cg
 from tests.support import ROOT
 
-PLUMBING = [
-    "__version__",
-    "errors",
-    "frozen",
-    "progress",
-    "tables",
-    "validation",
-    "labels",
-    "cells",
-    "data",
-    "linalg",
-]
-LAYERS = [*PLUMBING, "models", "solvers", "core", "terms", "programs", "analysis", "plots"]
-LAYERS += ["problem_files", "cli", "__main__"]
+LAYERS = """__version__ errors util data solvers core inference models terms smooth existence fitting
+stability empirical bounds boundary sensitivity bayes graphs plots comparison problem_files cli
+__main__""".split()  # noqa: SIM905
 SOURCES = set((ROOT / "cigopt").rglob("*.py")) - {ROOT / "cigopt/__init__.py"}
 
 
@@ -39,6 +30,19 @@ def test_each_layer_imports_only_from_those_below_it():
             if package == "cigopt":
                 assert LAYERS.index(rest[0]) <= LAYERS.index(layer), f"{path} imports {rest}"
             assert package != "matplotlib" or layer == "plots", path
+
+
+def test_no_two_folders_import_each_other():
+    folders = nx.DiGraph()
+    for path in SOURCES:
+        for name in imports(path):
+            parts = name.split(".")
+            known = [k for k in range(2, 4) if ROOT.joinpath(*parts[:k]).is_dir()]
+            there = ROOT.joinpath(*parts[: max(known, default=1)])
+            if not (path.parent.is_relative_to(there) or there.is_relative_to(path.parent)):
+                folders.add_edge(path.parent, there)
+    assert len(folders) > 15
+    assert not list(nx.simple_cycles(folders))
 
 
 def test_heavy_libraries_wait_for_first_use():

@@ -9,7 +9,7 @@ from cvxpy.constraints import Equality, Inequality
 
 from cigopt.core.convexity import exact, is_discrete
 from cigopt.errors import Error, InputError, NotConvex
-from cigopt.frozen import FrozenMap, Lazy, read_only
+from cigopt.util.frozen import FrozenMap, Lazy, read_only
 
 DISCRETE = "it has an integer or boolean variable, or a finite set"
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import cvxpy as cp
 import numpy as np
 
-from cigopt.core.formulation import Posed
+from cigopt.core.formulation import BuiltProblem
 from cigopt.errors import Infeasible, SolverFailure
 from cigopt.solvers import table
 from cigopt.solvers.records import Options
@@ -14,46 +14,46 @@ from cigopt.solvers.records import Options
 NO_ROOM = 1e-12
 
 
-def diagnose(posed: Posed, options: Options) -> None:
+def diagnose(built: BuiltProblem, options: Options) -> None:
     """Raise `Infeasible` if the constraints provably conflict, and otherwise return."""
-    tests: list[tuple[Callable[[Posed, Sequence[str], Options], bool], str]] = [
+    tests: list[tuple[Callable[[BuiltProblem, Sequence[str], Options], bool], str]] = [
         (_is_empty, "no point satisfies"),
         (_has_no_room, "the data have zero likelihood under"),
     ]
     options = Options(None, options.tolerance, options.deadline)
-    names = list(posed.named)
+    names = list(built.named)
     try:
         with np.errstate(all="ignore"):
             for conflicts, verdict in tests:
-                if not names or not conflicts(posed, names, options):
+                if not names or not conflicts(built, names, options):
                     continue
-                for name in posed.named:
+                for name in built.named:
                     rest = [other for other in names if other != name]
-                    if conflicts(posed, rest, options):
+                    if conflicts(built, rest, options):
                         names = rest
                 raise Infeasible(_message(verdict, names), names)
     except SolverFailure:
         return
 
 
-def _is_empty(posed: Posed, names: Sequence[str], options: Options) -> bool:
-    anchor = sum(cp.sum(variable) for variable in posed.unknowns)
-    constraints = [*posed.constraints(names), *posed.form.objective.expr.domain]
+def _is_empty(built: BuiltProblem, names: Sequence[str], options: Options) -> bool:
+    anchor = sum(cp.sum(variable) for variable in built.unknowns)
+    constraints = [*built.constraints(names), *built.form.objective.expr.domain]
     problem = cp.Problem(cp.Minimize(0 * anchor), constraints)
     for solver in (table.CLARABEL, table.CAUTIOUS_CLARABEL):
-        outcome = posed.compile(problem, solver).solve(options)
+        outcome = built.compile(problem, solver).solve(options)
         if outcome.infeasible or outcome.violation <= 1e-9:
             break
     return outcome.infeasible
 
 
-def _has_no_room(posed: Posed, names: Sequence[str], options: Options) -> bool:
-    if posed.form.positive is None:
+def _has_no_room(built: BuiltProblem, names: Sequence[str], options: Options) -> bool:
+    if built.form.positive is None:
         return False
     room = cp.Variable()
-    constraints = [*posed.constraints(names), posed.form.positive >= room, room <= 1]
+    constraints = [*built.constraints(names), built.form.positive >= room, room <= 1]
     problem = cp.Problem(cp.Minimize(-room), constraints)
-    outcome = posed.compile(problem, table.CLARABEL).solve(options)
+    outcome = built.compile(problem, table.CLARABEL).solve(options)
     return outcome.infeasible or -outcome.bound <= NO_ROOM
 
 

@@ -12,10 +12,10 @@ from cigopt.core import constraints as rules
 from cigopt.core.constraints import Built, Constraint, Variables
 from cigopt.core.convexity import exact, is_discrete
 from cigopt.errors import InputError, NotConvex
-from cigopt.solvers.conic import Compiled
+from cigopt.solvers.conic.compiled import Compiled
 from cigopt.solvers.records import Answer, Options
 from cigopt.solvers.table import Solver
-from cigopt.validation import Array
+from cigopt.util.validation import Array
 
 Reader = Callable[[dict[str, Any]], tuple[dict[str, Any], float]]
 
@@ -68,7 +68,7 @@ def _convex(form: Formulation) -> Formulation:
     return replace(form, objective=objective, variables=variables, domain=domain)
 
 
-class Posed:
+class BuiltProblem:
     """A formulation together with users' constraints. It is used for one solve, by one thread."""
 
     def __init__(self, form: Formulation, added: Mapping[str, Constraint]) -> None:

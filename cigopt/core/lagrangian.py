@@ -7,8 +7,8 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.constraints import Equality, Inequality
 
-from cigopt.linalg import DAMPING, Quadratic
-from cigopt.validation import Array
+from cigopt.util.linalg import DAMPING, Quadratic
+from cigopt.util.validation import Array
 
 # The step of the finite differences, in standard errors.
 NUDGE = 1e-5
@@ -26,36 +26,39 @@ def with_constraints(
 
     It is made positive definite with no change along the binding constraints, if it is so there.
     """
-    priced = {
+    active = {
         k: np.ravel(part.dual_value)
         for k, part in enumerate(solved)
         if isinstance(part, Equality | Inequality) and np.any(part.dual_value)
     }
-    if not priced or x.size > MOST_PARAMETERS:
+    if not active or x.size > MOST_PARAMETERS:
         return model
-    prices, units = np.concatenate(list(priced.values())), 1 / np.linalg.norm(model.root, axis=0)
+    multipliers, units = (
+        np.concatenate(list(active.values())),
+        1 / np.linalg.norm(model.root, axis=0),
+    )
     nudges = np.diag(NUDGE * np.minimum(units, 1 + np.abs(x)))
 
     def jacobian(about: Array, first: int) -> Array:
         """Columns from `first` on, always at x, so that a cone's own curvature cancels."""
         parts, coordinates = linearise(about)
-        for k in priced:
+        for k in active:
             for mine, theirs in zip(parts[k].variables(), solved[k].variables(), strict=True):
                 mine.save_value(theirs.value)  # A constraint may have variables of its own.
         values = []
         for point in (x, *(x + 100 * nudges[first:])):
             coordinates.z.save_value(coordinates.inverse @ (point - about))
-            values.append(np.concatenate([np.ravel(parts[k].expr.value) for k in priced]))
+            values.append(np.concatenate([np.ravel(parts[k].expr.value) for k in active]))
         return (np.array(values[1:]) - values[0]).T / (100 * nudges.diagonal()[first:])
 
-    normals, bend = jacobian(x, 0), np.zeros((x.size, x.size))
+    normals, curvature = jacobian(x, 0), np.zeros((x.size, x.size))
     for j, nudge in enumerate(nudges):
         change = jacobian(x + nudge, j) - normals[:, j:]
-        bend[j, j:] = bend[j:, j] = prices @ change / nudge[j]
-    if not np.isfinite(bend).all():
+        curvature[j, j:] = curvature[j:, j] = multipliers @ change / nudge[j]
+    if not np.isfinite(curvature).all():
         return model
-    hessian = (model.hessian + bend) * np.outer(units, units)
-    hessian = _convexified(hessian, normals[prices != 0] * units) / np.outer(units, units)
+    hessian = (model.hessian + curvature) * np.outer(units, units)
+    hessian = _convexified(hessian, normals[multipliers != 0] * units) / np.outer(units, units)
     return Quadratic.from_hessian(model.gradient, hessian)
 
 

@@ -5,21 +5,21 @@ import numpy as np
 from cvxpy.constraints import Equality, Inequality
 from scipy import sparse
 
-from cigopt.core.formulation import Posed
+from cigopt.core.formulation import BuiltProblem
 from cigopt.solvers import table
-from cigopt.validation import Array
+from cigopt.util.validation import Array
 
 
-def forced_to_zero(posed: Posed, name: str, variable: cp.Variable) -> Array:
+def forced_to_zero(built: BuiltProblem, name: str, variable: cp.Variable) -> Array:
     """The entries of a non-negative `variable` that the constraint `name` plainly makes 0.
 
     They are those in a linear row of `variable` alone, whose terms have one sign and whose bound is 0.
     """
     forced = np.zeros(variable.size, dtype=bool)
-    parts = [part for part in posed.named[name] if is_linear_in(part, variable)]
+    parts = [part for part in built.named[name] if is_linear_in(part, variable)]
     if not parts:
         return forced
-    program = posed.compile(cp.Problem(cp.Minimize(0), parts), table.CLARABEL).program
+    program = built.compile(cp.Problem(cp.Minimize(0), parts), table.CLARABEL).program
     rows = sparse.csr_array(program.columns)
     rises, falls = ((sign * rows > 0).sum(axis=1) > 0 for sign in (1, -1))
     is_equation = np.arange(program.b.size) < program.cones.dims.zero

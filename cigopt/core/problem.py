@@ -11,13 +11,13 @@ import cvxpy as cp
 from cigopt.core import constraints as rules
 from cigopt.core.constraints import Constraint
 from cigopt.core.diagnosis import diagnose
-from cigopt.core.formulation import Formulation, Posed
+from cigopt.core.formulation import BuiltProblem, Formulation
 from cigopt.core.solution import PlainSolution, Solution
 from cigopt.errors import InputError, Unsupported
-from cigopt.frozen import Frozen, FrozenMap, snapshot
 from cigopt.solvers import policy, table
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Options
+from cigopt.util.frozen import Frozen, FrozenMap, snapshot
 
 S = TypeVar("S", bound=Solution)
 
@@ -79,7 +79,7 @@ class Problem(Frozen, Generic[S]):
 
     def to_cvxpy(self) -> cp.Problem:
         """The problem's definition, constraints included, as a fresh cvxpy problem."""
-        return self.pose().to_cvxpy()
+        return self.build().to_cvxpy()
 
     def solve(
         self, solver: str | None = None, tolerance: float = 1e-6, time_limit: float | None = None
@@ -119,18 +119,18 @@ class Problem(Frozen, Generic[S]):
         """Dress a certified answer as this kind's result."""
         return cast(S, PlainSolution(**answer.report(), variables=FrozenMap(answer.point)))
 
-    def pose(self) -> Posed:
+    def build(self) -> BuiltProblem:
         """The formulation with the added constraints built on it."""
-        return Posed(self.formulate(), self.constraints)
+        return BuiltProblem(self.formulate(), self.constraints)
 
     def routes(self, options: Options) -> Routes:
         """The ways in which this problem can be solved. The policy chooses among them."""
         has_direct = type(self).direct is not Problem.direct and not self.constraints
         return Routes(
             direct=partial(self.direct, options) if has_direct else None,
-            conic=lambda solver: self.pose().solve(solver, options),
+            conic=lambda solver: self.build().solve(solver, options),
             sequential=None,
-            diagnose=lambda: diagnose(self.pose(), options),
+            diagnose=lambda: diagnose(self.build(), options),
         )
 
     def __repr__(self) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING, Any
 
-from cigopt.frozen import read_only
+from cigopt.util.frozen import read_only
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,16 +9,16 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from cigopt.core.formulation import Posed
+from cigopt.core.formulation import BuiltProblem
 from cigopt.core.lagrangian import with_constraints
 from cigopt.errors import SolverFailure
-from cigopt.linalg import Polyhedron, Quadratic
-from cigopt.solvers.conic import Compiled
-from cigopt.solvers.newton import Step
-from cigopt.solvers.program import Point
+from cigopt.solvers.conic.compiled import Compiled
+from cigopt.solvers.conic.program import Point
+from cigopt.solvers.newton.loop import Step
 from cigopt.solvers.records import Effort, Options
 from cigopt.solvers.table import Solver
-from cigopt.validation import Array
+from cigopt.util.linalg import Polyhedron, Quadratic
+from cigopt.util.validation import Array
 
 # Past this change in curvature, the coordinates of the compiled steps are no longer standard.
 DRIFT = 1e3
@@ -42,7 +42,7 @@ class Coordinates:
         return np.where(np.abs(x) <= rounding, 0.0, x)
 
 
-Pose = Callable[[Coordinates, cp.Expression | None, Polyhedron | None], Posed]
+Builder = Callable[[Coordinates, cp.Expression | None, Polyhedron | None], BuiltProblem]
 
 
 class ConeStepper:
@@ -52,24 +52,24 @@ class ConeStepper:
     only when a step would cross them, so the program does not grow with the data.
 
     Args:
-        pose: Gives the problem with a loss expression (None for zero) and some of the domain.
-        linearised: The variables that `pose` gives only to first order about the centre.
+        build: Gives the problem with a loss expression (None for zero) and some of the domain.
+        linearised: The variables that `build` gives only to first order about the centre.
     """
 
     def __init__(
         self,
-        pose: Pose,
+        build: Builder,
         domain: Polyhedron | None,
         linearised: frozenset[str],
         solver: Solver,
         options: Options,
     ) -> None:
-        self._pose, self._domain, self._linearised = pose, domain, linearised
+        self._build_problem, self._domain, self._linearised = build, domain, linearised
         self._solver, self._options = solver, options
         self._held = np.zeros(0, dtype=int)
-        self._built: tuple[Coordinates, Posed, Compiled] | None = None
+        self._built: tuple[Coordinates, BuiltProblem, Compiled] | None = None
         self._last: Point | None = None
-        self._prices: list[Array] = []
+        self._merit_weights: list[Array] = []
         self._solved: list[cp.Constraint] = []
 
     def __call__(self, x: Array, model: Quadratic) -> Step:
@@ -90,7 +90,7 @@ class ConeStepper:
         fresh = self._built is None or self._is_stale(self._built[0], self._built[1], x, model)
         if fresh or self._built is None:
             self._built = self._build(x, model, length)
-        coordinates, posed, compiled = self._built
+        coordinates, built, compiled = self._built
         columns, program = compiled.columns(coordinates.z), compiled.program
         if self._solver.takes_quadratics:
             root = model.root @ coordinates.basis
@@ -110,16 +110,16 @@ class ConeStepper:
             raise SolverFailure(f"a Newton step came back {outcome.claimed}")
         point = self._last = outcome.point
         target = coordinates.centre + coordinates.basis @ point.x[columns]
-        violation, debt = outcome.violation, None
-        if posed.reads(self._linearised) or posed.curved:
+        violation, merit_penalty = outcome.violation, None
+        if built.reads(self._linearised) or built.curved:
             compiled.unpack(point)
-            violation = max(violation, posed.curved_violation())
-        if posed.reads(self._linearised):
-            debt, self._solved = self._debt(posed, model), _parts(posed)
+            violation = max(violation, built.curved_violation())
+        if built.reads(self._linearised):
+            merit_penalty, self._solved = self._merit_penalty(built, model), _parts(built)
 
         def multipliers() -> tuple[dict[str, Any], tuple[str, ...]]:
             compiled.unpack(point)
-            return posed.multipliers(), posed.binding()
+            return built.multipliers(), built.binding()
 
         return Step(
             coordinates.tidy(target) if outcome.refined else target,
@@ -127,57 +127,59 @@ class ConeStepper:
             violation,
             multipliers,
             compiled.effort if fresh else Effort(),
-            debt,
+            merit_penalty,
         )
 
-    def _is_stale(self, coordinates: Coordinates, posed: Posed, x: Array, model: Quadratic) -> bool:
+    def _is_stale(
+        self, coordinates: Coordinates, built: BuiltProblem, x: Array, model: Quadratic
+    ) -> bool:
         lengths = np.linalg.norm(model.root @ coordinates.basis, axis=0)
         distance = np.abs(model.root @ (x - coordinates.centre)).max()
         drifted = max(lengths.max(), 1 / lengths.min(), distance / 0.03) > DRIFT
-        return bool(drifted) or posed.reads(self._linearised) or not self._solver.takes_quadratics
+        return bool(drifted) or built.reads(self._linearised) or not self._solver.takes_quadratics
 
     def _build(
         self, x: Array, model: Quadratic, length: float
-    ) -> tuple[Coordinates, Posed, Compiled]:
-        coordinates, walls = Coordinates(x, model), None
+    ) -> tuple[Coordinates, BuiltProblem, Compiled]:
+        coordinates, halfspaces = Coordinates(x, model), None
         if self._domain is not None and self._held.size:
-            walls = Polyhedron(self._domain.matrix[self._held], self._domain.bound[self._held])
+            halfspaces = Polyhedron(self._domain.matrix[self._held], self._domain.bound[self._held])
         loss = None if self._solver.takes_quadratics else quadratic_loss(coordinates, model, length)
-        posed = self._pose(coordinates, loss, walls)
-        problem = cp.Problem(posed.form.objective, posed.constraints())
-        return coordinates, posed, posed.compile(problem, self._solver)
+        built = self._build_problem(coordinates, loss, halfspaces)
+        problem = cp.Problem(built.form.objective, built.constraints())
+        return coordinates, built, built.compile(problem, self._solver)
 
     def _linearise(self, model: Quadratic, x: Array) -> tuple[list[cp.Constraint], Coordinates]:
         coordinates = Coordinates(x, model)
         coordinates.z.value = np.zeros(x.size)
-        return _parts(self._pose(coordinates, None, None)), coordinates
+        return _parts(self._build_problem(coordinates, None, None)), coordinates
 
-    def _debt(self, posed: Posed, model: Quadratic) -> Callable[[Array], float]:
-        """An exact penalty on the true constraints, with Powell's (1978) update of its prices."""
-        parts = _parts(posed)
-        prices = [2 * np.abs(np.asarray(part.dual_variables[0].value)) for part in parts]
-        if self._prices:
-            prices = [
+    def _merit_penalty(self, built: BuiltProblem, model: Quadratic) -> Callable[[Array], float]:
+        """An exact penalty on the true constraints, with Powell's (1978) update of its weights."""
+        parts = _parts(built)
+        multipliers = [2 * np.abs(np.asarray(part.dual_variables[0].value)) for part in parts]
+        if self._merit_weights:
+            multipliers = [
                 np.maximum(new, (new + old) / 2)
-                for new, old in zip(prices, self._prices, strict=True)
+                for new, old in zip(multipliers, self._merit_weights, strict=True)
             ]
-        self._prices = prices
+        self._merit_weights = multipliers
 
-        def debt(x: Array) -> float:
+        def merit_penalty(x: Array) -> float:
             twins = self._linearise(model, x)[0]
             for twin, part in zip(twins, parts, strict=True):
                 for mine, theirs in zip(twin.variables(), part.variables(), strict=True):
                     if mine.value is None:  # The constraint's own auxiliary variable.
                         mine.save_value(theirs.value)
             return float(
-                sum(np.sum(p * abs(t.residual)) for p, t in zip(prices, twins, strict=True))
+                sum(np.sum(p * abs(t.residual)) for p, t in zip(multipliers, twins, strict=True))
             )
 
-        return debt
+        return merit_penalty
 
 
-def _parts(posed: Posed) -> list[cp.Constraint]:
-    return [part for parts in posed.named.values() for part in parts]
+def _parts(built: BuiltProblem) -> list[cp.Constraint]:
+    return [part for parts in built.named.values() for part in parts]
 
 
 def quadratic_loss(

@@ -9,16 +9,16 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cigopt import validation as check
+from cigopt.data.labels import Rows, column_labels, labels_of
 from cigopt.errors import InputError
-from cigopt.frozen import Lazy
-from cigopt.labels import Rows, column_labels, labels_of
-from cigopt.linalg import EPS, Polyhedron, Quadratic, cholesky
-from cigopt.models.base import Geometry, Model
 from cigopt.models.families import link_for
+from cigopt.models.likelihood import Geometry, Model
 from cigopt.models.links import LINKS
 from cigopt.models.responses import ResponseLikelihood
-from cigopt.validation import Array
+from cigopt.util import validation as check
+from cigopt.util.frozen import Lazy
+from cigopt.util.linalg import EPS, Polyhedron, Quadratic, cholesky
+from cigopt.util.validation import Array
 
 MAX_PARAMETERS = 500
 MAX_SECOND_DERIVATIVES = 2e8
@@ -172,30 +172,30 @@ class CurvedLikelihood(ResponseLikelihood):
 
     def derivatives(self, alpha: Array) -> Quadratic:
         """Where the Hessian is not positive, the model is Gauss and Newton's."""
-        first, second = self.family.slopes(self.y, self.link, self.predictor(alpha))
-        jacobian, bend = autodiff().slopes(self.traced, alpha, first)
+        first, second = self.family.derivatives(self.y, self.link, self.predictor(alpha))
+        jacobian, curvature = autodiff().derivatives(self.traced, alpha, first)
         second = np.broadcast_to(second, first.shape)
         if second.min() < 0:
-            bend += (jacobian.T * np.minimum(second, 0)) @ jacobian
+            curvature += (jacobian.T * np.minimum(second, 0)) @ jacobian
         model = Quadratic.from_rows(first @ jacobian, jacobian, np.maximum(second, 0))
         # Where the function has gone flat in a parameter, its standard error is no unit to step in.
         lengths, least = np.sqrt(np.abs(second) @ jacobian**2), FLAT / np.abs(alpha)
         if (lengths < least).any():
             least = np.minimum(least, FLAT * self._steepness)
         if (flat := lengths < least).any():
-            hessian = model.hessian + bend
+            hessian = model.hessian + curvature
             lively = np.where(flat[:, None] | flat, np.diag(least**2), hessian)
             return Quadratic(
                 model.gradient, Quadratic.from_hessian(model.gradient, lively).root, hessian
             )
-        if model.indefinite is not None or not np.isfinite(bend).all():
-            return Quadratic.from_hessian(model.gradient, model.hessian + bend)
-        root = cholesky(np.eye(alpha.size) + model.basis.T @ bend @ model.basis, 1e-5)
+        if model.indefinite is not None or not np.isfinite(curvature).all():
+            return Quadratic.from_hessian(model.gradient, model.hessian + curvature)
+        root = cholesky(np.eye(alpha.size) + model.basis.T @ curvature @ model.basis, 1e-5)
         # Far from the optimum, a Hessian that is barely positive would throw the step too far.
         far = np.linalg.norm(model.gradient @ model.basis) > 30
         if root is not None and root.diagonal().min() > (0.7 if far else 1e-5):
             return Quadratic(model.gradient, root @ model.root)
-        return Quadratic(model.gradient, model.root, model.hessian + bend)
+        return Quadratic(model.gradient, model.root, model.hessian + curvature)
 
     def step_limit(self, alpha: Array, step: Array) -> float:
         """A step may not bend so much that it could leap a pole, or land where all is flat."""
@@ -216,14 +216,14 @@ class CurvedLikelihood(ResponseLikelihood):
     def _is_gentle(self, path: Array) -> bool:
         """Whether five evenly spaced values of the predictor lie nearly in line."""
         noise = 1e-9 * np.abs(path[0]).max()
-        bends = np.abs(np.diff(path, 2, axis=0)).max(axis=1)
-        if (bends <= 0.5 * np.abs(path[2:] - path[:-2]).max(axis=1) + noise).all():
-            return bool(np.isfinite(bends).all())
+        hessians = np.abs(np.diff(path, 2, axis=0)).max(axis=1)
+        if (hessians <= 0.5 * np.abs(path[2:] - path[:-2]).max(axis=1) + noise).all():
+            return bool(np.isfinite(hessians).all())
         # So it is too if the data can hardly tell them apart.
         losses = [self.family.loss(self.y, self.link, eta) for eta in path]
         return bool(np.ptp(losses, axis=0).sum() <= 1e-2)
 
-    def walls(self, alpha: Array) -> Polyhedron | None:
+    def halfspaces(self, alpha: Array) -> Polyhedron | None:
         at_low, at_high = self.family.at_bounds(self.y)
         if self.link.name != "identity" or not (at_low.any() or at_high.any()):
             return None
@@ -256,10 +256,10 @@ class CurvedLikelihood(ResponseLikelihood):
         family, eta, size = self.family, self.predictor(alpha), self.y.size
         jacobian = self.jacobian(alpha)
         root = np.sqrt(family.variance(self.link, eta))
-        first, second = (root * slope for slope in family.natural_slopes(self.link, eta))
+        first, second = (root * slope for slope in family.natural_derivatives(self.link, eta))
 
         @cache
-        def bends() -> Array:
+        def hessians() -> Array:
             count = size * alpha.size**2
             check.within_limit("the model", count, MAX_SECOND_DERIVATIVES, "second derivatives")
             return autodiff().second_derivatives(self.traced, alpha, size)
@@ -267,7 +267,7 @@ class CurvedLikelihood(ResponseLikelihood):
         def acceleration(rows: slice, basis: Array) -> Array:
             along = jacobian[rows] @ basis
             outer = (second[rows, None] * along)[:, :, None] * along[:, None, :]
-            return outer + first[rows, None, None] * (basis.T @ bends()[rows] @ basis)
+            return outer + first[rows, None, None] * (basis.T @ hessians()[rows] @ basis)
 
         mean = family.expectation(self.link.mean(eta))
         return Geometry(first[:, None] * jacobian, acceleration, mean, root)
@@ -291,7 +291,7 @@ class CurvedLikelihood(ResponseLikelihood):
     def _steepness(self) -> Array:
         """Roughly 1 / standard error at the start, or 0 where that is not known."""
         eta = self.predictor(self._start)
-        second = np.abs(self.family.slopes(self.y, self.link, eta)[1]) * np.ones(eta.size)
+        second = np.abs(self.family.derivatives(self.y, self.link, eta)[1]) * np.ones(eta.size)
         jacobian = self.jacobian(self._start)
         return np.nan_to_num(np.sqrt(second @ jacobian**2), posinf=0.0)
 
@@ -309,4 +309,4 @@ class CurvedLikelihood(ResponseLikelihood):
 
     @staticmethod
     def _jacobian(function: Callable[[Any], Any], alpha: Array, size: int) -> Array:
-        return autodiff().slopes(function, alpha, np.ones(size))[0]
+        return autodiff().derivatives(function, alpha, np.ones(size))[0]

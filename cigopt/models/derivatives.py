@@ -13,8 +13,8 @@ from autograd import make_vjp
 from autograd.extend import defvjp, primitive
 
 from cigopt.errors import InputError
-from cigopt.linalg import EPS
-from cigopt.validation import Array
+from cigopt.util.linalg import EPS
+from cigopt.util.validation import Array
 
 Function = Callable[[Any], Any]
 
@@ -47,11 +47,11 @@ defvjp(
 )
 
 
-def slopes(function: Function, alpha: Any, weights: Any) -> tuple[Array, Array]:
+def derivatives(function: Function, alpha: Any, weights: Any) -> tuple[Array, Array]:
     """The Jacobian, and the Hessian of weights' function, from one trace and p passes over it."""
     pull = _second_pass(function, alpha, weights)
-    bends, columns = zip(*(pull(unit) for unit in np.eye(alpha.size)), strict=True)
-    hessian = np.array(bends)
+    hessians, columns = zip(*(pull(unit) for unit in np.eye(alpha.size)), strict=True)
+    hessian = np.array(hessians)
     return np.column_stack(columns), (hessian + hessian.T) / 2
 
 
@@ -89,7 +89,7 @@ def verify(function: Function, start: Array, names: Sequence[Hashable], supplied
     # At a start such as 0 or 1, a wrong formula can give the right number.
     moves = small * rng.uniform(0.5, 1, start.size) * np.array([[1e-2], [-1e-2], [1e-5], [-1e-5]])
     point = next((p for p in start + moves if np.isfinite(function(p)).all()), start)
-    jacobian, hessian = slopes(function, point, weights)
+    jacobian, hessian = derivatives(function, point, weights)
     if not (np.isfinite(jacobian).all() and np.isfinite(hessian).all()):
         raise InputError(
             "the function's derivatives are not finite near start; look for a root, power or "
@@ -116,7 +116,7 @@ def _traced(
     function: Function, alpha: Array, weights: Array, supplied: bool
 ) -> tuple[Array, Array]:
     try:
-        return slopes(function, alpha, weights)
+        return derivatives(function, alpha, weights)
     except Exception as error:
         if supplied:
             raise

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from cigopt import validation as check
+from cigopt.data.labels import Rows, labels_of
 from cigopt.errors import InputError
-from cigopt.frozen import Frozen
-from cigopt.labels import Rows, labels_of
-from cigopt.linalg import EPS
-from cigopt.models.links import LINKS, Link, Slopes
-from cigopt.validation import Array
+from cigopt.models.links import LINKS, Derivatives, Link
+from cigopt.util import validation as check
+from cigopt.util.frozen import Frozen
+from cigopt.util.linalg import EPS
+from cigopt.util.validation import Array
 
 
 class Family(Frozen):
@@ -119,7 +119,7 @@ class Family(Frozen):
         return np.zeros(y.size)
 
     @abstractmethod
-    def slopes(self, y: Array, link: Link, eta: Array) -> Slopes:
+    def derivatives(self, y: Array, link: Link, eta: Array) -> Derivatives:
         """The first two derivatives of `loss` in eta."""
 
     @abstractmethod
@@ -131,7 +131,7 @@ class Family(Frozen):
         """var(y)."""
 
     @abstractmethod
-    def natural_slopes(self, link: Link, eta: Array) -> Slopes:
+    def natural_derivatives(self, link: Link, eta: Array) -> Derivatives:
         """The first two derivatives of the natural parameter in eta."""
 
     @abstractmethod
@@ -182,8 +182,8 @@ class Normal(Family):
     def loss(self, y: Array, link: Link, eta: Array) -> Array:
         return ((link.mean(eta) - y) / self.sd) ** 2 / 2
 
-    def slopes(self, y: Array, link: Link, eta: Array) -> Slopes:
-        miss, (first, second) = link.mean(eta) - y, link.mean_slopes(eta)
+    def derivatives(self, y: Array, link: Link, eta: Array) -> Derivatives:
+        miss, (first, second) = link.mean(eta) - y, link.mean_derivatives(eta)
         return miss * first / self.sd**2, (first**2 + miss * second) / self.sd**2
 
     def expression(self, y: Array, weights: Array, link: Link, eta: cp.Expression) -> cp.Expression:
@@ -192,8 +192,8 @@ class Normal(Family):
     def variance(self, link: Link, eta: Array) -> Array:
         return np.broadcast_to(self.sd**2, eta.shape)
 
-    def natural_slopes(self, link: Link, eta: Array) -> Slopes:
-        first, second = link.mean_slopes(eta)
+    def natural_derivatives(self, link: Link, eta: Array) -> Derivatives:
+        first, second = link.mean_derivatives(eta)
         return first / self.sd**2, second / self.sd**2
 
     def sample(self, mean: Array, rng: np.random.Generator) -> Array:
@@ -248,10 +248,13 @@ class Poisson(Family):
         count = np.maximum(y + special.lambertw(-y * np.exp(-y) * (1 - EPS)).real, EPS)
         return np.where(y == 1, -1.0, self.loss(y, LINKS["log"], np.log(count / self.exposure)))
 
-    def slopes(self, y: Array, link: Link, eta: Array) -> Slopes:
+    def derivatives(self, y: Array, link: Link, eta: Array) -> Derivatives:
         if self.truncated:
             return self.expectation(link.mean(eta)) - y, self.variance(link, eta)
-        (first, second), (log_first, log_second) = link.mean_slopes(eta), link.log_mean_slopes(eta)
+        (first, second), (log_first, log_second) = (
+            link.mean_derivatives(eta),
+            link.log_mean_derivatives(eta),
+        )
         return (
             self.exposure * first - _times(y, log_first),
             self.exposure * second - _times(y, log_second),
@@ -268,8 +271,8 @@ class Poisson(Family):
         count, expected = self.exposure * mean, self.expectation(mean)
         return expected * np.maximum(count + (1 - expected), 0) if self.truncated else count
 
-    def natural_slopes(self, link: Link, eta: Array) -> Slopes:
-        return link.log_mean_slopes(eta)
+    def natural_derivatives(self, link: Link, eta: Array) -> Derivatives:
+        return link.log_mean_derivatives(eta)
 
     def sample(self, mean: Array, rng: np.random.Generator) -> Array:
         count = self.exposure * mean
@@ -332,8 +335,8 @@ class Binomial(Family):
         successes = _divergence(y, link.log_mean(eta) + log_trials)
         return successes + _divergence(self.trials - y, link.log_rest(eta) + log_trials)
 
-    def slopes(self, y: Array, link: Link, eta: Array) -> Slopes:
-        pairs = zip(link.log_mean_slopes(eta), link.log_rest_slopes(eta), strict=True)
+    def derivatives(self, y: Array, link: Link, eta: Array) -> Derivatives:
+        pairs = zip(link.log_mean_derivatives(eta), link.log_rest_derivatives(eta), strict=True)
         first, second = (-_times(y, hit) - _times(self.trials - y, miss) for hit, miss in pairs)
         return first, second
 
@@ -348,8 +351,8 @@ class Binomial(Family):
     def variance(self, link: Link, eta: Array) -> Array:
         return self.trials * np.exp(link.log_mean(eta) + link.log_rest(eta))
 
-    def natural_slopes(self, link: Link, eta: Array) -> Slopes:
-        hit, miss = link.log_mean_slopes(eta), link.log_rest_slopes(eta)
+    def natural_derivatives(self, link: Link, eta: Array) -> Derivatives:
+        hit, miss = link.log_mean_derivatives(eta), link.log_rest_derivatives(eta)
         return hit[0] - miss[0], hit[1] - miss[1]
 
     def sample(self, mean: Array, rng: np.random.Generator) -> Array:
@@ -405,8 +408,8 @@ class Gamma(Family):
         log_ratio = np.log(y) - link.log_mean(eta)
         return self.shape * (np.expm1(log_ratio) - log_ratio)
 
-    def slopes(self, y: Array, link: Link, eta: Array) -> Slopes:
-        ratio, (first, second) = y / link.mean(eta), link.log_mean_slopes(eta)
+    def derivatives(self, y: Array, link: Link, eta: Array) -> Derivatives:
+        ratio, (first, second) = y / link.mean(eta), link.log_mean_derivatives(eta)
         return self.shape * (1 - ratio) * first, self.shape * (
             ratio * first**2 + (1 - ratio) * second
         )
@@ -420,8 +423,8 @@ class Gamma(Family):
     def variance(self, link: Link, eta: Array) -> Array:
         return link.mean(eta) ** 2 / self.shape
 
-    def natural_slopes(self, link: Link, eta: Array) -> Slopes:
-        rate, (first, second) = self.shape / link.mean(eta), link.log_mean_slopes(eta)
+    def natural_derivatives(self, link: Link, eta: Array) -> Derivatives:
+        rate, (first, second) = self.shape / link.mean(eta), link.log_mean_derivatives(eta)
         return rate * first, rate * (second - first**2)
 
     def sample(self, mean: Array, rng: np.random.Generator) -> Array:

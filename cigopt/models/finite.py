@@ -8,17 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from cigopt import validation as check
-from cigopt.cells import read_cells
-from cigopt.data import Counts, tabulate
+from cigopt.data.cells import read_cells
+from cigopt.data.counts import Counts, tabulate
+from cigopt.data.labels import Rows, by_name, column_labels, labels_of, positions_of
 from cigopt.errors import InputError
-from cigopt.frozen import read_only
-from cigopt.labels import Rows, by_name, column_labels, labels_of, positions_of
-from cigopt.linalg import dependent_columns
-from cigopt.models.base import Model
 from cigopt.models.finite_likelihood import FiniteLikelihood, normalise
-from cigopt.tables import column_names
-from cigopt.validation import Array, Labels
+from cigopt.models.likelihood import Model
+from cigopt.util import validation as check
+from cigopt.util.frozen import read_only
+from cigopt.util.linalg import dependent_columns
+from cigopt.util.tables import column_names
+from cigopt.util.validation import Array, Labels
 
 MAX_CELLS = 10_000_000
 

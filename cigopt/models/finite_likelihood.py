@@ -8,11 +8,11 @@ import cvxpy as cp
 import numpy as np
 from scipy import special
 
-from cigopt.data import Counts
-from cigopt.frozen import Lazy, read_only
-from cigopt.linalg import Quadratic
-from cigopt.models.base import Geometry, Likelihood
-from cigopt.validation import Array
+from cigopt.data.counts import Counts
+from cigopt.models.likelihood import Geometry, Likelihood
+from cigopt.util.frozen import Lazy, read_only
+from cigopt.util.linalg import Quadratic
+from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
     from cigopt.models.finite import FiniteFamily

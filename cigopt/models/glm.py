@@ -7,16 +7,17 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cigopt import validation as check
+from cigopt.data import design
+from cigopt.data.counts import resample_frequencies
+from cigopt.data.labels import Rows, column_labels
 from cigopt.errors import InputError
-from cigopt.frozen import Lazy
-from cigopt.labels import Rows, column_labels
-from cigopt.linalg import Polyhedron, Quadratic
-from cigopt.models import design
-from cigopt.models.base import Geometry, Model, resample_frequencies
 from cigopt.models.families import Family, link_for
+from cigopt.models.likelihood import Geometry, Model
 from cigopt.models.responses import ResponseLikelihood
-from cigopt.validation import Array
+from cigopt.util import validation as check
+from cigopt.util.frozen import Lazy
+from cigopt.util.linalg import Polyhedron, Quadratic
+from cigopt.util.validation import Array
 
 MAX_COLUMNS = 5_000
 
@@ -70,13 +71,13 @@ class GLM(Model):
     def planned(self, alpha: Array, size: float | None) -> "GLMLikelihood":
         if self.family.is_estimated:
             raise InputError(f"{self.family.argument} must be given, since there are no data")
-        eta, (low, high) = self.X @ alpha + self.offset, self.walls
+        eta, (low, high) = self.X @ alpha + self.offset, self.predictor_range
         if eta.min() < low or eta.max() > high:
             raise InputError("alpha puts a mean outside its family's range")
         return GLMLikelihood(self, self.family.expectation(self.link.mean(eta)))
 
     @property
-    def walls(self) -> tuple[float, float]:
+    def predictor_range(self) -> tuple[float, float]:
         """The range of the linear predictor."""
         with np.errstate(all="ignore"):
             ends = self.link.predictor(np.array(self.family.bounds))
@@ -112,11 +113,11 @@ class GLMLikelihood(ResponseLikelihood):
         self.convex = self.link.name in family.convex_links
         self.uncurved = self.link.name == family.links[0]
         self.has_cone_form = self.link.name in family.cone_links
-        self.low, self.high = model.walls
+        self.low, self.high = model.predictor_range
         reach_low, reach_high = family.at_bounds(self.y)
         reach_low = reach_low | (family.bounds[0] == -np.inf)
-        self.domain = self._walls(reach_low, reach_high)
-        self.barrier = self._walls(~reach_low, ~reach_high)
+        self.domain = self._halfspaces(reach_low, reach_high)
+        self.barrier = self._halfspaces(~reach_low, ~reach_high)
 
     def subset(self, kept: Array, columns: Any) -> Self:
         """The likelihood of some of the informative rows, in the coefficients of `columns`."""
@@ -135,12 +136,14 @@ class GLMLikelihood(ResponseLikelihood):
         weights = self.fisher_weights(eta)
         model = design.quadratic((weights * (self.offset - eta)) @ self.X, self.X, weights)
         alpha = model.newton_step
-        walls = [wall for wall in (self.barrier, self.domain) if wall is not None]
-        if not walls:
+        halfspaces = [
+            halfspace for halfspace in (self.barrier, self.domain) if halfspace is not None
+        ]
+        if not halfspaces:
             return alpha
-        # Keep a margin from the walls at which the likelihood vanishes.
-        matrix = design.stack([wall.matrix for wall in walls])
-        bound = np.concatenate([wall.bound for wall in walls])
+        # Keep a margin from the edges at which the likelihood vanishes.
+        matrix = design.stack([halfspace.matrix for halfspace in halfspaces])
+        bound = np.concatenate([halfspace.bound for halfspace in halfspaces])
         margin = np.zeros(bound.size)
         if self.barrier is not None:
             margin[: len(self.barrier.bound)] = np.minimum(eta - self.low, self.high - eta).min()
@@ -154,7 +157,7 @@ class GLMLikelihood(ResponseLikelihood):
         )
 
     def predictor(self, alpha: Array) -> Array:
-        """The linear predictor, with a wall that rounding has crossed put right."""
+        """The linear predictor, with an edge that rounding has crossed put right."""
         eta = self.X @ alpha + self.offset
         return eta if self.domain is None else np.clip(eta, self.low, self.high)
 
@@ -169,7 +172,7 @@ class GLMLikelihood(ResponseLikelihood):
         return total if total < np.inf else np.inf
 
     def derivatives(self, alpha: Array) -> Quadratic:
-        first, second = self.family.slopes(self.y, self.link, self.predictor(alpha))
+        first, second = self.family.derivatives(self.y, self.link, self.predictor(alpha))
         curvature = self.weights * (np.maximum(second, 0) if self.convex else second)
         return design.quadratic((self.weights * first) @ self.X, self.X, curvature)
 
@@ -199,7 +202,7 @@ class GLMLikelihood(ResponseLikelihood):
         with np.errstate(all="ignore"):
             variance = family.variance(self.link, eta)
             root = np.sqrt(self.weights * variance)
-            first, second = (root * slope for slope in family.natural_slopes(self.link, eta))
+            first, second = (root * slope for slope in family.natural_derivatives(self.link, eta))
             mean = family.expectation(self.link.mean(eta))
 
         def acceleration(rows: slice, basis: Array) -> Array:
@@ -227,12 +230,14 @@ class GLMLikelihood(ResponseLikelihood):
         """The likelihood of another design or other data, with any dispersion estimated here."""
         return type(self)(model, self.response if data is None else data)._at(self.dispersion)
 
-    def _walls(self, at_low: Array, at_high: Array) -> Polyhedron | None:
+    def _halfspaces(self, at_low: Array, at_high: Array) -> Polyhedron | None:
         sides = [(-1.0, self.low, at_low), (1.0, self.high, at_high)]
         sides = [side for side in sides if np.isfinite(side[1]) and side[2].any()]
         if not sides:
             return None
         return Polyhedron(
             design.stack([sign * self.X[rows] for sign, _, rows in sides]),
-            np.concatenate([sign * (wall - self.offset[rows]) for sign, wall, rows in sides]),
+            np.concatenate(
+                [sign * (halfspace - self.offset[rows]) for sign, halfspace, rows in sides]
+            ),
         )

@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from cigopt import validation as check
-from cigopt.data import Counts
+from cigopt.data.counts import Counts
+from cigopt.data.labels import Rows, by_name, column_labels, labels_of, positions_of
 from cigopt.errors import InputError
-from cigopt.frozen import Frozen, read_only
-from cigopt.labels import Rows, by_name, column_labels, labels_of, positions_of
-from cigopt.models.base import Cases, Geometry, Likelihood
 from cigopt.models.curved import CurvedFamily, CurvedLikelihood, autodiff
 from cigopt.models.families import Normal, Poisson
-from cigopt.validation import Array
+from cigopt.models.likelihood import Cases, Geometry, Likelihood
+from cigopt.util import validation as check
+from cigopt.util.frozen import Frozen, read_only
+from cigopt.util.validation import Array
 
 MAX_CORRELATED = 5_000
 

@@ -6,13 +6,13 @@ import cvxpy as cp
 import numpy as np
 from scipy import special
 
-from cigopt.validation import Array
+from cigopt.util.validation import Array
 
-Slopes: TypeAlias = tuple[Any, Any]
+Derivatives: TypeAlias = tuple[Any, Any]
 
 
 class Link:
-    """eta = predictor(mean). A `_slopes` method gives the first two derivatives in eta.
+    """eta = predictor(mean). A `_derivatives` method gives the first two derivatives in eta.
 
     The cvxpy expressions take a `scale` that multiplies the mean and brings it near 1.
     """
@@ -26,22 +26,22 @@ class Link:
     def mean(self, eta: Array) -> Array:
         raise NotImplementedError
 
-    def mean_slopes(self, eta: Array) -> Slopes:
+    def mean_derivatives(self, eta: Array) -> Derivatives:
         raise NotImplementedError
 
     def log_mean(self, eta: Array) -> Array:
         return np.log(self.mean(eta))
 
-    def log_mean_slopes(self, eta: Array) -> Slopes:
-        mean, (first, second) = self.mean(eta), self.mean_slopes(eta)
+    def log_mean_derivatives(self, eta: Array) -> Derivatives:
+        mean, (first, second) = self.mean(eta), self.mean_derivatives(eta)
         return first / mean, second / mean - (first / mean) ** 2
 
     def log_rest(self, eta: Array) -> Array:
         """log(1 - mean)."""
         return np.log1p(-self.mean(eta))
 
-    def log_rest_slopes(self, eta: Array) -> Slopes:
-        rest, (first, second) = np.exp(self.log_rest(eta)), self.mean_slopes(eta)
+    def log_rest_derivatives(self, eta: Array) -> Derivatives:
+        rest, (first, second) = np.exp(self.log_rest(eta)), self.mean_derivatives(eta)
         return -first / rest, -second / rest - (first / rest) ** 2
 
     def mean_expression(self, eta: cp.Expression, scale: Array) -> cp.Expression:
@@ -63,7 +63,7 @@ class Identity(Link):
     def mean(self, eta: Array) -> Array:
         return eta
 
-    def mean_slopes(self, eta: Array) -> Slopes:
+    def mean_derivatives(self, eta: Array) -> Derivatives:
         return 1.0, 0.0
 
     def mean_expression(self, eta: cp.Expression, scale: Array) -> cp.Expression:
@@ -79,14 +79,14 @@ class Log(Link):
     def mean(self, eta: Array) -> Array:
         return np.exp(eta)
 
-    def mean_slopes(self, eta: Array) -> Slopes:
+    def mean_derivatives(self, eta: Array) -> Derivatives:
         mean = np.exp(eta)
         return mean, mean
 
     def log_mean(self, eta: Array) -> Array:
         return eta
 
-    def log_mean_slopes(self, eta: Array) -> Slopes:
+    def log_mean_derivatives(self, eta: Array) -> Derivatives:
         return 1.0, 0.0
 
     def log_rest(self, eta: Array) -> Array:
@@ -109,7 +109,7 @@ class Sqrt(Link):
     def mean(self, eta: Array) -> Array:
         return eta**2
 
-    def mean_slopes(self, eta: Array) -> Slopes:
+    def mean_derivatives(self, eta: Array) -> Derivatives:
         return 2 * eta, 2.0
 
     def mean_expression(self, eta: cp.Expression, scale: Array) -> cp.Expression:
@@ -129,7 +129,7 @@ class Inverse(Link):
     def mean(self, eta: Array) -> Array:
         return 1 / eta
 
-    def mean_slopes(self, eta: Array) -> Slopes:
+    def mean_derivatives(self, eta: Array) -> Derivatives:
         return -(eta**-2), 2 * eta**-3
 
 
@@ -139,8 +139,8 @@ class _Symmetric(Link):
     def log_rest(self, eta: Array) -> Array:
         return self.log_mean(-eta)
 
-    def log_rest_slopes(self, eta: Array) -> Slopes:
-        first, second = self.log_mean_slopes(-eta)
+    def log_rest_derivatives(self, eta: Array) -> Derivatives:
+        first, second = self.log_mean_derivatives(-eta)
         return -first, second
 
     def log_rest_expression(self, eta: cp.Expression, scale: Array) -> cp.Expression:
@@ -156,14 +156,14 @@ class Logit(_Symmetric):
     def mean(self, eta: Array) -> Array:
         return 1 / (1 + np.exp(-eta))
 
-    def mean_slopes(self, eta: Array) -> Slopes:
+    def mean_derivatives(self, eta: Array) -> Derivatives:
         mean, rest = self.mean(eta), self.mean(-eta)
         return mean * rest, mean * rest * (rest - mean)
 
     def log_mean(self, eta: Array) -> Array:
         return np.minimum(eta, 0) - np.log1p(np.exp(-np.abs(eta)))
 
-    def log_mean_slopes(self, eta: Array) -> Slopes:
+    def log_mean_derivatives(self, eta: Array) -> Derivatives:
         rest = self.mean(-eta)
         return rest, -rest * self.mean(eta)
 
@@ -182,14 +182,14 @@ class Probit(_Symmetric):
     def mean(self, eta: Array) -> Array:
         return special.ndtr(eta)
 
-    def mean_slopes(self, eta: Array) -> Slopes:
+    def mean_derivatives(self, eta: Array) -> Derivatives:
         density = np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi)
         return density, -eta * density
 
     def log_mean(self, eta: Array) -> Array:
         return special.log_ndtr(eta)
 
-    def log_mean_slopes(self, eta: Array) -> Slopes:
+    def log_mean_derivatives(self, eta: Array) -> Derivatives:
         hazard = np.sqrt(2 / np.pi) / special.erfcx(-eta / np.sqrt(2))
         return hazard, -hazard * np.maximum(eta + hazard, 0)
 

@@ -7,15 +7,15 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from cigopt import validation as check
+from cigopt.data import design
 from cigopt.errors import InputError
-from cigopt.linalg import EPS
-from cigopt.models import design
-from cigopt.models.base import Cases, Likelihood
 from cigopt.models.dispersion import Dispersion
 from cigopt.models.families import Family
+from cigopt.models.likelihood import Cases, Likelihood
 from cigopt.models.links import Link
-from cigopt.validation import Array
+from cigopt.util import validation as check
+from cigopt.util.linalg import EPS
+from cigopt.util.validation import Array
 
 # Residuals under this share of the responses keep too few digits to be the unit of a certificate.
 FINEST_RESIDUAL = 1e-7
@@ -75,7 +75,7 @@ class ResponseLikelihood(Likelihood):
         """Each row's expected information about its predictor; 0 where it has no variance."""
         family, link = self.family, self.link
         with np.errstate(all="ignore"):
-            each = family.variance(link, eta) * family.natural_slopes(link, eta)[0] ** 2
+            each = family.variance(link, eta) * family.natural_derivatives(link, eta)[0] ** 2
         return self.weights * np.where(np.isfinite(each), each, 0.0)
 
     def information_root(self, alpha: Array) -> Array:
@@ -86,9 +86,9 @@ class ResponseLikelihood(Likelihood):
 
     def cases(self, alpha: Array) -> Cases:
         eta, rows = self.predictor(alpha), self.jacobian(alpha)
-        slopes = self.precision * self.family.slopes(self.y, self.link, eta)[0]
+        derivatives = self.precision * self.family.derivatives(self.y, self.link, eta)[0]
         roots = np.sqrt(self.fisher_weights(eta) / self.frequencies)
-        scores = design.scale_rows(rows, -slopes)
+        scores = design.scale_rows(rows, -derivatives)
         return Cases(scores, self.frequencies, design.scale_rows(rows, roots))
 
     @property

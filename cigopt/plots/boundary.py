@@ -7,15 +7,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from cigopt.analysis.boundary.analyse import Boundary, boundary
-from cigopt.analysis.boundary.parts import FaceDistances, Polar
+from cigopt.boundary.analyse import Boundary, boundary
+from cigopt.boundary.parts import FaceDistances, Polar
 from cigopt.errors import InputError
+from cigopt.existence.recession import Verdict
+from cigopt.fitting.profile import read_contrast
+from cigopt.graphs.fit import GraphFit
 from cigopt.models.finite import FiniteFamily
 from cigopt.plots.canvas import BLUE, GREEN, GREY, VERMILION, draw, text
-from cigopt.programs.existence.graph_fit import GraphFit
-from cigopt.programs.existence.recession import Verdict
-from cigopt.programs.fitting.profile import read_contrast
-from cigopt.validation import Array
+from cigopt.util.validation import Array
 
 NEAREST_FACES = 15
 # The area, in square points, of the disc for a cell that holds all the mass.

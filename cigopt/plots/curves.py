@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import ScalarFormatter
 
-from cigopt.core import inference
-from cigopt.core.inference import Profile
 from cigopt.errors import InputError
+from cigopt.inference import results as inference
+from cigopt.inference.results import Profile
 from cigopt.plots.canvas import draw, next_style, text
 
 

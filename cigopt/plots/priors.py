@@ -6,16 +6,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import special
 
-from cigopt import validation as check
-from cigopt.analysis.posterior import Posterior
-from cigopt.models import grids
+from cigopt.bayes.gmodel.fit import PenaltyPath, PriorFit
+from cigopt.bayes.goodness import GoodnessOfFit
+from cigopt.bayes.npmle.problem import NonparametricPrior
+from cigopt.bayes.posterior import Posterior
+from cigopt.bayes.prior import PriorEstimate
+from cigopt.bounds.ranges import Band, Range
+from cigopt.data import grid as on_grid
 from cigopt.plots.canvas import BLUE, GREY, VERMILION, draw, next_style, text
-from cigopt.programs.extremes.ranges import Band, Range
-from cigopt.programs.priors.goodness import GoodnessOfFit
-from cigopt.programs.priors.npmle import NonparametricPrior
-from cigopt.programs.priors.prior import PriorEstimate
-from cigopt.programs.priors.prior_fit import PenaltyPath, PriorFit
-from cigopt.validation import Array
+from cigopt.util import validation as check
+from cigopt.util.validation import Array
 
 MOST_POINTS = 5_000
 # Leaves room for the legend above a prior.
@@ -30,9 +30,9 @@ def _smooth_prior(
     z = special.ndtri((1 + check.level("confidence_level", confidence_level)) / 2)
     tallest = _histogram(fit, ax)
     spike, style = fit.problem.model.spike, next_style(ax)
-    position = None if spike is None else grids.find(fit.grid, spike)
+    position = None if spike is None else on_grid.find(fit.grid, spike)
     slab = np.arange(fit.grid.size) != position
-    theta, widths, g = fit.grid[slab], grids.cell_widths(fit.grid)[slab], fit.g[slab]
+    theta, widths, g = fit.grid[slab], on_grid.cell_widths(fit.grid)[slab], fit.g[slab]
     ax.plot(theta, g / widths, label=text(label), **style)
     errors = fit.to_frame()["g_se"].to_numpy()[slab]
     if np.isfinite(errors).all():
@@ -111,7 +111,7 @@ def _band(band: Band, ax: Axes, label: str = "simultaneous bounds") -> None:
 def _extremes(bounds: Range, ax: Axes) -> None:
     """The two distributions that attain the bounds; over the data, if they are on its cells."""
     if (data := bounds.data) is not None:
-        width = 0.8 * grids.cell_widths(data.values).min()
+        width = 0.8 * on_grid.cell_widths(data.values).min()
         ax.bar(data.values, data.frequencies, width, color=GREY, label="data")
     ends = (bounds.least, "least", BLUE, "v"), (bounds.greatest, "greatest", VERMILION, "^")
     for end, name, colour, marker in ends:

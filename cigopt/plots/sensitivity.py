@@ -6,22 +6,22 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from cigopt import validation as check
-from cigopt.analysis.boundary.analyse import boundary
-from cigopt.analysis.sensitivity.cell_effects import CellEffects
-from cigopt.analysis.sensitivity.result import Sensitivity
-from cigopt.analysis.sensitivity.surface import Surface
-from cigopt.core import inference
-from cigopt.data import Counts
+from cigopt.boundary.analyse import boundary
+from cigopt.bounds.variance import VarianceBound
+from cigopt.core.simplex import Distribution
+from cigopt.data.counts import Counts
 from cigopt.errors import InputError
+from cigopt.fitting.fit import Fit
+from cigopt.inference import results as inference
 from cigopt.models.finite_likelihood import FiniteLikelihood
 from cigopt.plots.canvas import BLUE, GREY, VERMILION, draw, next_style, text
-from cigopt.programs.extremes.variance import VarianceBound
-from cigopt.programs.finite.direction import Direction
-from cigopt.programs.finite.mean_profile import ProfileFit
-from cigopt.programs.fitting.fit import Fit
-from cigopt.programs.simplex import Distribution
-from cigopt.validation import Array
+from cigopt.sensitivity.cell_effects import CellEffects
+from cigopt.sensitivity.direction import Direction
+from cigopt.sensitivity.mean_profile import ProfileFit
+from cigopt.sensitivity.result import Sensitivity
+from cigopt.sensitivity.surface import Surface
+from cigopt.util import validation as check
+from cigopt.util.validation import Array
 
 # Past this many cells, markers and bars would run together.
 CROWDED = 80

@@ -3,10 +3,10 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from cigopt.analysis.stability.bootstrap import RegionBootstrap
-from cigopt.analysis.stability.region import Region
 from cigopt.errors import InputError
 from cigopt.plots.canvas import BLUE, GREY, ORANGE, SKY, VERMILION, draw, text
+from cigopt.stability.bootstrap import RegionBootstrap
+from cigopt.stability.region import Region
 
 
 @draw.register

@@ -7,7 +7,7 @@ from time import perf_counter
 from typing import Any
 
 from cigopt.errors import SolverFailure
-from cigopt.frozen import FrozenMap
+from cigopt.util.frozen import FrozenMap
 
 
 class OutOfTime(SolverFailure):

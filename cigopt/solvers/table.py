@@ -9,8 +9,8 @@ from typing import Any
 
 import cvxpy as cp
 
-from cigopt import validation as check
 from cigopt.solvers.records import Options
+from cigopt.util import validation as check
 
 DIRECT = "DIRECT"
 

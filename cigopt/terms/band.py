@@ -3,11 +3,11 @@
 import cvxpy as cp
 import numpy as np
 
-from cigopt import validation as check
 from cigopt.core.constraints import Variables
-from cigopt.data import Counts
-from cigopt.frozen import Frozen
+from cigopt.data.counts import Counts
 from cigopt.terms.shapes import require_order
+from cigopt.util import validation as check
+from cigopt.util.frozen import Frozen
 
 WRITTEN_OUT = 128
 

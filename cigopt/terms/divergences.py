@@ -7,12 +7,12 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cigopt import validation as check
 from cigopt.core.constraints import Variables
-from cigopt.data import Counts
-from cigopt.frozen import Frozen
+from cigopt.data.counts import Counts
 from cigopt.terms import entropy
-from cigopt.validation import Array
+from cigopt.util import validation as check
+from cigopt.util.frozen import Frozen
+from cigopt.util.validation import Array
 
 
 class _Ball(Frozen):

@@ -14,7 +14,7 @@ import numpy as np
 from cvxpy.transforms import indicator
 from scipy import special
 
-from cigopt.validation import Array
+from cigopt.util.validation import Array
 
 # A cell whose weight is this many times the budget has |x| < 0.1. There three nodes are right
 # to 2e-10 of the budget.

@@ -8,10 +8,10 @@ import numpy as np
 
 from cigopt.core.convexity import exact
 from cigopt.errors import Error, InputError, NotConvex, Unsupported
-from cigopt.frozen import Frozen
-from cigopt.linalg import Quadratic
-from cigopt.models.base import Likelihood
-from cigopt.validation import Array
+from cigopt.models.likelihood import Likelihood
+from cigopt.util.frozen import Frozen
+from cigopt.util.linalg import Quadratic
+from cigopt.util.validation import Array
 
 # How far, as a share of its size, a method may be from what the expression implies.
 AGREEMENT = 1e-4

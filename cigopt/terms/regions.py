@@ -13,18 +13,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse, special
 
-from cigopt import validation as check
 from cigopt.core.constraints import Constraint, Variables
 from cigopt.core.result import frame
-from cigopt.data import Counts
+from cigopt.data.counts import Counts
+from cigopt.data.labels import Rows
 from cigopt.errors import InputError
-from cigopt.frozen import Frozen
-from cigopt.labels import Rows
 from cigopt.models.finite import cells_of
 from cigopt.terms import entropy
 from cigopt.terms.shapes import distribution, require_order
 from cigopt.terms.subsets import Runs, all_runs, clopper_pearson, sparse_runs, totals
-from cigopt.validation import Array
+from cigopt.util import validation as check
+from cigopt.util.frozen import Frozen
+from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from cigopt import validation as check
+from cigopt.data.labels import by_name, labels_of, positions_of
 from cigopt.errors import InputError
-from cigopt.labels import by_name, labels_of, positions_of
-from cigopt.linalg import Quadratic, triangular_factor
-from cigopt.models.base import Likelihood
+from cigopt.models.likelihood import Likelihood
 from cigopt.terms.penalty import Penalty
-from cigopt.validation import Array
+from cigopt.util import validation as check
+from cigopt.util.linalg import Quadratic, triangular_factor
+from cigopt.util.validation import Array
 
 
 class Roughness(Penalty):

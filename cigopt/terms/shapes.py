@@ -10,12 +10,12 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from cigopt import validation as check
 from cigopt.core.constraints import Variables
+from cigopt.data import grid as on_grid
 from cigopt.errors import InputError
-from cigopt.frozen import Frozen
-from cigopt.models import grids
-from cigopt.validation import Array
+from cigopt.util import validation as check
+from cigopt.util.frozen import Frozen
+from cigopt.util.validation import Array
 
 
 class Unimodal(Frozen):
@@ -25,11 +25,11 @@ class Unimodal(Frozen):
         self.mode = check.scalar("mode", mode)
 
     def for_grid(self, grid: Array) -> Array:
-        return grids.including(grid, self.mode)
+        return on_grid.including(grid, self.mode)
 
     def __call__(self, v: Variables) -> list[cp.Constraint]:
         _, values = distribution(v)
-        position = grids.find(values, self.mode)
+        position = on_grid.find(values, self.mode)
         mode = self.mode if position is None else values[position]
         return _ordered(v, 1.0 * (values[1:] <= mode) - (values[:-1] >= mode))
 
@@ -73,7 +73,7 @@ class Symmetric(Frozen):
         return [*rules, masses[alone] == 0] if alone.size else rules
 
     def _mirrors(self, values: Array) -> Array:
-        return grids.positions(values, 2 * self.centre - values, abs(self.centre))
+        return on_grid.positions(values, 2 * self.centre - values, abs(self.centre))
 
     def __repr__(self) -> str:
         return f"Symmetric({self.centre:g})"
@@ -107,7 +107,7 @@ class Moment(Frozen):
     def __call__(self, v: Variables) -> list[cp.Constraint]:
         masses, values = distribution(v)
         order, offsets = self.order, values - self.about
-        terms = grids.evaluate("order", order if callable(order) else offsets**order, offsets)
+        terms = on_grid.evaluate("order", order if callable(order) else offsets**order, offsets)
         moment = terms @ masses
         rules = {"equals": moment.__eq__, "low": moment.__ge__, "high": moment.__le__}
         return [rules[name](limit) for name, limit in self.limits.items()]
@@ -144,7 +144,7 @@ def _ordered(v: Variables, signs: Array) -> list[cp.Constraint]:
     (masses, values), pairs = distribution(v), np.flatnonzero(signs)
     if not pairs.size:
         return []
-    widths = grids.cell_widths(values) if hasattr(v, "g") else np.ones(values.size)
+    widths = on_grid.cell_widths(values) if hasattr(v, "g") else np.ones(values.size)
     left, right = widths[pairs], widths[pairs + 1]
     weight = signs[pairs] / np.maximum(left, right)
     return [

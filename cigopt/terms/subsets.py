@@ -12,8 +12,8 @@ import numpy as np
 from scipy import sparse, special
 
 from cigopt.core.constraints import Variables
-from cigopt.data import Counts
-from cigopt.validation import Array
+from cigopt.data.counts import Counts
+from cigopt.util.validation import Array
 
 KNOTS = 800
 FEW_HITS = 8

@@ -9,7 +9,7 @@ import statsmodels.api as sm
 from scipy import optimize, sparse
 
 import cigopt as cg
-from cigopt.models import graph_counts
+from cigopt.graphs import counts as graph_counts
 from tests.benchmarks.harness import Job, run_r
 from tests.closure_oracles import interactions
 from tests.support import SHARED, shared_data

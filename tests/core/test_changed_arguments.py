@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import cigopt as cg
-from cigopt.frozen import Frozen
+from cigopt.util.frozen import Frozen
 from tests.support import TOY, TOY_Y
 
 

@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cigopt as cg
-from cigopt.solvers import backends, table
-from cigopt.solvers.conic import Compiled
-from cigopt.solvers.program import Point
+from cigopt.solvers import table
+from cigopt.solvers.conic import backends
+from cigopt.solvers.conic.compiled import Compiled
+from cigopt.solvers.conic.program import Point
 from tests.support import CONIC, SAXONY, TOY, TOY_X, TOY_Y
 
 PROBLEMS = {

@@ -8,7 +8,8 @@ import pytest
 from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
 
 import cigopt as cg
-from cigopt.solvers import backends, table
+from cigopt.solvers import table
+from cigopt.solvers.conic import backends
 from cigopt.solvers.records import OutOfTime
 from tests.support import CONIC, ROOT
 

@@ -7,7 +7,7 @@ from time import perf_counter
 
 from joblib import Parallel, delayed
 
-from cigopt.progress import progress
+from cigopt.util.progress import progress
 from tests.stress import runner
 from tests.stress.runner import CRASHED, LOOSE, REFUSED, RIGHT, UNSUPPORTED, WRONG
 from tests.support import CONIC

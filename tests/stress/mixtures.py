@@ -38,7 +38,7 @@ def _marginal(log, g):
     return special.logsumexp(log[g > 0] + np.log(g[g > 0])[:, None], axis=0)
 
 
-def _slopes(log, g):
+def _derivatives(log, g):
     """The log-likelihood's derivative toward each grid point."""
     return np.expm1(log - _marginal(log, g)).sum(axis=1)
 
@@ -61,7 +61,7 @@ def npmle(rng):
 
 def _best_loglik(log, g, rows=None, bounds=None):
     """An upper bound by concavity, or if that is loose, what a line search toward its vertex gains."""
-    here, slopes = _marginal(log, g), _slopes(log, g)
+    here, slopes = _marginal(log, g), _derivatives(log, g)
     vertex = np.eye(g.size)[slopes.argmax()]
     if rows is not None:
         cost = -slopes / max(np.abs(slopes).max(), 1e-300)

@@ -1,1 +1,0 @@
-"""Analyses layered on solutions."""

@@ -1,1 +1,0 @@
-"""The polytope of a finite family."""

@@ -1,1 +1,0 @@
-"""How much of an interval comes from the model."""

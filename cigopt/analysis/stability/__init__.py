@@ -1,1 +1,0 @@
-"""Curvature and the region of stability."""

@@ -1,0 +1,1 @@
+"""Bounds on a functional of a prior or a distribution."""

@@ -1,0 +1,1 @@
+"""Efron's g-model."""

@@ -1,0 +1,246 @@
+"""The fit of a g-model: the prior, its accuracy, and checks on the model."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cigopt.bayes import goodness
+from cigopt.bayes.gmodel.likelihood import GLikelihood
+from cigopt.bayes.goodness import GoodnessOfFit
+from cigopt.bayes.mixture.sample import Sample
+from cigopt.bayes.npmle.problem import NPMLE
+from cigopt.bayes.prior import PriorEstimate
+from cigopt.core.constraints import Constraint
+from cigopt.core.result import Result, frame
+from cigopt.errors import InputError, SolverFailure
+from cigopt.fitting.fit import Fit
+from cigopt.solvers import table
+from cigopt.terms.penalties import Norm
+from cigopt.util import validation as check
+from cigopt.util.frozen import read_only
+from cigopt.util.progress import progress
+from cigopt.util.validation import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A penalty this weak keeps alpha finite, and leaves no bias that a test could see.
+FAINT = 0.02
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PenaltyPath(Result):
+    """A g-model's `fits` at each strength `c` of its penalty."""
+
+    c: Array
+    fits: tuple["PriorFit", ...]
+
+    @property
+    def g(self) -> Array:
+        """The priors, in rows."""
+        return np.array([fit.g for fit in self.fits])
+
+    def describe(self) -> list[str]:
+        return [f"Fits of {self.fits[0].problem.model!r} along the penalty's strength"]
+
+    def to_frame(self) -> "pd.DataFrame":
+        names = ("loglik", "effective_parameters", "information_ratio")
+        columns = {name: [getattr(fit, name) for fit in self.fits] for name in names}
+        columns["prior_mean"] = [fit.g @ fit.grid for fit in self.fits]
+        return frame(columns, self.c, "c")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PriorFit(Fit, PriorEstimate):
+    """A fitted g-model. The accuracy of `g` is that of alpha, Efron (6.20), by the delta method.
+
+    At the penalty's kink, where alpha is 0 and the prior is flat, those formulas do not hold:
+    `g_se`, `g_bias` and `cdf_se` raise an `InputError`, and the table shows NaN. So it is when,
+    with no penalty, the optimum is not attained: then `exists` is false, and `g` is the limit.
+    """
+
+    likelihood: GLikelihood
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (
+            self.problem.penalty is None
+            or getattr(self.problem.penalty, "weights", None) is not None
+        ):
+            object.__setattr__(self, "exists", bool(self.binding) or not self._runs_off())
+
+    @property
+    def sample(self) -> Sample:
+        """The data against the grid."""
+        return self.likelihood.sample
+
+    @cached_property
+    def g(self) -> Array:
+        """The prior's probability at each point of `grid`."""
+        return read_only(self.likelihood.prior(self.alpha))
+
+    @property
+    def spike(self) -> float | None:
+        """The value of theta that has a parameter of its own."""
+        spike: float | None = self.problem.model.spike
+        return spike
+
+    @property
+    def prior_constraints(self) -> Mapping[str, Constraint]:
+        """The constraints on `v.g` and `v.pi`. Those on `v.alpha` apply to no other prior."""
+        free = NPMLE.of(self.sample)
+        return {name: one for name, one in self.problem.constraints.items() if free.can_take(one)}
+
+    def covariance(self, kind: str = "expected") -> Array:
+        if not self.exists:
+            raise InputError(
+                "the likelihood does not fall as alpha runs off to infinity, so g is a limit and "
+                "alpha is arbitrary; a penalty gives an estimate"
+            )
+        return super().covariance(kind)
+
+    @property
+    def g_covariance(self) -> Array:
+        """The covariance matrix of `g`."""
+        jacobian = self._jacobian
+        return jacobian @ self._accuracy[0] @ jacobian.T
+
+    @property
+    def g_se(self) -> Array:
+        """The standard errors of `g`."""
+        return self._errors(self._jacobian)
+
+    @property
+    def cdf_se(self) -> Array:
+        """The standard errors of `cdf`."""
+        return self._errors(self._jacobian.cumsum(axis=0))
+
+    @property
+    def g_bias(self) -> Array:
+        """The bias in `g` that the penalty causes, to first order."""
+        return self._jacobian @ self._accuracy[1]
+
+    @property
+    def information_ratio(self) -> float:
+        """trace(s'') / trace(I): how much of the information is the penalty's (Efron 2016).
+
+        It is infinite at a kink.
+        """
+        if self._is_flat:
+            return np.inf
+        added = max(self.expansion.penalty_derivatives[1].trace(), 0.0)
+        return float(added / self.expected_information.trace())
+
+    @property
+    def effective_parameters(self) -> float:
+        """trace((I + s'')^-1 I). Nothing is taken off for a constraint that binds."""
+        if self._is_flat:
+            return 0.0
+        information = self.expected_information
+        penalized = information + self.expansion.penalty_derivatives[1]
+        return float(np.linalg.lstsq(penalized, information)[0].trace())
+
+    def goodness_of_fit(self) -> GoodnessOfFit:
+        """Whether some prior of this model could have given the data.
+
+        A penalty's bias would count as misfit, so the model is refitted with next to none.
+        """
+        fit = self
+        if self.problem.penalty is not None:
+            with suppress(SolverFailure):
+                fit = self.problem._replace(penalty=Norm(FAINT), start=self.alpha).solve()
+        held = goodness.is_held(fit.duals)
+        return goodness.of_prior(
+            fit.sample, fit.g, None if held else lambda cells: fit.effective_parameters
+        )
+
+    def distance_from_npmle(
+        self, solver: str | None = None, tolerance: float = 1e-6, time_limit: float | None = None
+    ) -> float:
+        """The log-likelihood that the best prior on the same grid has over this one.
+
+        That prior keeps the constraints on `v.g` and `v.pi`. Those on `v.alpha` do not apply to it.
+        """
+        free = NPMLE.of(self.sample).subject_to(**self.prior_constraints)
+        best = free.solve(solver, tolerance, time_limit)
+        return max(best.loglik - self.loglik, 0.0)
+
+    def path(
+        self,
+        c: ArrayLike | None = None,
+        solver: str | None = None,
+        tolerance: float = 1e-6,
+        time_limit: float | None = None,
+    ) -> PenaltyPath:
+        """Refits at each strength `c`; by default from a sixteenth of this one's to 16 times it."""
+        penalty: Any = self.problem.penalty or Norm(1)
+        if not hasattr(penalty, "_replace") or not hasattr(penalty, "c"):
+            raise InputError(f"path needs a Norm, Ridge or Lasso penalty; got {penalty!r}")
+        given = penalty.c * 2.0 ** np.arange(-4, 5) if c is None else np.atleast_1d(c)
+        strengths = check.positive("c", check.vector("c", given))
+        options, fits = table.options(solver, tolerance, time_limit), {penalty.c: self}
+        # Going outward from this fit, each refit starts from its nearest neighbour's estimate.
+        for strength in progress(
+            sorted(set(strengths), key=lambda c: abs(np.log(c / penalty.c))), "path"
+        ):
+            nearest = fits[min(fits, key=lambda done: abs(np.log(done / strength)))]
+            problem = self.problem._replace(
+                penalty=penalty._replace(c=float(strength)), start=nearest.alpha
+            )
+            fits[strength] = problem.solve_with(options)
+        return PenaltyPath(c=strengths, fits=tuple(fits[strength] for strength in strengths))
+
+    def estimates(self) -> dict[Any, float]:
+        """What `cg.bootstrap` records by default: `g`, by grid point."""
+        return dict(zip(self.grid.tolist(), self.g.tolist(), strict=True))
+
+    def headline(self) -> list[str]:
+        return [*super().headline(), *self.sample.describe(self.g)]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each grid point."""
+        columns = {}
+        for name in ("g", "g_se", "g_bias", "cdf", "cdf_se"):
+            try:
+                columns[name] = getattr(self, name)
+            except InputError:
+                columns[name] = np.full(self.g.size, np.nan)
+        return frame(columns, self.grid, "theta")
+
+    @property
+    def _is_flat(self) -> bool:
+        return not self.alpha.any() and not self.face.basis().size
+
+    @cached_property
+    def _jacobian(self) -> Array:
+        return self.likelihood.prior_jacobian(self.alpha)
+
+    @cached_property
+    def _accuracy(self) -> tuple[Array, Array]:
+        """The covariance of alpha, and its bias: none where a bound holds it."""
+        covariance, bias = self.covariance(), self.bias
+        return covariance, np.where(np.isnan(bias), 0, bias)
+
+    def _runs_off(self) -> bool:
+        """Whether a long move along a direction of least curvature, or outward, loses nothing."""
+        likelihood, alpha = self.likelihood, self.alpha
+        model = likelihood.derivatives(alpha)
+        weakest = np.linalg.eigh(model.hessian)[1][:, 0]
+        for direction in (weakest, -weakest, model.newton_step, alpha):
+            if spread := np.ptp(likelihood.Q @ direction):
+                far = alpha + direction * (50 + np.ptp(likelihood.Q @ alpha)) / spread
+                with np.errstate(all="ignore"):
+                    value = (
+                        likelihood.saturated - likelihood.loss(far) - self.problem.penalty_at(far)
+                    )
+                if value >= self.value - 1e-6:
+                    return True
+        return False
+
+    def _errors(self, jacobian: Array) -> Array:
+        return np.sqrt(((jacobian @ self._accuracy[0]) * jacobian).sum(axis=1).clip(0))

@@ -1,0 +1,1 @@
+"""A kernel, a grid, and the data laid against them."""

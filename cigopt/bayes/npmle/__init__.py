@@ -1,0 +1,1 @@
+"""The nonparametric maximum likelihood estimate of a prior."""

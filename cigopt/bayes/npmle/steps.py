@@ -1,0 +1,127 @@
+"""The NPMLE's loss and its Newton steps, on a working set of grid points or on all of them."""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from cigopt.bayes.mixture.sample import Sample
+from cigopt.bayes.mixture.units import blocks
+from cigopt.errors import SolverFailure
+from cigopt.solvers.newton.loop import Step
+from cigopt.util.linalg import EPS, Quadratic, cholesky, nnls
+from cigopt.util.validation import Array
+
+STARTING_POINTS = 12
+# A step may cut an observation's likelihood to this share; it regains it only by doubling.
+DEEPEST_CUT = 0.02
+
+
+class MixtureLoss:
+    """n sum(g) - sum_i log f_i, whose minimum over g >= 0 has sum(g) = 1. For one solve only."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+
+    def marginal(self, g: Array) -> Array:
+        """f, for each row."""
+        return g @ self.sample.matrix
+
+    def loss(self, g: Array) -> float:
+        sample, marginal = self.sample, self.marginal(g)
+        if not marginal.min() > 0:
+            return np.inf
+        return float(sample.total * g.sum() - sample.counts @ np.log(marginal))
+
+    def gradient(self, marginal: Array) -> Array:
+        """-n d_j, for each grid point."""
+        return self.sample.total - self.sample.matrix @ (self.sample.counts / marginal)
+
+    def gap(self, g: Array) -> float:
+        """n max_j d_j, beyond rounding: by concavity, no prior's log-likelihood is higher by more."""
+        derivatives = -self.gradient(self.marginal(g))
+        return float(np.maximum(derivatives.max() - 16 * EPS * self.sample.total, 0))
+
+    def derivatives(self, g: Array) -> Quadratic:
+        """For steps that keep sum(g). Neighbouring points are so alike that the root is singular."""
+        marginal = self.marginal(g)
+        hessian = self._gram(self.sample.matrix, marginal, 1.0)
+        lengths = np.sqrt(hessian.diagonal() + 1e-6 * self.sample.total)
+        values, vectors = np.linalg.eigh(hessian / np.outer(lengths, lengths))
+        root = np.sqrt(np.maximum(values, 1e-13))[:, None] * vectors.T * lengths
+        return Quadratic(self.gradient(marginal), root, hessian)
+
+    def step_limit(self, g: Array, step: Array) -> float:
+        deepest = -(self.marginal(step) / self.marginal(g)).min()
+        return float((1 - DEEPEST_CUT) / max(deepest, 1 - DEEPEST_CUT))
+
+    def start(self) -> Array:
+        """A few grid points that leave no observation far from all of them, weighted by EM."""
+        matrix, counts = self.sample.matrix, self.sample.counts
+        points = np.unique(np.linspace(0, len(matrix) - 1, STARTING_POINTS).round().astype(int))
+        cover = matrix[points].max(axis=0)
+        while (far := np.flatnonzero(cover < 0.01)).size:
+            some = far[:: max(far.size // STARTING_POINTS, 1)]
+            fresh = np.unique(matrix[:, some].argmax(axis=0))
+            points, cover = np.union1d(points, fresh), np.maximum(cover, matrix[fresh].max(axis=0))
+        rows, weights = matrix[points], np.ones(points.size)
+        for _ in range(5):
+            weights *= rows @ (counts / (weights @ rows)) / self.sample.total
+        g = np.zeros(len(matrix))
+        g[points] = weights
+        return g
+
+    def _gram(self, rows: Array, marginal: Array, centre: float) -> Array:
+        gram, roots = np.zeros((len(rows), len(rows))), np.sqrt(self.sample.counts)
+        for part in blocks(marginal.size, min(len(rows), 64)):
+            scaled = rows[:, part] * (roots[part] / marginal[part])
+            if centre:
+                scaled -= centre * roots[part]
+            gram += scaled @ scaled.T
+        return gram
+
+
+class WorkingSetLoss(MixtureLoss):
+    """The same, with a model on the support and the local maxima of d_j alone (Wang 2007).
+
+    Its `root` has a row for each of those points, and is zero in the other columns.
+    """
+
+    def __init__(self, sample: Sample) -> None:
+        super().__init__(sample)
+        self._points, self._rows = np.zeros(0, dtype=int), sample.matrix[:0]
+
+    def marginal(self, g: Array) -> Array:
+        if np.count_nonzero(g[self._points]) < np.count_nonzero(g):
+            self._work_on(np.flatnonzero(g))
+        return g[self._points] @ self._rows
+
+    def derivatives(self, g: Array) -> Quadratic:
+        marginal = self.marginal(g)
+        gradient = self.gradient(marginal)
+        padded = np.concatenate([[np.inf], gradient, [np.inf]])
+        peaks = (gradient < 0) & (gradient < padded[:-2]) & (gradient <= padded[2:])
+        self._work_on(np.flatnonzero(peaks | (g > 0)))
+        hessian = self._gram(self._rows, marginal, 0.0)
+        diagonal = np.diag(hessian.diagonal() + self.sample.total)
+        for damping in (1e-14, 1e-12, 1e-9):
+            if (factor := cholesky(hessian + damping * diagonal, 0.0)) is not None:
+                root = np.zeros((len(factor), g.size))
+                root[:, self._points] = factor
+                return Quadratic(gradient, root)
+        raise SolverFailure("the derivatives are not finite")
+
+    def step(self, g: Array, model: Quadratic) -> Step:
+        """The model's minimiser over g >= 0, by non-negative least squares."""
+        points, target = self._points, np.zeros(g.size)
+        root, gradient = model.root[:, points], model.gradient[points]
+        lengths = np.linalg.norm(root, axis=0)
+        goal = root @ g[points] - solve_triangular(root, gradient, trans="T", check_finite=False)
+        try:
+            target[points] = nnls(root / lengths, goal, maxiter=50 * points.size)[0] / lengths
+        except (RuntimeError, ValueError) as error:
+            raise SolverFailure(f"a Newton step failed: {error}") from error
+        return Step(target)
+
+    def _work_on(self, points: Array) -> None:
+        if not np.array_equal(points, self._points):
+            self._points, self._rows = points, self._rows[:0]  # Frees the old rows first.
+            self._rows = self.sample.matrix[points]

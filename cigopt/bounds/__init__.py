@@ -1,0 +1,1 @@
+"""The extremes of a functional over a region of distributions."""

@@ -1,0 +1,187 @@
+"""The least and greatest variance at the sample mean: Anaya-Izquierdo et al. (7)."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, TypeGuard
+
+import cvxpy as cp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cigopt.core.formulation import Formulation
+from cigopt.core.problem import Problem
+from cigopt.core.simplex import Distribution, simplex_for
+from cigopt.data.counts import Counts, tabulate
+from cigopt.inference.resampling import ByCase
+from cigopt.solvers.records import Answer, Options
+from cigopt.terms import regions
+from cigopt.terms.subsets import Runs, position_in_all_runs
+from cigopt.util.frozen import read_only
+from cigopt.util.validation import Array
+
+# Up to this many cells, a solver takes every run of (8) as fast as a chosen few.
+FEW_CELLS = 3
+BISECTIONS = 36
+ROUNDS = 6
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class VarianceBound(Distribution):
+    """The extreme variance, as `value`, and the distribution `pi` that attains it.
+
+    `region` says in words what the built-in regions are on these data.
+    """
+
+    extreme: str
+    region: tuple[str, ...]
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """`region`, and what the result cannot claim if the cells come from the sample."""
+        raw = "The cells are the sample's own values, so this is not a confidence bound on the variance"
+        return (*self.region, raw) if self.region and regions.is_raw(self.data) else self.region
+
+    def headline(self) -> list[str]:
+        return [
+            f"{self.extreme} variance at the sample mean {self.data.mean:.7g}: {self.value:.7g} "
+            f"(the data's own is {self.data.variance:.7g})",
+            *self.caveats,
+        ]
+
+
+class _Variance(Problem[VarianceBound], ByCase):
+    sense: ClassVar[type[cp.Minimize] | type[cp.Maximize]]
+    extreme: ClassVar[str]
+
+    def __init__(self, data: Counts | ArrayLike) -> None:
+        self.data = tabulate(data)
+
+    def formulate(self) -> Formulation:
+        simplex = simplex_for(self.data, self.constraints, cdf=True)
+        centred, unit = self.data.centred, self._unit()
+
+        def read(point: dict[str, Any]) -> tuple[dict[str, Any], float]:
+            pi = simplex.tidy(point["pi"])
+            return {"pi": pi}, pi @ centred**2 / unit
+
+        return Formulation(
+            self.sense(simplex.expectation(centred**2 / unit)),
+            simplex.variables,
+            {"mean": cp.Zero(simplex.expectation(centred))},
+            simplex.domain,
+            scale=unit,
+            read=read,
+        )
+
+    def answer(self, options: Options) -> Answer:
+        for name, region in self.constraints.items():
+            if len(self.data) > FEW_CELLS and _holds_every_run(region, self.data):
+                return self._answer_on_nested_runs(name, region.runs(self.data), options)
+        return super().answer(options)
+
+    def solution(self, answer: Answer) -> VarianceBound:
+        return VarianceBound(
+            **answer.report(),
+            data=self.data,
+            pi=answer.point["pi"],
+            extreme=self.extreme,
+            region=regions.describe(self.constraints, self.data),
+        )
+
+    def _answer_on_nested_runs(self, name: str, runs: Runs, options: Options) -> Answer:
+        """Solve with the few runs that should bind. If all the others hold, that is the optimum."""
+        chosen = self._nested_runs(runs)
+
+        def answer_with(system: Runs) -> Answer:
+            return self._replace(constraints={**self.constraints, name: system}).answer(options)
+
+        for _ in range(ROUNDS):
+            answer = answer_with(runs.only(chosen))
+            excess = len(self.data) * runs.excess(answer.point["pi"])
+            excess[chosen] = 0  # The answer's own certificate covers these.
+            broken = np.flatnonzero(excess > options.tolerance / 10)
+            if not broken.size:
+                break
+            worst = broken[np.argsort(-excess[broken])[: 2 * len(self.data)]]
+            chosen = np.union1d(chosen, worst)
+        else:
+            return answer_with(runs)
+        duals = np.zeros((2, runs.start.size))
+        duals[:, chosen] = answer.duals[name]
+        return replace(
+            answer,
+            violation=max(answer.violation, excess.max()),
+            duals={**answer.duals, name: tuple(read_only(duals))},
+        )
+
+    def _nested_runs(self, runs: Runs) -> Array:
+        """The positions of the runs that bind when (8) is the only region.
+
+        With a multiplier on the mean, the objective is the squared distance from some centre.
+        Limits that are concave in the count make a submodular polytope, on which the greedy
+        algorithm is optimal (Edmonds 1970): it holds each run about the centre at its limit. The
+        centre that gives the sample's mean is found by bisection.
+        """
+        centred, cells = self.data.centred, len(self.data)
+        greatest = self.sense is cp.Maximize
+
+        def greedy(centre: float) -> tuple[float, Array]:
+            order = np.argsort(np.abs(centred - centre), kind="stable")
+            start, stop = np.minimum.accumulate(order)[:-1], np.maximum.accumulate(order)[:-1] + 1
+            chain, flipped = position_in_all_runs(start, stop, cells), stop == cells
+            limit = np.where(flipped != greatest, runs.low[chain], runs.high[chain]).clip(0, 1)
+            mass = np.concatenate([[0], np.where(flipped, 1 - limit, limit), [1]])
+            return float(np.diff(mass) @ centred[order]), chain
+
+        low, high = centred[0], centred[-1]
+        for _ in range(BISECTIONS):
+            middle = (low + high) / 2
+            if (greedy(middle)[0] > 0) == greatest:
+                low = middle
+            else:
+                high = middle
+        return np.union1d(greedy(low)[1], greedy(high)[1])
+
+    def _unit(self) -> float:
+        return self.data.variance or float(np.ptp(self.data.values)) ** 2 or 1.0
+
+    def _on_two_cells(self, low: int, high: int) -> Answer:
+        """The distribution on these cells, with the dual's bound: the chord through both."""
+        centred, pi = self.data.centred, np.zeros(len(self.data))
+        span = centred[high] - centred[low]
+        pi[high] = -centred[low] / span if span else 0.0
+        pi[low] = centred[high] / span if span else 1.0
+        value, slope = pi @ centred**2, centred[low] + centred[high]
+        lagrangian: Array = centred * (centred - slope)
+        bound = lagrangian.max() if self.sense is cp.Maximize else lagrangian.min()
+        unit = max(self._unit(), value)
+        gap, violation = abs(value - bound) / unit, abs(pi @ centred) / np.sqrt(unit)
+        return Answer({"pi": pi}, value, gap, violation, {"mean": float(slope)})
+
+
+class MaxVariance(_Variance):
+    """maximise  sum_i pi_i (t_i - mean)^2  over distributions pi with the sample's mean.
+
+    The cells t_i are the data's values, including those declared with a zero count. Alone, it
+    puts all the mass at the two ends: add a region of interest to keep pi near the data.
+    """
+
+    sense, extreme = cp.Maximize, "Greatest"
+
+    def direct(self, options: Options) -> Answer:
+        return self._on_two_cells(0, len(self.data) - 1)
+
+
+class MinVariance(_Variance):
+    """`MaxVariance`, minimised. Alone, it puts all the mass on the mean's two neighbours."""
+
+    sense, extreme = cp.Minimize, "Least"
+
+    def direct(self, options: Options) -> Answer:
+        high = min(int(np.searchsorted(self.data.centred, 0)), len(self.data) - 1)
+        return self._on_two_cells(max(high - 1, 0), high)
+
+
+def _holds_every_run(region: object, data: Counts) -> TypeGuard[regions.SubsetBounds]:
+    if type(region) is not regions.SubsetBounds:
+        return False
+    return region.system(data) == "contiguous" and not region.own_limits

@@ -1,0 +1,1 @@
+"""Counts, designs and their labels."""

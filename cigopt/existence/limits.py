@@ -1,0 +1,98 @@
+"""What becomes of a linear function of the parameters, over all directions of recession."""
+
+from functools import cached_property, lru_cache
+
+import numpy as np
+from scipy import sparse
+
+from cigopt.data import design
+from cigopt.data.design import Design
+from cigopt.existence.faces import Face
+from cigopt.solvers.records import Options
+from cigopt.util.frozen import Frozen
+from cigopt.util.linalg import Polyhedron
+from cigopt.util.validation import Array
+
+DEEP = 100.0
+
+
+class Limits(Frozen):
+    """c' alpha along the sequences that approach the supremum of the likelihood.
+
+    It stays finite if no direction of recession moves it. It goes to +inf if every direction that
+    fixes all the fixed rows increases it. If it need go to neither infinity, it is undetermined.
+
+    Args:
+        face: That of the directions of recession.
+        counted: The leading rows of its cone that belong to the data; the rest are constraints.
+    """
+
+    def __init__(self, face: Face, counted: int) -> None:
+        self.face = face
+        self.halfspaces = face.images(face.cone.standard[0][face.fixed], standard=True)
+        self.counted = (np.arange(face.fixed.size) < counted)[face.fixed]
+        self.direction = (face.direction / face.cone.standard[2])[face.span.others]
+
+    def of(self, contrasts: Design, finite: Array, options: Options) -> Array:
+        """The limit of each row of `contrasts`, given its value in the limiting model."""
+        padded = sparse.csr_array(contrasts, shape=(contrasts.shape[0], self.face.direction.size))
+        images = sparse.csr_array(self.face.images(padded))
+        images.eliminate_zeros()
+        limits, known = np.array(finite, dtype=float), {}
+        part = lru_cache(maxsize=1)(self._part)
+        for i in np.flatnonzero(np.diff(images.indptr)):
+            options.time_left()
+            entries = slice(*images.indptr[i : i + 2])
+            columns, weights = images.indices[entries], images.data[entries]
+            sign = np.copysign(1.0, weights @ self.direction[columns])
+            weights = sign * weights / np.abs(weights).max()
+            key = columns.tobytes(), weights.tobytes()
+            if key not in known:
+                known[key] = part(frozenset(self._groups[columns])).must_grow(columns, weights)
+            limits[i] = sign * np.inf if known[key] else np.nan
+        return limits
+
+    def _part(self, groups: frozenset[int]) -> "_Part":
+        columns = np.flatnonzero(np.isin(self._groups, list(groups)))
+        halfspaces = self.halfspaces[:, columns]
+        rows = np.flatnonzero(design.lengths(halfspaces, 1))
+        return _Part(
+            columns, design.dense(halfspaces[rows]), self.counted[rows], self.direction[columns]
+        )
+
+    @cached_property
+    def _groups(self) -> Array:
+        """Coordinates that no row links can be decided apart, as separate empty groups are."""
+        from scipy.sparse.csgraph import connected_components
+
+        pattern = (self.halfspaces != 0).astype(np.float32)
+        return connected_components(sparse.csr_array(pattern.T @ pattern), directed=False)[1]
+
+
+class _Part:
+    """The cone  edges @ b <= 0  in some of the coordinates, with `direction` strictly inside it."""
+
+    def __init__(self, columns: Array, halfspaces: Array, counted: Array, direction: Array) -> None:
+        self.columns, self.counted, self.direction = columns, counted, direction
+        # Measured against the generic direction's own margins, the cone is not thin.
+        self.halfspaces = halfspaces / -(halfspaces @ direction)[:, None]
+        if counted.any():
+            self.basis = design.quadratic(
+                direction, self.halfspaces, np.ones(len(halfspaces))
+            ).basis
+
+    def must_grow(self, columns: Array, weights: Array) -> bool:
+        """Whether no direction with c'b <= 0 still fixes every fixed row."""
+        if not self.counted.any():
+            return False
+        contrast = np.zeros(self.columns.size)
+        contrast[np.searchsorted(self.columns, columns)] = weights
+        down = self.basis @ (contrast @ self.basis)
+        level = self.direction - down * (contrast @ self.direction) / (contrast @ down)
+        if (self.halfspaces @ level).max() < -1e-6:
+            return False
+        region = Polyhedron(
+            np.vstack([self.halfspaces, contrast]), np.append(-1.0 * self.counted, 0.0)
+        )
+        # From deep inside the cone, few edges are in the way.
+        return region.nearest(DEEP * self.direction, self.basis) is None

@@ -1,0 +1,193 @@
+"""What each likelihood with a boundary says about it: its rays, and its limit along a direction."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property, singledispatch
+from typing import Any
+
+import numpy as np
+
+from cigopt.data import design
+from cigopt.data.counts import Counts
+from cigopt.data.design import Design
+from cigopt.errors import SolverFailure
+from cigopt.existence.faces import Cone, balance, find_face
+from cigopt.models.finite import FiniteLikelihood
+from cigopt.models.glm import GLMLikelihood
+from cigopt.models.likelihood import Likelihood
+from cigopt.solvers.records import Options
+from cigopt.util.linalg import WEAK_PIVOT, cholesky
+from cigopt.util.validation import Array
+
+# The rows for each parameter in a first look.
+SAMPLE = 20
+# Stands in for a positive weight that has underflowed.
+TINY = 1e-100
+
+# Gives the limits of some linear functions of alpha, from their values in the limiting model.
+LimitsOf = Callable[[Design, Array], Array]
+
+
+class RecessionCone(ABC):
+    """The rows or cells of a likelihood, some of which a direction of recession may fix.
+
+    The masks that its methods take run over the rows of `cone`.
+
+    Attributes:
+        noun: "row" or "cell".
+        size: How many there are.
+        units: For each row of `cone`, the position of the row or cell that it stands for.
+        cone: The directions along which the likelihood never falls.
+        can_recede: False where the responses alone rule out any such direction.
+    """
+
+    noun: str
+    size: int
+    units: Array
+    cone: Cone
+    can_recede: bool
+
+    def spread(self, values: Array) -> Array:
+        """Values for the rows of `cone`, laid over all rows or cells with zeros between."""
+        spread = np.zeros(self.size, dtype=values.dtype)
+        spread[self.units] = values
+        return spread
+
+    def is_proved_by(self, alpha: Array) -> bool:
+        """Whether the residuals at a fit are the weights of a proof that no direction is left."""
+        cone = self.cone
+        with np.errstate(all="ignore"):
+            weights = self.residuals(alpha)
+            weights = np.where(cone.tight, weights, np.maximum(weights, TINY))
+            return balance(cone.rows, cone.tight, weights) is not None
+
+    def is_plainly_bounded(self, options: Options) -> bool:
+        """Whether a few of the rows already leave no direction, as they mostly do."""
+        cone = self.cone
+        few = SAMPLE * (cone.rows.shape[1] + 10)
+        tight = np.flatnonzero(cone.tight)
+        if tight.size >= cone.rows.shape[1] and self._spans(tight[:: 1 + tight.size // few]):
+            return True
+        if cone.tight.size < 3 * few:
+            return False
+        # A random sample, since every k-th row of a sorted design can miss a level.
+        sample = np.random.default_rng(0).integers(cone.tight.size, size=few)
+        if not self._spans(sample):
+            return False
+        try:
+            return not find_face(Cone(cone.rows[sample], cone.tight[sample]), options).fixed.any()
+        except SolverFailure:
+            return False
+
+    def _spans(self, chosen: Array) -> bool:
+        """Whether these rows have full rank by a wide margin."""
+        rows = self.cone.rows[chosen]
+        root = cholesky(design.dense(rows.T @ rows), WEAK_PIVOT)
+        whole = design.lengths(self.cone.rows, 0)
+        return root is not None and bool((root.diagonal() > WEAK_PIVOT**2 * whole).all())
+
+    @abstractmethod
+    def residuals(self, alpha: Array) -> Array:
+        """The weights that sum the rows of `cone` to the gradient of the loss."""
+
+    @abstractmethod
+    def heights(self, alpha: Array) -> Array:
+        """For each row, the log weight or signed predictor that goes to -inf if it is fixed."""
+
+    @abstractmethod
+    def subset(self, kept: Array, columns: Any) -> Likelihood:
+        """The likelihood of the `kept` rows, as a function of the coefficients of `columns`."""
+
+    @abstractmethod
+    def in_limit(self, kept: Array) -> Likelihood:
+        """A likelihood whose `variables` are those that constraints see in the limit."""
+
+    @abstractmethod
+    def fitted(self, alpha: Array, kept: Array, limits: LimitsOf) -> Array:
+        """The fitted values of all rows or cells in the limit."""
+
+
+@singledispatch
+def recession_of(likelihood: Likelihood) -> RecessionCone | None:
+    """The likelihood's `RecessionCone`, or None if its existence is not a linear program."""
+    return None
+
+
+@recession_of.register(GLMLikelihood)
+class Rows(RecessionCone):
+    """A row recedes if its response is at an end of its range that no finite predictor reaches."""
+
+    noun = "row"
+
+    def __init__(self, likelihood: GLMLikelihood) -> None:
+        self.likelihood, self.size = likelihood, likelihood.response.size
+        self.units = np.arange(self.size)[likelihood.rows]
+        least, greatest = likelihood.family.at_bounds(likelihood.y)
+        rises = greatest & (likelihood.high == np.inf)
+        self.loose = rises | (least & (likelihood.low == -np.inf))
+        self.signs, self.can_recede = 1 - 2.0 * rises, bool(self.loose.any())
+
+    @cached_property
+    def cone(self) -> Cone:  # type: ignore[override]
+        return Cone(design.scale_rows(self.likelihood.X, self.signs), ~self.loose)
+
+    def residuals(self, alpha: Array) -> Array:
+        bound = self.likelihood
+        derivatives = bound.family.derivatives(bound.y, bound.link, bound.predictor(alpha))[0]
+        return self.signs * bound.weights * derivatives
+
+    def heights(self, alpha: Array) -> Array:
+        return self.cone.rows @ alpha + self.signs * self.likelihood.offset
+
+    def subset(self, kept: Array, columns: Any) -> Likelihood:
+        return self.likelihood.subset(kept, columns)
+
+    def in_limit(self, kept: Array) -> Likelihood:
+        return self.likelihood
+
+    def fitted(self, alpha: Array, kept: Array, limits: LimitsOf) -> Array:
+        """A row that was not used is predicted as far as the limit determines it."""
+        model = self.likelihood.model
+        linear = model.X @ alpha
+        linear[self.units[~kept]] = -np.inf * self.signs[~kept]
+        if (unused := np.flatnonzero(~self.spread(np.ones(kept.size, dtype=bool)))).size:
+            linear[unused] = limits(model.X[unused], linear[unused])
+        fitted, at_zero = (self.likelihood.fitted_at(eta) for eta in (linear + model.offset, 0.0))
+        return np.where(at_zero == 0, 0.0, fitted)  # No exposure means no count, at any rate.
+
+
+@recession_of.register(FiniteLikelihood)
+class Cells(RecessionCone):
+    """A direction recedes if the cells that were seen all lie on the face that it exposes."""
+
+    noun = "cell"
+
+    def __init__(self, likelihood: FiniteLikelihood) -> None:
+        data, statistics = likelihood.data, likelihood.model.statistics
+        self.likelihood, self.size, self.units = likelihood, len(data), np.arange(len(data))
+        # Differences from a cell that was seen are exact, which those from the mean are not.
+        self.cone = Cone(statistics - statistics[data.counts.argmax()], data.counts > 0)
+        self.can_recede = not self.cone.tight.all()
+
+    def residuals(self, alpha: Array) -> Array:
+        return self.likelihood.fitted(alpha) - self.likelihood.data.frequencies
+
+    def heights(self, alpha: Array) -> Array:
+        return self.cone.rows @ alpha + self.likelihood.log_base
+
+    def subset(self, kept: Array, columns: Any) -> Likelihood:
+        model = self.likelihood.model
+        family = model._replace(
+            log_base=model.log_base[kept],
+            statistics=model.statistics[kept][:, columns],
+            names=tuple(model.names[j] for j in columns),
+            values=model.values[kept],
+            labels=None,
+        )
+        return FiniteLikelihood(family, Counts(self.likelihood.data.counts[kept], family.values))
+
+    def in_limit(self, kept: Array) -> Likelihood:
+        return self.likelihood._replace(log_base=np.where(kept, self.likelihood.log_base, -np.inf))
+
+    def fitted(self, alpha: Array, kept: Array, limits: LimitsOf) -> Array:
+        return self.in_limit(kept).fitted(alpha)

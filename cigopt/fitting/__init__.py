@@ -1,0 +1,1 @@
+"""What is the estimate, and how accurate is it?"""

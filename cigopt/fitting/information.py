@@ -1,0 +1,109 @@
+"""A likelihood's expansion to second order about a point: Efron, sections 2 and 4."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cigopt.errors import InputError
+from cigopt.models.likelihood import Geometry, Likelihood
+from cigopt.smooth.active_set import ActiveSet
+from cigopt.util.frozen import Frozen
+from cigopt.util.linalg import RANK_TOLERANCE, Quadratic, cholesky, triangular_factor
+from cigopt.util.validation import Array
+
+
+class Expansion(Frozen):
+    """The information matrices at `alpha`, and coordinates on `face` in which to invert them."""
+
+    def __init__(self, likelihood: Likelihood, penalty: Any, alpha: Array, face: ActiveSet) -> None:
+        self.likelihood, self.penalty, self.alpha, self.face = likelihood, penalty, alpha, face
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The geometry holds a closure, and is cheap to make again.
+        return {name: item for name, item in vars(self).items() if name not in ("geometry", "root")}
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        """The derivatives of the natural parameter."""
+        with np.errstate(all="ignore"):
+            return self.likelihood.geometry(self.alpha)
+
+    @cached_property
+    def quadratic(self) -> Quadratic:
+        """Minus the score, and the observed information."""
+        with np.errstate(all="ignore"):
+            return self.likelihood.derivatives(self.alpha)
+
+    @cached_property
+    def root(self) -> Array:
+        """A matrix whose cross-product is the expected information."""
+        with np.errstate(all="ignore"):
+            return self.likelihood.information_root(self.alpha)
+
+    @cached_property
+    def penalty_derivatives(self) -> tuple[Array, Array]:
+        """s' and s''."""
+        size = self.alpha.size
+        if self.penalty is None:
+            return np.zeros(size), np.zeros((size, size))
+        gradient, hessian = self.penalty.gradient(self.alpha), self.penalty.hessian(self.alpha)
+        return np.asarray(gradient, dtype=float), np.asarray(hessian, dtype=float)
+
+    @cached_property
+    def basis(self) -> Array:
+        """Columns that span the face, along which the expected information plus s'' is 1."""
+        face = self.face
+        if face.curved:
+            raise InputError(f"{' and '.join(face.curved)}, and is not linear in alpha")
+        free = face.basis()
+        if not free.size:
+            if face.reasons:
+                raise InputError(f"{' and '.join(face.reasons)}, which fixes every parameter")
+            return free
+        rows = self.root @ free
+        if self.penalty is not None:
+            hessian = free.T @ self.penalty_derivatives[1] @ free
+            lengths = np.sqrt(np.abs(hessian.diagonal()) + np.square(rows).sum(axis=0) + 1e-300)
+            values, vectors = np.linalg.eigh(hessian / np.outer(lengths, lengths))
+            values[values < 1e-14 * values[-1]] = 0
+            rows = np.vstack([rows, np.sqrt(values.clip(0))[:, None] * vectors.T * lengths])
+        root = cholesky(rows.T @ rows, 1e-2)
+        root = triangular_factor(rows) if root is None else root
+        if not has_full_rank(root):
+            raise InputError("the information is singular: the data do not identify the parameters")
+        return free @ Quadratic(np.zeros(len(root)), root).basis
+
+    def observed_on(self, basis: Array, penalized: bool = True) -> Array:
+        """basis' J-hat basis, or the same of I-hat."""
+        information = hessian_on(self.quadratic, basis)
+        return (
+            information + basis.T @ self.penalty_derivatives[1] @ basis
+            if penalized
+            else information
+        )
+
+    @cached_property
+    def observed_basis(self) -> Array:
+        """Columns that span the face, along which J-hat is 1."""
+        if not self.basis.size:
+            return self.basis
+        root = cholesky(self.observed_on(self.basis), 1e-7)
+        if root is None or root.diagonal().min() <= 1e-5:
+            raise InputError("the observed information is not positive definite")
+        return self.basis @ Quadratic(np.zeros(len(root)), root).basis
+
+
+def hessian_on(model: Quadratic, basis: Array) -> Array:
+    """basis' Hessian basis, from the Hessian's root where there is one, to keep its digits."""
+    if model.indefinite is not None:
+        return basis.T @ model.indefinite @ basis
+    rows = model.root @ basis
+    return rows.T @ rows
+
+
+def has_full_rank(root: Array) -> bool:
+    """Whether the columns whose triangular factor this is are independent."""
+    if root.shape[0] < root.shape[1]:
+        return False
+    return bool((np.abs(root.diagonal()) > RANK_TOLERANCE * np.linalg.norm(root, axis=0)).all())

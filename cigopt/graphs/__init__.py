@@ -1,0 +1,1 @@
+"""Exponential families of small graphs."""

@@ -1,0 +1,1 @@
+"""Tests, intervals and the bootstrap, for any profile. It knows no model."""

@@ -1,1 +1,0 @@
-"""The least and greatest values of a quantity over a set of distributions."""

@@ -1,1 +1,0 @@
-"""Problems inside a finite family: directions, parameters and profiles."""

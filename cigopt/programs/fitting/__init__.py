@@ -1,1 +1,0 @@
-"""Penalized maximum likelihood, and what a fit reports."""

@@ -1,1 +1,0 @@
-"""Estimates of a prior: the NPMLE, and what a g-model reports."""

@@ -1,0 +1,1 @@
+"""How much of an interval comes from the model?"""

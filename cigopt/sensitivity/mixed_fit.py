@@ -1,0 +1,211 @@
+"""A finite likelihood in mixed parameters, and its local fit with the mean held."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from math import inf, sqrt
+from typing import Any, NamedTuple, Self
+
+import cvxpy as cp
+import numpy as np
+
+from cigopt.core import constraints as rules
+from cigopt.core.constraints import Constraint, Variables
+from cigopt.core.diagnosis import diagnose
+from cigopt.errors import Infeasible, SolverFailure, Unsupported
+from cigopt.models.finite_likelihood import FiniteLikelihood, normalise, safe_share
+from cigopt.models.likelihood import Geometry, Likelihood
+from cigopt.sensitivity.matching import tilt
+from cigopt.smooth.problem import SmoothProblem
+from cigopt.solvers.newton.steps import Hypothesis
+from cigopt.solvers.policy import Routes
+from cigopt.solvers.records import Answer, Options, OutOfTime
+from cigopt.solvers.table import Solver
+from cigopt.util.frozen import Lazy
+from cigopt.util.linalg import EPS, Quadratic
+from cigopt.util.validation import Array
+
+# A descent that starts outside the constraints is given up after this many trial points.
+PATIENCE = 60
+
+
+class State(NamedTuple):
+    """A member of the family, with d alpha / d (mean, nuisance) and each cell's factor."""
+
+    alpha: Array
+    log_pi: Array
+    jacobian: Array
+    scores: Array
+    factors: Array
+
+
+class MixedLikelihood(Likelihood):
+    """A finite likelihood in x = (mean less the sample's, nuisance), for one thread's search."""
+
+    linearised = frozenset({"alpha", "pi"})
+
+    def __init__(self, natural: FiniteLikelihood) -> None:
+        self.natural, self.names, self.size = natural, natural.names, natural.size
+        self.saturated, self.interest = natural.saturated, natural.centred[:, 0].copy()
+        self.least, self.greatest = float(self.interest.min()), float(self.interest.max())
+        self._last: dict[str, Any] = {"x": None, "theta": 0.0, "left": inf}
+
+    def state(self, x: Array) -> State:
+        """The member at `x`. The last one is kept, and starts the search for the next."""
+        last, centred = self._last, self.natural.centred
+        if last["x"] == x.tobytes():
+            return last["state"]
+        offsets, log_weights = self.interest - x[0], self.natural.log_base + centred[:, 1:] @ x[1:]
+        theta = float(tilt(log_weights, offsets, last["theta"]))
+        log_pi = normalise(log_weights + theta * offsets)
+        pi, jacobian = np.exp(log_pi), np.eye(x.size)
+        deviations, variance = centred - pi @ centred, pi @ offsets**2
+        jacobian[0] = -(pi * offsets) @ deviations / variance
+        jacobian[0, 0] = 1 / variance
+        alpha, factors = np.append(theta, x[1:]), 1 - x[0] / variance * offsets
+        state = State(alpha, log_pi, jacobian, deviations @ jacobian, factors)
+        last.update(x=x.tobytes(), theta=theta if np.isfinite(theta) else 0.0, state=state)
+        return state
+
+    def allow(self, evaluations: float) -> None:
+        """Make the descent that is about to start fail after this many trial points."""
+        self._last["left"] = evaluations
+
+    def loss(self, alpha: Array) -> float:
+        self._last["left"] -= 1
+        if self._last["left"] < 0:
+            raise SolverFailure("the Newton steps did not reach the constraints")
+        if not self.least < alpha[0] < self.greatest:
+            return inf
+        return float(self.natural.loss_of(self.state(alpha).log_pi))
+
+    def derivatives(self, alpha: Array) -> Quadratic:
+        """Exact in the nuisance parameters. The mean is held, so its curvature only sets a scale."""
+        state, data = self.state(alpha), self.natural.data
+        gradient, root = -data.counts @ state.scores, np.zeros((alpha.size, alpha.size))
+        # Near a limit there is no curvature to stop rounding from passing for a slope.
+        sizes = (data.counts + data.total * np.exp(state.log_pi)) @ np.abs(self.natural.centred)
+        gradient[np.abs(gradient) < 8 * EPS * sizes @ np.abs(state.jacobian)] = 0
+        root[0, 0] = sqrt(data.total * state.jacobian[0, 0])
+        if alpha.size == 1:
+            return Quadratic(gradient, root)
+        weights = data.total * np.exp(state.log_pi) * state.factors
+        weights += self.natural.least_weights(state.log_pi)
+        rest = Quadratic.from_rows(gradient[1:], state.scores[:, 1:], weights)
+        root[1:, 1:] = rest.root
+        if rest.indefinite is None:
+            return Quadratic(gradient, root)
+        hessian = root.T @ root
+        hessian[1:, 1:] = rest.indefinite
+        return Quadratic(gradient, root, hessian)
+
+    def step_limit(self, alpha: Array, step: Array) -> float:
+        state = self.state(alpha)
+        return float(safe_share(state.log_pi, state.scores @ step))
+
+    def variables(self, alpha: cp.Expression, at: Array) -> Mapping[str, Any]:
+        state, natural = self.state(at), self.natural
+        tangent = state.jacobian @ (alpha - at) + state.alpha
+        origin = natural.model.statistics[0, 0] - self.interest[0]
+        mean = Lazy(lambda: alpha[0] + origin)
+        return {**natural.variables(tangent, state.alpha), "alpha": tangent, "mean": mean}
+
+    def start(self) -> Array:
+        return np.zeros(len(self.names))
+
+    def fitted(self, alpha: Array) -> Array:
+        return np.exp(self.state(alpha).log_pi)
+
+    def geometry(self, alpha: Array) -> Geometry:
+        raise NotImplementedError("take the geometry in the natural parameters")
+
+    def simulate(self, alpha: Array, rng: np.random.Generator) -> Any:
+        return self.natural.simulate(self.state(alpha).alpha, rng)
+
+    def with_data(self, data: Any) -> Self:
+        return type(self)(self.natural.with_data(data))
+
+
+class Fitting(SmoothProblem[Any]):
+    """A likelihood under constraints, with no check that its optimum is attained."""
+
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        constraints: Mapping[str, Constraint],
+        start: Array | None = None,
+    ) -> None:
+        self.likelihood, self.constraints, self.start = likelihood, constraints, start
+
+
+class HeldMean(Fitting):
+    """One descent from x = (mean, nuisance), with the mean held there.
+
+    `Infeasible` is a proof if there is no nuisance parameter. Otherwise it speaks for this start.
+    """
+
+    likelihood: MixedLikelihood
+    start: Array
+
+    def __init__(
+        self, likelihood: MixedLikelihood, constraints: Mapping[str, Constraint], x: Array
+    ):
+        super().__init__(likelihood, constraints, x)
+        self.hypothesis = Hypothesis(np.eye(x.size)[0], float(x[0]))
+
+    def routes(self, options: Options) -> Routes:
+        routes = super().routes(options)
+        # Without constraints, if a descent fails another start may help, and another solver cannot.
+        if options.refine and not self.constraints:
+            return replace(routes, sequential=None)
+        return replace(routes, diagnose=lambda: diagnose(self.build(), options))
+
+    def sequential(self, options: Options, solver: Solver) -> Answer:
+        stuck = bool(self.constraints) and self.breach(self.start) > 0
+        self.likelihood.allow(PATIENCE if stuck else inf)
+        try:
+            answer = super().sequential(options, solver)
+        except (OutOfTime, Unsupported):
+            raise
+        except SolverFailure:
+            if not stuck:
+                raise
+        else:
+            if not (stuck and answer.gap > 1 and self.breach(answer.point["alpha"]) > 0):
+                return answer
+        finally:
+            self.likelihood.allow(inf)
+        diagnose(self.build(), options)
+        names = ", ".join(map(repr, self.constraints))
+        raise Infeasible(
+            f"no member with this mean was found that satisfies {names}", list(self.constraints)
+        )
+
+    def breach(self, x: Array) -> float:
+        """By how much the member at `x` breaks the constraints, in their own units."""
+        state, (leaves, parts) = self.likelihood.state(x), self._on_leaves
+        pi = np.exp(state.log_pi)
+        mean = pi @ self.likelihood.natural.model.statistics[:, 0]
+        for leaf, value in zip(leaves, (state.alpha, pi, mean), strict=True):
+            leaf.save_value(np.asarray(value))
+        return sum(float(np.sum(part.violation())) for part in parts)
+
+    @cached_property
+    def _on_leaves(self) -> tuple[list[cp.Variable], list[cp.Constraint]]:
+        """The constraints that can be evaluated: those with no variables of their own."""
+        natural = self.likelihood.natural
+        size = len(natural.names)
+        leaves = {
+            "alpha": cp.Variable(size),
+            "pi": cp.Variable(len(natural.data)),
+            "mean": cp.Variable(),
+        }
+        seen = {**natural.variables(leaves["alpha"], np.zeros(size)), **leaves}
+        built, known = (
+            rules.build(self.constraints, Variables(seen, set())),
+            {one.id for one in leaves.values()},
+        )
+        parts = (part for parts in built.values() for part in parts)
+        return list(leaves.values()), [
+            p for p in parts if all(v.id in known for v in p.variables())
+        ]

@@ -1,0 +1,260 @@
+"""Problems that maximise a smooth likelihood less a penalty, by any of the three routes."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from time import perf_counter
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cigopt.core.diagnosis import diagnose
+from cigopt.core.formulation import BuiltProblem, Formulation
+from cigopt.core.problem import Problem, S
+from cigopt.core.sequential import ConeStepper, Coordinates, quadratic_loss
+from cigopt.errors import SolverFailure
+from cigopt.models.likelihood import Likelihood
+from cigopt.smooth.active_set import (
+    ActiveSet,
+    Restriction,
+    active_constraints,
+    kinks,
+    pressed_edges,
+    touched_edges,
+)
+from cigopt.solvers.newton import loop as newton
+from cigopt.solvers.newton.nonconvex import (
+    Steppers,
+    best_of,
+    lower_points,
+    past_saddles,
+    scatter,
+    step_within_domain,
+)
+from cigopt.solvers.newton.steps import HYPOTHESIS, Hypothesis, direct_step, hypothesis_step
+from cigopt.solvers.policy import Routes
+from cigopt.solvers.records import Answer, Options
+from cigopt.solvers.table import Solver
+from cigopt.util.linalg import Polyhedron, Quadratic, cholesky
+from cigopt.util.validation import Array
+
+# Past this many entries in the Jacobian, Newton steps beat one cone program.
+ORDINARY_SIZE = 200
+# A named solver is given the whole problem up to this many, since that is what it is compared on.
+CONIC_LIMIT = 100_000
+
+
+class SmoothProblem(Problem[S]):
+    """maximise  loglik(alpha) - penalty(alpha)  over the likelihood's domain.
+
+    Attributes:
+        penalty: None, or a `Penalty`.
+        start: Where Newton's method begins, if not at the likelihood's own start.
+        starts: The only points to search from, if the likelihood is not concave.
+        restarts: How many random starts to try as well, if the likelihood is not concave.
+        seed: Their seed.
+        precision: The gap at which the direct route stops.
+        hypothesis: The value at which a profile holds a contrast.
+    """
+
+    likelihood: Likelihood
+    penalty: Any = None
+    start: Array | None = None
+    starts: Sequence[Array] = ()
+    restarts: int = 0
+    seed: int = 0
+    precision: float = newton.FULL_PRECISION
+    hypothesis: Hypothesis | None = None
+
+    def formulate(self) -> Formulation:
+        """The exact cone form, or else the convex model at the start."""
+        likelihood, coordinates = self.likelihood, self._coordinates()
+        if not likelihood.has_cone_form:
+            model = likelihood.derivatives(coordinates.centre)
+            loss = likelihood.loss(coordinates.centre) + quadratic_loss(coordinates, model)
+            return self._formulate(coordinates, loss, likelihood.domain)
+        loss = likelihood.expression(coordinates.x)
+
+        def read(point: dict[str, Any]) -> tuple[dict[str, Any], float]:
+            alpha = coordinates.tidy(point["alpha"])
+            return {"alpha": alpha}, -likelihood.loss(alpha) - self.penalty_at(alpha)
+
+        return replace(self._formulate(coordinates, loss, likelihood.domain), read=read)
+
+    def direct(self, options: Options) -> Answer:
+        step = direct_step if self.hypothesis is None else partial(hypothesis_step, self.hypothesis)
+        return self._search(
+            lambda halfspaces: partial(step, self.penalty, halfspaces), options, self.precision
+        )
+
+    def sequential(self, options: Options, solver: Solver) -> Answer:
+        """Newton steps, each solved by `solver` under the constraints."""
+
+        def stepper(halfspaces: Polyhedron | None) -> newton.Stepper:
+            return ConeStepper(
+                self._build_step, halfspaces, self.likelihood.linearised, solver, options
+            )
+
+        if self.hypothesis is None:  # Linearised steps would take long to give up.
+            self._diagnose_relaxation(options)
+        target = self.precision if options.refine else options.tolerance / 100
+        return self._search(stepper, options, target)
+
+    def routes(self, options: Options) -> Routes:
+        likelihood, base = self.likelihood, super().routes(options)
+        closed = self.penalty is None or self.penalty.provides("gradient", "hessian", "proximal")
+        exact = likelihood.has_cone_form and not (self.constraints and likelihood.linearised)
+        return Routes(
+            direct=base.direct if closed else None,
+            conic=base.conic if exact else None,
+            sequential=partial(self.sequential, options),
+            diagnose=partial(self._diagnose, options),
+            large=likelihood.size > (ORDINARY_SIZE if options.refine else CONIC_LIMIT),
+        )
+
+    def penalty_at(self, alpha: Array) -> float:
+        """The penalty's value."""
+        return 0.0 if self.penalty is None else float(self.penalty.value(alpha))
+
+    def variables(self, coordinates: Coordinates) -> Mapping[str, Any]:
+        """What constraints see as `v`."""
+        alpha = coordinates.x
+        return {"alpha": alpha, **self.likelihood.variables(alpha, coordinates.centre)}
+
+    def face(self, alpha: Array, gap: float, binding: Collection[str]) -> ActiveSet:
+        """What holds `alpha`, an optimum to within `gap`, in place."""
+        likelihood, closeness = self.likelihood, float(np.clip(10 * np.sqrt(gap), 1e-8, 1e-3))
+        with np.errstate(all="ignore"):
+            model, halfspaces = likelihood.derivatives(alpha), likelihood.halfspaces(alpha)
+            scale = 1 / np.linalg.norm(model.root, axis=0)
+            touched = list(touched_edges(halfspaces, alpha, closeness * scale))
+            found = list(kinks(self.penalty, alpha, scale, closeness))
+        if self.hypothesis is not None:
+            found.append(Restriction(HYPOTHESIS, self.hypothesis.contrast[None], one_sided=False))
+        if self.constraints:
+            coordinates = Coordinates(alpha, Quadratic(np.zeros(alpha.size), np.diag(1 / scale)))
+            form = Formulation(cp.Minimize(0), self.variables(coordinates))
+            for name, constraint in self.constraints.items():
+                built = BuiltProblem(form, {name: constraint})
+                active = active_constraints(built.named, coordinates.z, scale, closeness, binding)
+                if built.reads(likelihood.linearised):
+                    held = (one for one in active if name in binding or not one.one_sided)
+                    active = (replace(one, normals=None) for one in held)
+                found += active
+        others = ActiveSet(scale, tuple(found))
+        smooth = self.penalty is None or self.penalty.provides("gradient")
+        if touched and halfspaces is not likelihood.domain and smooth and not others.curved:
+            pull = model.gradient + (0 if self.penalty is None else self.penalty.gradient(alpha))
+            touched = list(pressed_edges(touched, others, pull, closeness))
+        return ActiveSet(scale, (*touched, *found))
+
+    @cached_property
+    def first_point(self) -> Array:
+        """Where the search begins."""
+        with np.errstate(all="ignore"):
+            return self.likelihood.start() if self.start is None else self.start
+
+    def starting_points(self) -> Iterable[Array]:
+        """Where the searches begin, if the loss is not convex."""
+        return self.starts or scatter(self.likelihood, self.first_point, self.restarts, self.seed)
+
+    def _coordinates(self) -> Coordinates:
+        with np.errstate(all="ignore"):
+            return Coordinates(self.first_point, self.likelihood.derivatives(self.first_point))
+
+    def _formulate(
+        self, coordinates: Coordinates, loss: cp.Expression | None, halfspaces: Polyhedron | None
+    ) -> Formulation:
+        alpha = coordinates.x
+        total = np.zeros(alpha.size) @ coordinates.z if loss is None else loss
+        if self.penalty is not None:
+            total = total + self.penalty.term(alpha)
+        hypothesis = self.hypothesis
+        return Formulation(
+            cp.Maximize(-total),
+            self.variables(coordinates),
+            {}
+            if hypothesis is None
+            else {HYPOTHESIS: hypothesis.contrast @ alpha == hypothesis.value},
+            domain=[] if halfspaces is None else [halfspaces.matrix @ alpha <= halfspaces.bound],
+            offset=self.likelihood.saturated,
+        )
+
+    def _build_step(
+        self, coordinates: Coordinates, loss: cp.Expression | None, halfspaces: Polyhedron | None
+    ) -> BuiltProblem:
+        return BuiltProblem(self._formulate(coordinates, loss, halfspaces), self.constraints)
+
+    def _diagnose(self, options: Options) -> None:
+        if not self.constraints and self.hypothesis is None:
+            return
+        self._diagnose_relaxation(options)
+        coordinates, likelihood = self._coordinates(), self.likelihood
+        form = self._formulate(coordinates, None, likelihood.domain)
+        if (barrier := likelihood.barrier) is not None:
+            room = barrier.bound - barrier.matrix @ coordinates.centre
+            positive = (barrier.bound - barrier.matrix @ coordinates.x) / room
+            form = replace(form, positive=positive)
+        built = BuiltProblem(form, self.constraints)
+        # That a linearised set is empty proves nothing about the true one.
+        for name, constraint in self.constraints.items():
+            if BuiltProblem(form, {name: constraint}).reads(likelihood.linearised):
+                del built.named[name]
+        diagnose(built, options)
+
+    def _diagnose_relaxation(self, options: Options) -> None:
+        if self.constraints and (relaxed := self.likelihood.relaxation()) is not None:
+            variables, domain, positive = relaxed
+            form = Formulation(cp.Maximize(0), variables, domain=domain, positive=positive)
+            diagnose(BuiltProblem(form, self.constraints), options)
+
+    def _search(self, steppers: Steppers, options: Options, target_gap: float) -> Answer:
+        """Newton's method; where the loss is not convex, from every start and past any saddle."""
+        likelihood, started = self.likelihood, perf_counter()
+
+        def descend(start: Array) -> newton.Descent:
+            stepper = steppers(likelihood.domain)
+            if type(likelihood).halfspaces is not Likelihood.halfspaces:
+                stepper = partial(step_within_domain, likelihood, stepper, steppers)
+            found = newton.minimize(
+                likelihood, self.penalty_at, start, stepper, options, target_gap
+            )
+            if not np.isfinite(found.value):
+                raise SolverFailure("the Newton steps did not reach a feasible point of the domain")
+            return found
+
+        if likelihood.convex:
+            found = descend(self.first_point)
+        else:
+            found = best_of(descend, self.starting_points(), options)
+            found = past_saddles(descend, found, self._ways_down, options)
+        effort, (duals, binding) = found.effort, found.last.multipliers()
+        linearised = found.last.merit_penalty is not None
+        return Answer(
+            {"alpha": found.x},
+            likelihood.saturated - found.value,
+            found.gap + (found.last.merit_penalty(found.x) if found.last.merit_penalty else 0.0),
+            found.last.violation,
+            duals,
+            "optimal" if found.gap <= options.tolerance else "stalled",
+            "optimal" if likelihood.convex and not linearised else "local",
+            replace(effort, solve_time=perf_counter() - started - effort.compile_time),
+            binding,
+        )
+
+    def _ways_down(self, found: newton.Descent) -> Iterator[Array]:
+        """The second-order check: better points, along directions where the Hessian is not positive."""
+        alpha, hessian = found.x, found.model.indefinite
+        if hessian is None:
+            return
+        if self.penalty is not None and self.penalty.provides("hessian"):
+            hessian = hessian + self.penalty.hessian(alpha)
+        if cholesky(hessian, 1e-6) is not None:
+            return
+        face = self.face(alpha, found.gap, found.last.multipliers()[1])
+        # The face's own directions, and then those that leave a bound which has no multiplier.
+        for basis in (face.basis(), face.basis(one_sided=False))[: 1 + bool(face.reasons)]:
+            yield from lower_points(
+                lambda x: self.likelihood.loss(x) + self.penalty_at(x), alpha, hessian, basis
+            )

@@ -1,0 +1,1 @@
+"""Cone programs: compiling, scaling, solving and certifying them."""

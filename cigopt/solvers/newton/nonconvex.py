@@ -1,0 +1,134 @@
+"""What Newton's method needs when the loss is not convex: more starts, and a way off a saddle."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+
+from cigopt.errors import SolverFailure, Unsupported
+from cigopt.solvers.newton.loop import Descent, Loss, Step, Stepper
+from cigopt.solvers.records import Options, OutOfTime
+from cigopt.util.linalg import Polyhedron, Quadratic
+from cigopt.util.validation import Array
+
+Descend = Callable[[Array], Descent]
+Steppers = Callable[[Polyhedron | None], Stepper]
+
+
+class Bounded(Loss, Protocol):
+    """A loss whose domain may have curved edges."""
+
+    def halfspaces(self, x: Array, /) -> Polyhedron | None:
+        """Their tangents near `x`."""
+
+
+def scatter(loss: Loss, start: Array, count: int, seed: int) -> Iterator[Array]:
+    """`start`, and then `count` random points of the domain, in the parameters' own units."""
+    yield start
+    if not count:
+        return
+    rng = np.random.default_rng(seed)
+    errors = 1 / np.linalg.norm(loss.derivatives(start).root, axis=0)
+    for _ in range(count):
+        spread = np.abs(start) + errors * 10 ** rng.uniform(0, 1.5)
+        move = spread * rng.standard_t(3, start.size)
+        shares = (
+            share for share in 0.5 ** np.arange(30) if loss.loss(start + share * move) < np.inf
+        )
+        yield start + next(shares, 0.0) * move
+
+
+def best_of(descend: Descend, starts: Iterable[Array], options: Options) -> Descent:
+    """The lowest of the descents that converge. The earliest wins a tie."""
+    best, failure = None, SolverFailure("there was no start")
+    for start in starts:
+        try:
+            found = descend(start)
+        except (OutOfTime, Unsupported):
+            raise
+        except (SolverFailure, np.linalg.LinAlgError) as error:
+            failure = SolverFailure(str(error))
+            continue
+        if best is not None:
+            effort = best.effort + found.effort
+            found = replace(found if _beats(found, best, options) else best, effort=effort)
+        best = found
+    if best is None:
+        raise failure
+    return best
+
+
+def past_saddles(
+    descend: Descend,
+    found: Descent,
+    ways_down: Callable[[Descent], Iterable[Array]],
+    options: Options,
+) -> Descent:
+    """Descend again from each point that `ways_down` offers, until none leads lower."""
+    for _ in range(20):
+        if not (starts := list(ways_down(found))):
+            return found
+        try:
+            other = best_of(descend, starts, options)
+        except (OutOfTime, Unsupported):
+            raise
+        except SolverFailure:
+            return found
+        if other.value >= found.value - options.tolerance or not _beats(other, found, options):
+            return found
+        found = replace(other, effort=found.effort + other.effort)
+    raise SolverFailure("the Newton steps kept ending at saddle points")
+
+
+def lower_points(
+    objective: Callable[[Array], float], x: Array, hessian: Array, basis: Array
+) -> Iterator[Array]:
+    """Points below `x`, each way along the direction of least curvature in the span of `basis`."""
+    if not basis.size:
+        return
+    values, vectors = np.linalg.eigh(basis.T @ hessian @ basis)
+    if values[0] > 1e-8:
+        return
+    here = objective(x)
+    for direction in (basis @ vectors[:, 0], -basis @ vectors[:, 0]):
+        trials = (x + length * direction for length in 0.25 ** np.arange(14))
+        lower = (trial for trial in trials if objective(trial) < here - 1e-9 - 1e-12 * abs(here))
+        if (point := next(lower, None)) is not None:
+            yield point
+
+
+def step_within_domain(
+    loss: Bounded, free: Stepper, steppers: Steppers, x: Array, model: Quadratic
+) -> Step:
+    """A step that minds curved edges, by Kelley's cutting planes: those it crosses join as tangents."""
+    step, cuts = free(x, model), Polyhedron(np.zeros((0, x.size)), np.zeros(0))
+    for _ in range(60):
+        if loss.loss(step.target) < np.inf or (halfspaces := loss.halfspaces(step.target)) is None:
+            break
+        if not (crossed := halfspaces.crossed(step.target, np.zeros(0, dtype=int))).size:
+            break
+        rows, bound = halfspaces.matrix[crossed], halfspaces.bound[crossed]
+        # Cuts that are nearly parallel lose digits, so the last small miss is projected away.
+        back = halfspaces.nearest(step.target, model.basis)
+        if back is not None and (np.abs(model.root) @ np.abs(back - step.target)).max() <= 1e-10:
+            return replace(step, target=back)
+        # A tangent drawn far away, on an edge that bends outward, could cut off x itself.
+        wrong = Polyhedron(rows, bound).excess(x) > 0
+        if wrong.any() and (near := loss.halfspaces(x)) is not None:
+            rows[wrong], bound[wrong] = near.matrix[crossed[wrong]], near.bound[crossed[wrong]]
+        cuts = Polyhedron(np.vstack([cuts.matrix, rows]), np.append(cuts.bound, bound))
+        before, step = step.target, steppers(cuts)(x, model)
+        if np.array_equal(before, step.target):
+            break
+    return step
+
+
+def _beats(one: Descent, other: Descent, options: Options) -> bool:
+    def unconverged(found: Descent) -> bool:
+        return not max(found.gap, found.last.violation) <= options.tolerance
+
+    return (unconverged(one), one.value + 1e-3 * options.tolerance) < (
+        unconverged(other),
+        other.value,
+    )

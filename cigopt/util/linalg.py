@@ -1,0 +1,165 @@
+"""Linear algebra that does not depend on the units of the columns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.linalg import lapack
+
+from cigopt.util.validation import Array
+
+EPS = float(np.finfo(float).eps)
+# Below this pivot, forming X'X has cost half the digits.
+WEAK_PIVOT = 1e-4
+# A column is taken as a combination of the others when less than this share of it is new.
+RANK_TOLERANCE = 1e-11
+# Gives a flat direction a little curvature, so that a step along it is long but finite.
+DAMPING = 1e-5
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """The convex model  gradient'd + |root d|^2 / 2  of a function near a point.
+
+    `root` is upper triangular and invertible. Where the Hessian is not positive definite it is
+    kept in `indefinite`, and `root` comes from the absolute values of its eigenvalues.
+    """
+
+    gradient: Array
+    root: Array
+    indefinite: Array | None = None
+
+    @classmethod
+    def from_hessian(cls, gradient: Array, hessian: Array) -> Self:
+        root = cholesky(hessian, 1e-7)
+        if root is not None:
+            return cls(gradient, root)
+        scale = _nonzero(np.sqrt(np.abs(hessian.diagonal())))
+        values, vectors = np.linalg.eigh(hessian / np.outer(scale, scale))
+        rows = np.maximum(np.sqrt(np.abs(values)), DAMPING)[:, None] * vectors.T
+        return cls(gradient, triangular_factor(rows) * scale, hessian)
+
+    @classmethod
+    def from_rows(cls, gradient: Array, rows: Array, weights: Array) -> Self:
+        """For the Hessian rows' diag(weights) rows, which is not formed if that loses accuracy."""
+        if weights.min() < 0:
+            return cls.from_hessian(gradient, (rows.T * weights) @ rows)
+        return cls.from_scaled_rows(gradient, rows * np.sqrt(weights)[:, None], rows)
+
+    @classmethod
+    def from_scaled_rows(cls, gradient: Array, scaled: Array, rows: Array) -> Self:
+        """For the Hessian scaled'scaled. `rows` gives a unit to a column with no curvature."""
+        hessian = gram(scaled)
+        root = cholesky(hessian, WEAK_PIVOT)
+        if root is not None:
+            return cls(gradient, root)
+        root, lengths = triangular_factor(scaled), np.sqrt(hessian.diagonal())
+        if len(root) == len(hessian) and (abs(root.diagonal()) > RANK_TOLERANCE * lengths).all():
+            return cls(gradient, root)
+        damping = DAMPING * _nonzero(np.where(lengths > 0, lengths, np.abs(rows).max(axis=0)))
+        return cls(gradient, triangular_factor(np.vstack([root, np.diag(damping)])), hessian)
+
+    @property
+    def hessian(self) -> Array:
+        """The function's own Hessian."""
+        return self.root.T @ self.root if self.indefinite is None else self.indefinite
+
+    @cached_property
+    def basis(self) -> Array:
+        """Columns along which the model has unit curvature: the inverse of `root`."""
+        return lapack.dtrtri(self.root)[0]
+
+    @property
+    def newton_step(self) -> Array:
+        """The model's minimiser."""
+        return -self.basis @ (self.gradient @ self.basis)
+
+
+@dataclass(frozen=True)
+class Polyhedron:
+    """The set  {x : matrix x <= bound}."""
+
+    matrix: Array
+    bound: Array
+
+    def excess(self, x: Array) -> Array:
+        """By how much `x` breaks each row, beyond rounding; negative where it has room."""
+        rounding = 8 * EPS * (np.abs(self.matrix) @ np.abs(x) + np.abs(self.bound))
+        return self.matrix @ x - self.bound - rounding
+
+    def nearest(self, point: Array, basis: Array) -> Array | None:
+        """The set's nearest point in the coordinates of `basis`, or None if the set is empty.
+
+        A least-distance problem is dual to non-negative least squares (Lawson and Hanson 1974,
+        chapter 23). Only the rows that get in the way are passed to it.
+        """
+        held, nearest = np.zeros(0, dtype=int), point
+        while (crossed := self.crossed(nearest, held)).size:
+            held = np.append(held, crossed)
+            matrix, bound = self.matrix[held], self.bound[held]
+            lengths = _nonzero(np.linalg.norm(matrix @ basis, axis=1))
+            rows, over = matrix @ basis / lengths[:, None], (matrix @ point - bound) / lengths
+            system = np.vstack([rows.T, over / over.max()])
+            weights, residual = nnls(system, np.eye(len(system))[-1], maxiter=30 * len(rows) + 100)
+            if residual < 1e-12:
+                return None
+            binding, nearest = weights > 0, point
+            for _ in range(2):  # The second pass removes the rounding of a long first move.
+                miss = (matrix @ nearest - bound) / lengths
+                nearest = nearest - basis @ np.linalg.lstsq(rows[binding], miss[binding])[0]
+        return nearest
+
+    def crossed(self, x: Array, held: Array) -> Array:
+        """A batch of the rows outside `held` that `x` breaks, worst first."""
+        excess = self.excess(x)
+        excess[held] = 0
+        broken = np.flatnonzero(excess > 0)
+        return broken[np.argsort(-excess[broken])[: 4 * x.size + 20]]
+
+
+def cholesky(matrix: Array, weakest_pivot: float) -> Array | None:
+    """The upper Cholesky factor, or None if a pivot is weaker than that share of its column."""
+    root, failed = lapack.dpotrf(matrix)
+    if failed or not (root.diagonal() ** 2 > weakest_pivot**2 * matrix.diagonal()).all():
+        return None
+    return root
+
+
+def nnls(matrix: Array, target: Array, maxiter: int | None = None) -> tuple[Array, float]:
+    """Non-negative least squares. Importing scipy.optimize costs a third of importing cvxpy."""
+    from scipy import optimize
+
+    return optimize.nnls(matrix, target, maxiter=maxiter)
+
+
+def gram(matrix: Array) -> Array:
+    """matrix'matrix. For a few contiguous columns, their dot products beat BLAS's blocked product."""
+    if matrix.shape[1] <= 6 and matrix.flags.f_contiguous:
+        return np.vecdot(matrix.T[:, None], matrix.T)
+    return matrix.T @ matrix
+
+
+def triangular_factor(rows: Array) -> Array:
+    """R of the QR factorisation."""
+    return np.triu(lapack.dgeqrf(rows)[0][: rows.shape[1]])
+
+
+def dependent_columns(matrix: Array) -> list[int]:
+    """The columns that are linear combinations of earlier ones."""
+    if cholesky(gram(matrix), WEAK_PIVOT) is not None:
+        return []
+    columns = triangular_factor(matrix / _nonzero(np.linalg.norm(matrix, axis=0)))
+    dependent = []
+    for j in range(columns.shape[1]):
+        length = np.linalg.norm(columns[:, j])
+        if length <= RANK_TOLERANCE:
+            dependent.append(j)
+            continue
+        unit, later = columns[:, j] / length, columns[:, j + 1 :]
+        later -= np.outer(unit, unit @ later)
+    return dependent
+
+
+def _nonzero(scale: Array) -> Array:
+    return np.where(scale > 0, scale, 1.0)
