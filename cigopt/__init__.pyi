@@ -20,14 +20,13 @@ from .empirical.likelihood import EmpiricalLikelihood
 from .errors import Error, Infeasible, InputError, NotConvex, SolverFailure
 from .existence.recession import Recession
 from .fitting.fit import Fit
-from .fitting.limit_fit import LimitFit
+from .fitting.limit_fit import BoundaryWarning, LimitFit, RunawayFit
 from .fitting.penalized import PenalizedMLE
-from .fitting.runaway import RunawayFit
-from .fitting.verdict import BoundaryWarning
 from .graphs.family import GraphFamily
 from .graphs.fit import GraphFit
 from .inference.resampling import ByCase, bootstrap
 from .inference.results import Interval, Profile, TestResult
+from .inference.target import Joint
 from .models.curved import CurvedFamily
 from .models.families import Binomial, Gamma, Normal, Poisson
 from .models.finite import FiniteFamily
@@ -75,6 +74,7 @@ __all__ = [
     "Infeasible",
     "InputError",
     "Interval",
+    "Joint",
     "KLBall",
     "Lasso",
     "LikelihoodFloor",

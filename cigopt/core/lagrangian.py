@@ -57,8 +57,14 @@ def with_constraints(
         curvature[j, j:] = curvature[j:, j] = multipliers @ change / nudge[j]
     if not np.isfinite(curvature).all():
         return model
+    return with_curvature(model, curvature, normals[multipliers != 0])
+
+
+def with_curvature(model: Quadratic, curvature: Array, normals: Array) -> Quadratic:
+    """`model` plus the `curvature` of the constraints with these `normals`, made convex."""
+    units = 1 / np.linalg.norm(model.root, axis=0)
     hessian = (model.hessian + curvature) * np.outer(units, units)
-    hessian = _convexified(hessian, normals[multipliers != 0] * units) / np.outer(units, units)
+    hessian = _convexified(hessian, normals * units) / np.outer(units, units)
     return Quadratic.from_hessian(model.gradient, hessian)
 
 

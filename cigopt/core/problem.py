@@ -79,7 +79,7 @@ class Problem(Frozen, Generic[S]):
 
     def to_cvxpy(self) -> cp.Problem:
         """The problem's definition, constraints included, as a fresh cvxpy problem."""
-        return self.build().to_cvxpy()
+        return self._build().to_cvxpy()
 
     def solve(
         self, solver: str | None = None, tolerance: float = 1e-6, time_limit: float | None = None
@@ -119,7 +119,7 @@ class Problem(Frozen, Generic[S]):
         """Dress a certified answer as this kind's result."""
         return cast(S, PlainSolution(**answer.report(), variables=FrozenMap(answer.point)))
 
-    def build(self) -> BuiltProblem:
+    def _build(self) -> BuiltProblem:
         """The formulation with the added constraints built on it."""
         return BuiltProblem(self.formulate(), self.constraints)
 
@@ -128,9 +128,9 @@ class Problem(Frozen, Generic[S]):
         has_direct = type(self).direct is not Problem.direct and not self.constraints
         return Routes(
             direct=partial(self.direct, options) if has_direct else None,
-            conic=lambda solver: self.build().solve(solver, options),
+            conic=lambda solver: self._build().solve(solver, options),
             sequential=None,
-            diagnose=lambda: diagnose(self.build(), options),
+            diagnose=lambda: diagnose(self._build(), options),
         )
 
     def __repr__(self) -> str:

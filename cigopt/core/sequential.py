@@ -25,13 +25,19 @@ DRIFT = 1e3
 
 
 class Coordinates:
-    """x = centre + basis z, where a unit of z is about one standard error."""
+    """x = centre + basis z, where a unit of z is about one standard error.
 
-    def __init__(self, centre: Array, model: Quadratic) -> None:
+    Under a penalty a parameter that the loss has let go is still held, so its unit stays moderate.
+    """
+
+    def __init__(self, centre: Array, model: Quadratic, penalized: bool = False) -> None:
         self.centre, self.z = centre, cp.Variable(centre.size)
         self.basis, self.inverse = model.basis, model.root
-        if model.indefinite is not None:  # Whitening would stretch a flat direction without end.
-            lengths = np.linalg.norm(model.root, axis=0)
+        least = penalized * 1e-2 / (1 + np.abs(centre).max())
+        lengths = np.linalg.norm(model.root, axis=0)
+        # Whitening would stretch a flat direction without end.
+        if model.indefinite is not None or lengths.min() < least:
+            lengths = np.maximum(lengths, least)
             self.basis, self.inverse = np.diag(1 / lengths), np.diag(lengths)
         self.x = self.basis @ self.z + centre
 
@@ -63,7 +69,9 @@ class ConeStepper:
         linearised: frozenset[str],
         solver: Solver,
         options: Options,
+        penalized: bool = False,
     ) -> None:
+        self._penalized = penalized
         self._build_problem, self._domain, self._linearised = build, domain, linearised
         self._solver, self._options = solver, options
         self._held = np.zeros(0, dtype=int)
@@ -141,7 +149,7 @@ class ConeStepper:
     def _build(
         self, x: Array, model: Quadratic, length: float
     ) -> tuple[Coordinates, BuiltProblem, Compiled]:
-        coordinates, halfspaces = Coordinates(x, model), None
+        coordinates, halfspaces = Coordinates(x, model, self._penalized), None
         if self._domain is not None and self._held.size:
             halfspaces = Polyhedron(self._domain.matrix[self._held], self._domain.bound[self._held])
         loss = None if self._solver.takes_quadratics else quadratic_loss(coordinates, model, length)

@@ -12,7 +12,7 @@ from cigopt.util.frozen import Frozen, read_only
 from cigopt.util.tables import column_names, labels_of
 from cigopt.util.validation import Array, Labels
 
-__all__ = ["Rows", "by_name", "column_labels", "labels_of", "positions_of"]
+__all__ = ["Rows", "by_name", "column_labels", "labels_of", "position_of", "positions_of"]
 
 BY_POSITION = "or pass .to_numpy() to match by position"
 
@@ -75,6 +75,18 @@ def positions_of(argument: str, labels: Any, names: Labels | Array, complete: bo
             f"{_some(wanted)}"
         )
     return np.array([position[label] for label in given])
+
+
+def position_of(key: Any, names: Labels) -> Any:
+    """An index into the parameters, with any names in it turned into positions."""
+    if isinstance(key, list) and any(isinstance(one, str) for one in key):
+        return [position_of(one, names) for one in key]
+    if isinstance(key, str) or (isinstance(key, tuple) and key in names):
+        if (count := list(names).count(key)) != 1:
+            which = f"names {count} of the parameters" if count else "is not one of the parameters"
+            raise InputError(f"{key!r} {which}, which are {_some(list(names))}")
+        return list(names).index(key)
+    return key
 
 
 class Rows(Frozen):

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from functools import cached_property, partial
 from math import inf, sqrt
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cvxpy as cp
 import numpy as np
@@ -18,7 +18,12 @@ from cigopt.empirical.ratio import LikelihoodRatio
 from cigopt.empirical.reweighting import Reweighting
 from cigopt.empirical.tilting import least_loss
 from cigopt.errors import Infeasible, SolverFailure
-from cigopt.inference import results as inference
+from cigopt.inference.curve import Measure, Point, plain
+from cigopt.inference.search import find_end
+from cigopt.inference.target import Linear, Target
+from cigopt.models.likelihood import Likelihood
+from cigopt.smooth.problem import SmoothProblem
+from cigopt.smooth.profile import ProfileCurve
 from cigopt.solvers import table
 from cigopt.solvers.newton import loop as newton
 from cigopt.solvers.newton.steps import direct_step
@@ -26,10 +31,14 @@ from cigopt.solvers.records import Answer, Options
 from cigopt.util.linalg import Quadratic, dependent_columns
 from cigopt.util.validation import Array
 
+if TYPE_CHECKING:
+    from cigopt.empirical.likelihood import EmpiricalLikelihood
+
 # Observations for each parameter.
 SMALL_SAMPLE = 10
 # Rounds of the generalised method of moments, in search of a start inside the hull.
 MOMENT_ROUNDS = 20
+LOCAL = "other parameters are at a local optimum"
 # theta, its loss, and the answer there.
 Optimum = tuple[Array, float, Answer]
 
@@ -37,9 +46,12 @@ Optimum = tuple[Array, float, Answer]
 class EquationRatio(LikelihoodRatio):
     """The whole parameter of any equations, or one `contrast` with the rest profiled out."""
 
-    def __init__(self, problem: Reweighting, contrast: Array | None, options: Options) -> None:
-        super().__init__(options)
-        self.problem, self.contrast = problem, contrast
+    def __init__(
+        self, problem: "EmpiricalLikelihood", contrast: Array | None, options: Options
+    ) -> None:
+        rows = np.eye(len(problem.names)) if contrast is None else contrast
+        super().__init__(problem, Linear(rows), options)
+        self.contrast = contrast
         self._path: list[Array] = []
         self._used_cones = False
         self._rank: int | None = None
@@ -58,12 +70,19 @@ class EquationRatio(LikelihoodRatio):
         """-2 log R of the best parameter, against the constraints alone."""
         return max(2 * (self._best[1] - self._free[1]), 0.0)
 
-    def statistic(self, value: Any) -> float:
-        if self.contrast is not None:
-            return self.against_best(self._curve(value)[0])
-        return self.against_best(self._whole_loss(value))
+    @property
+    def unit(self) -> float:  # type: ignore[override]
+        return float(np.linalg.norm(self.contrast @ self.errors))
 
-    def at(self, theta: Array) -> Reweighting:
+    def evaluate(self, value: Any) -> Point:
+        if self.contrast is None:
+            statistic = self.against_best(self._whole_loss(value))
+            self.df = self.freedom(value)
+            return Point(value, statistic)
+        loss, slope = self._curve(value)
+        return Point(value, self.against_best(loss), 2 * slope)
+
+    def problem_at(self, theta: Array) -> Reweighting:
         """The problem at `theta`, less the equations that only rounding keeps from zero there."""
         problem = self.problem
         if isinstance(problem.equations, Means):  # Their terms have no rounding.
@@ -72,9 +91,9 @@ class EquationRatio(LikelihoodRatio):
         return self._on(plane).at(theta)
 
     def _whole_loss(self, theta: Array) -> float:
-        # The quick test of a vector mean need not tabulate the data, as `at` does.
+        # The quick test of a vector mean need not tabulate the data, as `problem_at` does.
         is_mean = isinstance(self.problem.equations, Means)
-        problem = self.problem if is_mean else self.at(theta)
+        problem = self.problem if is_mean else self.problem_at(theta)
         if not problem.is_direct(self.options):
             return self._loss(problem.at(theta))[0]
         terms, counts = problem.equations.terms(theta), problem.counts
@@ -88,19 +107,13 @@ class EquationRatio(LikelihoodRatio):
         return max(2 * (loss - self._least_loss), 0.0)
 
     def freedom(self, value: Any) -> int:
-        if self.contrast is not None:
-            return 1
+        """The degrees of freedom of a test of the whole parameter."""
         if self.surplus:
             return max(self.plane.dimension, 1)
         if self._rank is None:
-            terms = self.at(value).equations.terms(value)[self.problem.open_cells]
+            terms = self.problem_at(value).equations.terms(value)[self.problem.open_cells]
             self._rank = terms.shape[1] - len(dependent_columns(terms))
         return max(self._rank, 1)
-
-    def ends(self, cut: float) -> tuple[float, float]:
-        if self._is_fixed:
-            return self.estimate, self.estimate
-        return self._end(-1, cut), self._end(1, cut)
 
     def loss_at(self, theta: Array) -> tuple[float, Answer | None]:
         """-log R against the data's own frequencies, and the answer if it is finite."""
@@ -179,7 +192,7 @@ class EquationRatio(LikelihoodRatio):
         return Quadratic.from_rows(gradient, rows, np.full(len(rows), total))
 
     @cached_property
-    def _errors(self) -> Array:
+    def errors(self) -> Array:
         """Directions of theta, each one standard error long."""
         plane = self.plane
         return (
@@ -190,7 +203,7 @@ class EquationRatio(LikelihoodRatio):
     def _best(self) -> tuple[Array, float]:
         if not self.surplus:
             return self.plane.origin, self._free[1]
-        found = self._descend(self.plane.origin, self._errors)
+        found = self._descend(self.plane.origin, self.errors)
         if found is None:
             raise Infeasible(
                 "the equations conflict: no weights on these data satisfy them all at any of the "
@@ -204,7 +217,7 @@ class EquationRatio(LikelihoodRatio):
         if loss.loss(x) == inf:
             return None
         if x.size:
-            self.caveats["other parameters are at a local optimum"] = None
+            self.caveats[LOCAL] = None
             stepper, target = partial(direct_step, None, None), self.options.tolerance * 1e-3
             found = newton.minimize(loss, lambda _: 0.0, x, stepper, self.options, target)
             if final and not found.gap <= self.options.tolerance:
@@ -221,7 +234,7 @@ class EquationRatio(LikelihoodRatio):
         if contrast.size == 1:
             loss, answer = self.loss_at(value / contrast)
             return loss, 0.0 if answer is None else float(self.gradient(answer)[0] / contrast[0])
-        errors = self._errors
+        errors = self.errors
         lean = contrast @ errors
         forward, sideways = errors @ lean / (lean @ lean), errors @ null_space(lean[None])
         here = min([self._best[0], *self._path], key=lambda theta: abs(contrast @ theta - value))
@@ -255,42 +268,65 @@ class EquationRatio(LikelihoodRatio):
             self.options.time_left()
         return found
 
-    def _end(self, side: int, cut: float) -> float:
+    def end(self, side: int, cut: float, measure: Measure = plain) -> float:
         """A search, unless its solves are conic: then the end for a mean is one cone program."""
-        assert self.contrast is not None
+        if self._is_fixed:
+            return self.centre
         centre, options = self.estimate, self.options
         has_cone_form = isinstance(self.problem.equations, Means) and options.solver != table.DIRECT
+        has_cone_form &= measure is plain
 
         def curve(value: float) -> tuple[float, float]:
-            loss, slope = self._curve(value)
-            if has_cone_form and (loss == inf or self._used_cones):
+            point = self.evaluate(value)
+            if has_cone_form and (point.statistic == inf or self._used_cones):
                 raise _NeedsCone
-            return 2 * (loss - self._least_loss), 2 * slope
+            return measure(point)
 
-        guess = centre + side * sqrt(cut) * float(np.linalg.norm(self.contrast @ self._errors))
+        guess = self.guess(side, cut)
         with suppress(_NeedsCone):
             if not (has_cone_form and (self._used_cones or not options.refine)):
-                return inference.find_end(curve, centre, guess, side * inf, cut, options)
+                return find_end(curve, centre, guess, side * inf, cut, options)
         end = _ExtremeMean(self.problem.at(None), side, self._least_loss + cut / 2)
         return self._solve(end).value
+
+
+class ProfiledRatio(LikelihoodRatio):
+    """Any other target: the loss in theta is profiled as a smooth likelihood is."""
+
+    def __init__(self, problem: "EmpiricalLikelihood", target: Target, options: Options) -> None:
+        super().__init__(problem, target, options)
+        whole = EquationRatio(problem, None, options)
+        loss, self.caveats = _Nuisance(whole, whole.estimate, whole.errors), whole.caveats
+        self.caveats[LOCAL] = None
+        start, inner = loss.start(), target.after(loss.origin, loss.directions)
+        self._profile = ProfileCurve(
+            SmoothProblem(loss, {}), inner, start, -loss.loss(start), options
+        )
+        self.estimate, self.unit = self._profile.estimate, self._profile.unit
+
+    def evaluate(self, value: Any) -> Point:
+        return self._profile.evaluate(value)
 
 
 class _NeedsCone(Exception):
     """A search has met an edge, or steps that each cost as much as the whole end."""
 
 
-class _Nuisance:
-    """The loss at  start + directions x,  for the Newton loop."""
+class _Nuisance(Likelihood):
+    """The loss at  origin + directions x,  for the Newton loop."""
 
-    domain = None
-
-    def __init__(self, ratio: EquationRatio, start: Array, directions: Array) -> None:
-        self.ratio, self.start, self.directions = ratio, start, directions
+    def __init__(self, ratio: EquationRatio, origin: Array, directions: Array) -> None:
+        self.ratio, self.origin, self.directions = ratio, origin, directions
+        self.names = tuple(range(directions.shape[1]))
         self._solved: dict[bytes, tuple[float, Any]] = {}
+
+    def start(self) -> Array:
+        return np.zeros(len(self.names))
 
     def loss(self, x: Array) -> float:
         if (key := x.tobytes()) not in self._solved:
-            self._solved = {key: self.ratio.loss_at(self.start + self.directions @ x)}
+            self._solved.clear()
+            self._solved[key] = self.ratio.loss_at(self.origin + self.directions @ x)
         return self._solved[key][0]
 
     def answer(self, x: Array) -> Any:
@@ -304,15 +340,12 @@ class _Nuisance:
         hessian = self._exact_hessian(x, answer) if closed else self._differenced(x, gradient)
         return Quadratic.from_hessian(gradient, hessian)
 
-    def step_limit(self, x: Array, step: Array) -> float:
-        return 1.0
-
     def _exact_hessian(self, x: Array, answer: Answer) -> Array:
         """By implicit differentiation of the multipliers' equation."""
         problem, pi = self.ratio.reduced, answer.point["pi"]
         equations, counts, total = problem.equations, problem.data.counts, problem.data.total
         weights = np.divide((total * pi) ** 2, counts, out=np.zeros(pi.size), where=counts > 0)
-        terms = equations.terms(self.start + self.directions @ x)
+        terms = equations.terms(self.origin + self.directions @ x)
         pulled = equations.pulled(problem.multiplier(answer) / total) @ self.directions
         cross = (terms.T * weights) @ pulled - total * equations.slope(pi) @ self.directions
         whitened = Quadratic.from_rows(cross, terms, weights).basis.T @ cross

@@ -6,26 +6,26 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cigopt.data.counts import Counts, observations, resample_counts, tabulate
+from cigopt.data.counts import Counts, observations, tabulate
 from cigopt.data.labels import Rows, by_name, column_labels, labels_of
-from cigopt.empirical.equation_ratio import EquationRatio
+from cigopt.empirical.equation_ratio import EquationRatio, ProfiledRatio
 from cigopt.empirical.equations import Equations, Means
 from cigopt.empirical.mean_dual import MeanDual
-from cigopt.empirical.ratio import LikelihoodRatio, MeanRatio
+from cigopt.empirical.ratio import MeanRatio
 from cigopt.empirical.reweighting import EmpiricalFit, Reweighting
 from cigopt.errors import InputError
-from cigopt.fitting.profile import read_contrast
-from cigopt.inference import results as inference
-from cigopt.inference.resampling import ByCase, Replicates, replicate
-from cigopt.inference.results import Interval, Profile, TestResult
-from cigopt.solvers import table
+from cigopt.inference import laws
+from cigopt.inference.curve import Curve
+from cigopt.inference.question import target_of
+from cigopt.inference.resampling import ByCase
+from cigopt.inference.target import Linear, Target
+from cigopt.inference.verbs import MeanVerbs
 from cigopt.solvers.records import Options
 from cigopt.util import validation as check
-from cigopt.util.linalg import Quadratic, dependent_columns
 from cigopt.util.validation import Array
 
 
-class EmpiricalLikelihood(Reweighting, ByCase):
+class EmpiricalLikelihood(Reweighting, ByCase, MeanVerbs):
     """maximise  sum_i n_i log pi_i  over distributions pi with  sum_i t_i pi_i = mean.
 
     Added constraints are side information: they hold under the null and the alternative alike.
@@ -93,7 +93,7 @@ class EmpiricalLikelihood(Reweighting, ByCase):
     def solve_with(self, options: Options) -> EmpiricalFit:
         ratio, theta = EquationRatio(self, None, options), self.theta
         if theta is not None:
-            answer = ratio.at(theta).answer(options)
+            answer = ratio.problem_at(theta).answer(options)
             statistic, freedom = ratio.against_best(answer.point["loss"]), ratio.freedom(theta)
         elif freedom := ratio.surplus:
             answer, statistic = (
@@ -110,106 +110,40 @@ class EmpiricalLikelihood(Reweighting, ByCase):
             mean=theta if theta is None or theta.size > 1 else float(theta[0]),
             statistic=statistic,
             df=freedom,
-            pvalue=float(inference.pvalue(statistic, freedom)) if freedom else 1.0,
+            pvalue=float(laws.pvalue(statistic, freedom)) if freedom else 1.0,
             weights=self._per_observation(pi),
             equations=self.equations,
+            problem=self,
         )
 
-    def test(
-        self,
-        mean: ArrayLike,
-        solver: str | None = None,
-        tolerance: float = 1e-6,
-        time_limit: float | None = None,
-        *,
-        parameter: Any = None,
-        bartlett: bool = False,
-        bootstrap: int | None = None,
-        seed: int = 0,
-        n_jobs: int = 1,
-    ) -> TestResult:
-        """The likelihood ratio test of `mean`.
+    def subject(self, options: Options) -> Self:
+        return self
 
-        Args:
-            solver: As for `solve`, like `tolerance` and `time_limit`.
-            parameter: Test this one alone: a name or a position; or a contrast, as a vector or
-                as weights by name. The others are profiled out.
-            bartlett: Scale the chi-square law by the Bartlett factor of the sample's moments.
-            bootstrap: The number of resamples that replace the chi-square law. `seed` and `n_jobs`
-                are those of `cg.bootstrap`.
-        """
-        options = table.options(solver, tolerance, time_limit)
-        whole = parameter is None and len(self.names) > 1
-        value = self._whole("mean", mean) if whole else check.scalar("mean", mean)
-        name, problem, contrast = (
-            (", ".join(map(str, self.names)), self, None) if whole else self._focus(parameter)
-        )
-        factor = problem._bartlett_factor(contrast, bootstrap) if bartlett else 1.0
-        ratio = problem._ratio(contrast, options)
-        statistic, freedom = ratio.statistic(value), ratio.freedom(value)
-        pvalue, law = float(inference.pvalue(statistic / factor, freedom)), _law(ratio, factor)
-        if bootstrap is not None:
-            drawn = problem._draw(ratio, contrast, bootstrap, seed, n_jobs)
-            pvalue, law = drawn.pvalue(statistic), drawn.calibration
-        return TestResult(
-            name=name, null=value, statistic=statistic, pvalue=pvalue, df=freedom, calibration=law
-        )
+    def read_target(self, given: Any, options: Options) -> Target:
+        return target_of(self, given, options)
 
-    def interval(
-        self,
-        confidence_level: float = 0.95,
-        solver: str | None = None,
-        tolerance: float = 1e-6,
-        time_limit: float | None = None,
-        *,
-        parameter: Any = None,
-        bartlett: bool = False,
-        bootstrap: int | None = None,
-        seed: int = 0,
-        n_jobs: int = 1,
-    ) -> Interval:
-        """The values that `test`, with the same arguments, does not reject."""
-        cut, options = (
-            inference.cutoff(confidence_level),
-            table.options(solver, tolerance, time_limit),
-        )
-        name, problem, contrast = self._focus(parameter)
-        factor = problem._bartlett_factor(contrast, bootstrap) if bartlett else 1.0
-        ratio, drawn = problem._ratio(contrast, options), None
-        if bootstrap is not None:
-            drawn = problem._draw(ratio, contrast, bootstrap, seed, n_jobs)
-            cut = drawn.cutoff(confidence_level)
-        # When too many resamples miss the estimate altogether, no value can be rejected.
-        low, high = ratio.ends(cut * factor) if cut < np.inf else (-np.inf, np.inf)
-        return Interval(
-            name=name,
-            estimate=float(ratio.estimate),
-            low=float(low),
-            high=float(high),
-            confidence_level=confidence_level,
-            calibration=drawn.calibration if drawn else _law(ratio, factor),
-        )
+    def locate(self, options: Options) -> Array:
+        return EquationRatio(self, None, options).estimate
 
-    def profile(
-        self,
-        grid: ArrayLike | None = None,
-        solver: str | None = None,
-        tolerance: float = 1e-6,
-        time_limit: float | None = None,
-        *,
-        parameter: Any = None,
-    ) -> Profile:
-        """-2 log R at each value in `grid`; by default, across the 99.9% interval."""
-        name, problem, contrast = self._focus(parameter)
-        ratio = problem._ratio(contrast, table.options(solver, tolerance, time_limit))
-        if grid is None:
-            ends = ratio.ends(inference.cutoff(0.999))
-            if not np.isfinite(ends).all():
-                raise InputError(f"grid must be given: the 99.9% interval for {name} has no end")
-            grid = np.linspace(*ends, 101)
-        values = check.vector("grid", grid)
-        statistic = ratio.statistics(values)
-        return Profile(name=name, grid=values, statistic=statistic, calibration=_law(ratio, 1.0))
+    def curve(self, target: Target, options: Options) -> Curve:
+        rows, size = target.matrix, len(self.names)
+        if rows is None:
+            return ProfiledRatio(self, target, options)
+        is_whole = len(rows) == size and (rows == np.eye(size)).all()
+        if not is_whole and isinstance(given := self.equations, Means):
+            # Contrasts of means are themselves means, so there is nothing to profile out.
+            means = Means(given.columns @ rows.T, tuple(range(len(rows))), given.values)
+            own = self._replace(_given=means, _weights=self.data.counts, names=means.names)
+            return own.curve(Linear(np.eye(len(rows))), options)
+        if len(rows) > 1:
+            return (
+                EquationRatio(self, None, options)
+                if is_whole
+                else ProfiledRatio(self, target, options)
+            )
+        if (dual := self._mean_dual(options)) is not None:
+            return MeanRatio(self, target, dual, options)
+        return EquationRatio(self, rows[0], options)
 
     def _whole(self, name: str, value: ArrayLike) -> Array:
         """A value for every parameter. Labels, where it has them, say which is which."""
@@ -217,20 +151,8 @@ class EmpiricalLikelihood(Reweighting, ByCase):
             value = check.numbers(name, value)  # A lone mean has no name of its own to match.
         return by_name(name, value, self.names)
 
-    def _focus(self, parameter: Any) -> tuple[str, Self, Array]:
-        """The name of one number, the problem that is about it, and its contrast there."""
-        if parameter is None:
-            if len(self.names) > 1:
-                raise InputError(f"parameter must say which of the {len(self.names)} is meant")
-            return str(self.names[0]), self, _ONLY
-        (name, contrast), given = read_contrast(parameter, self.names), self.equations
-        if not isinstance(given, Means):
-            return name, self, contrast
-        # A contrast of means is itself a mean, so there is nothing to profile out.
-        one = Means((given.columns @ contrast)[:, None], (name,), given.values)
-        return name, self._replace(_given=one, _weights=self.data.counts, names=(name,)), _ONLY
-
-    def _ratio(self, contrast: Array | None, options: Options) -> LikelihoodRatio:
+    def _mean_dual(self, options: Options) -> MeanDual | None:
+        """The quick form of one mean with no constraint."""
         given: Any = self._given
         counts = self._weights
         if isinstance(given, Counts):
@@ -238,12 +160,12 @@ class EmpiricalLikelihood(Reweighting, ByCase):
         elif isinstance(given, Means) and len(self.names) == 1:
             given = given.columns[:, 0]
         if isinstance(given, Equations) or not self.is_direct(options):
-            return EquationRatio(self, contrast, options)
+            return None
         # Ties need not be merged, and sorting would cost more than a test.
         if counts is None:
-            return MeanRatio(MeanDual(given, None), options)
+            return MeanDual(given, None)
         ends = (given.min(), given.max()) if self.support == "declared" else None
-        return MeanRatio(MeanDual(given[counts > 0], counts[counts > 0], ends), options)
+        return MeanDual(given[counts > 0], counts[counts > 0], ends)
 
     def _per_observation(self, pi: Array) -> Array:
         given, counts = self._given, self.data.counts
@@ -254,44 +176,6 @@ class EmpiricalLikelihood(Reweighting, ByCase):
             return each
         shares = each[np.searchsorted(self.data.values, given)]
         return shares if self._weights is None else shares * self._weights
-
-    def _draw(
-        self, ratio: LikelihoodRatio, contrast: Array | None, count: int, seed: int, n_jobs: int
-    ) -> Replicates:
-        """The statistic of a true null: data come from the best fit, which has the estimate."""
-        estimate, data, pi = ratio.estimate, self.data, None
-        if self.constraints or self.equations.surplus:
-            whole = EquationRatio(self, None, ratio.options)
-            pi = whole.reduced.at(whole.estimate).answer(ratio.options).point["pi"]
-        resample_counts(data, np.random.default_rng(0))  # Unusable data are no failed refit.
-
-        def statistic(rng: np.random.Generator, options: Options) -> float:
-            drawn = self.with_data(resample_counts(data, rng, pi))
-            return drawn._ratio(contrast, options).statistic(estimate)
-
-        return replicate(statistic, count, seed, n_jobs, ratio.options)
-
-    def _bartlett_factor(self, contrast: Array | None, bootstrap: int | None) -> float:
-        """1 + (E|z|^4 / 2 - sum_jkl E(z_j z_k z_l)^2 / 3) / (n d), for whitened terms z."""
-        if bootstrap is not None:
-            raise InputError("bartlett and bootstrap are two calibrations; choose one")
-        equations, shares = self.equations, self.data.frequencies
-        if self.constraints or equations.surplus or (contrast is not None and contrast.size > 1):
-            raise InputError(
-                "bartlett has no formula with constraints, surplus equations or parameters that "
-                "are profiled out; use bootstrap"
-            )
-        terms, shares = equations.terms(equations.root(shares))[shares > 0], shares[shares > 0]
-        terms = np.delete(terms, dependent_columns(terms), axis=1)
-        if not terms.size:
-            return 1.0
-        z = terms @ Quadratic.from_rows(terms[0], terms, shares).basis
-        fourth = shares @ np.square(z).sum(axis=1) ** 2
-        third = sum(np.square((z.T * (shares * column)) @ z).sum() for column in z.T)
-        return float(1 + (fourth / 2 - third / 3) / (self.data.total * z.shape[1]))
-
-
-_ONLY = np.ones(1)
 
 
 def _read(data: Any) -> Any:
@@ -304,8 +188,3 @@ def _read(data: Any) -> Any:
         return array if array.ndim == 1 else check.vector("data", array)
     names = column_labels(data, array.shape[1], "mean")
     return Means(array, names, array, Rows("data", data))
-
-
-def _law(ratio: LikelihoodRatio, factor: float) -> str:
-    law = inference.approximate(*ratio.caveats)
-    return law if factor == 1 else f"{law} times the Bartlett factor {factor:.4g}"

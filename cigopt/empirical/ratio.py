@@ -1,57 +1,75 @@
 """-2 log R of empirical likelihood as a curve, and its quick form for one mean."""
 
-from abc import ABC, abstractmethod
 from functools import cached_property
 from math import inf, sqrt
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cigopt.data.counts import resample_counts
 from cigopt.empirical.mean_dual import MeanDual
-from cigopt.inference import results as inference
+from cigopt.errors import InputError
+from cigopt.inference.curve import Curve, Point
+from cigopt.inference.resampling import Task
+from cigopt.inference.target import Target
 from cigopt.solvers.records import Options
+from cigopt.util.linalg import Quadratic, dependent_columns
 from cigopt.util.validation import Array
 
+if TYPE_CHECKING:
+    from cigopt.empirical.likelihood import EmpiricalLikelihood
 
-class LikelihoodRatio(ABC):
-    """One curve, for the length of one test, interval or profile.
 
-    Attributes:
-        caveats: What the solves so far have shown to make the chi-square cut-off approximate.
-    """
+class LikelihoodRatio(Curve):
+    """What every curve of empirical likelihood shares: its two calibrations."""
 
-    def __init__(self, options: Options) -> None:
-        self.options = options
-        self.caveats: dict[str, None] = {}
+    def __init__(self, problem: "EmpiricalLikelihood", target: Target, options: Options) -> None:
+        super().__init__(options)
+        self.problem, self.target, self.df = problem, target, len(target)
 
-    @property
-    @abstractmethod
-    def estimate(self) -> Any:
-        """Where the statistic is zero."""
+    def replicate(self, null: Point | None) -> Task:
+        """The statistic of a true null: data come from the best fit, which has the estimate."""
+        problem, target, estimate, pi = self.problem, self.target, self.estimate, None
+        if problem.constraints or problem.equations.surplus:
+            pi = problem._replace(theta=None).solve_with(self.options).pi
+        resample_counts(
+            problem.data, np.random.default_rng(0)
+        )  # Unusable data are no failed refit.
 
-    @abstractmethod
-    def statistic(self, value: Any) -> float:
-        """-2 log R."""
+        def statistic(rng: np.random.Generator, options: Options) -> float:
+            drawn = problem.with_data(resample_counts(problem.data, rng, pi))
+            return drawn.curve(target, options).evaluate(estimate).statistic
 
-    @abstractmethod
-    def ends(self, cut: float) -> tuple[float, float]:
-        """Where the statistic of one number reaches `cut`."""
+        return statistic
 
-    def statistics(self, grid: Array) -> Array:
-        """-2 log R at each value."""
-        return np.array([self.statistic(value) for value in grid])
-
-    def freedom(self, value: Any) -> int:
-        """The degrees of freedom of a test."""
-        return 1
+    def bartlett_factor(self) -> float:
+        """1 + (E|z|^4 / 2 - sum_jkl E(z_j z_k z_l)^2 / 3) / (n d), for whitened terms z."""
+        problem = self.problem
+        equations, shares = problem.equations, problem.data.frequencies
+        if problem.constraints or equations.surplus or len(self.target) < len(problem.names):
+            raise InputError(
+                "bartlett has no formula with constraints, surplus equations or parameters that "
+                "are profiled out; use bootstrap"
+            )
+        terms, shares = equations.terms(equations.root(shares))[shares > 0], shares[shares > 0]
+        terms = np.delete(terms, dependent_columns(terms), axis=1)
+        if not terms.size:
+            return 1.0
+        z = terms @ Quadratic.from_rows(terms[0], terms, shares).basis
+        fourth = shares @ np.square(z).sum(axis=1) ** 2
+        third = sum(np.square((z.T * (shares * column)) @ z).sum() for column in z.T)
+        return float(1 + (fourth / 2 - third / 3) / (problem.data.total * z.shape[1]))
 
 
 class MeanRatio(LikelihoodRatio):
     """One mean with no constraint: a search in one multiplier."""
 
-    def __init__(self, dual: MeanDual, options: Options) -> None:
-        super().__init__(options)
-        self.dual = dual
+    def __init__(
+        self, problem: "EmpiricalLikelihood", target: Target, dual: MeanDual, options: Options
+    ) -> None:
+        super().__init__(problem, target, options)
+        self.dual, self.limits = dual, (dual.low, dual.high)
+        self._rate: float | None = None  # The multiplier over the distance from the estimate.
 
     @cached_property
     def _moments(self) -> tuple[float, float, float]:
@@ -61,30 +79,27 @@ class MeanRatio(LikelihoodRatio):
     def estimate(self) -> float:
         return self._moments[0]
 
-    def statistic(self, value: float) -> float:
-        return 2 * self.dual.loss_at(value, self.options)[0]
+    @property
+    def unit(self) -> float:  # type: ignore[override]
+        return sqrt(self._moments[1] / self.dual.total)
+
+    def evaluate(self, value: Any) -> Point:
+        if self._rate is None:  # A lone test is spared the moments.
+            loss, multiplier = self.dual.loss_at(value, self.options)
+        else:
+            offset = value - self.estimate
+            loss, multiplier = self.dual.loss_at(value, self.options, self._rate * offset)
+            self._rate = multiplier / (offset or inf)
+        return Point(value, 2 * loss, -2 * self.dual.total * multiplier)
 
     def statistics(self, grid: Array) -> Array:
         return 2 * self.dual.profile(grid, self.options)
 
-    def ends(self, cut: float) -> tuple[float, float]:
-        dual, (estimate, variance, third) = self.dual, self._moments
-        guesses, rate = [(estimate + dual.low) / 2, (estimate + dual.high) / 2], 0.0
-        if variance:  # The ends to second order, where the multiplier is nearly linear.
-            half, rate = sqrt(cut * variance / dual.total), -1 / variance
-            skew = max(-half / 2, min(half / 2, cut * third / (3 * dual.total * variance)))
-            guesses = [estimate - half + skew, estimate + half + skew]
-
-        def curve(mean: float) -> tuple[float, float]:
-            nonlocal rate
-            loss, multiplier = dual.loss_at(mean, self.options, rate * (mean - estimate))
-            rate = multiplier / (mean - estimate or inf)
-            return 2 * loss, -2 * dual.total * multiplier
-
-        low, high = (
-            inference.find_end(curve, estimate, guess, limit, cut, self.options)
-            if guess != estimate
-            else estimate
-            for guess, limit in zip(guesses, (dual.low, dual.high), strict=True)
-        )
-        return low, high
+    def guess(self, side: int, cut: float) -> float:
+        """The end to second order, where the multiplier is nearly linear."""
+        estimate, variance, third = self._moments
+        self._rate = -1 / variance if variance else 0.0
+        if not variance:
+            return (estimate + self.limits[side > 0]) / 2
+        half, skew = sqrt(cut) * self.unit, cut * third / (3 * self.dual.total * variance)
+        return estimate + side * half + max(-half / 2, min(half / 2, skew))

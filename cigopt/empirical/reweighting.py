@@ -19,6 +19,8 @@ from cigopt.empirical.equations import Equations, Means
 from cigopt.empirical.steps import Steps
 from cigopt.empirical.tilting import OutsideHull, relative_loss, tilt
 from cigopt.errors import SolverFailure, Unsupported
+from cigopt.inference.question import Subject
+from cigopt.inference.verbs import Verbs
 from cigopt.solvers import table
 from cigopt.solvers.conic.program import Point
 from cigopt.solvers.policy import Routes, outside_hull
@@ -36,7 +38,7 @@ LARGE_COUNT = 1e4
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class EmpiricalFit(Distribution):
+class EmpiricalFit(Distribution, Verbs):
     """The most likely distribution `pi` with the given `mean`; `value` is its log-likelihood.
 
     For a mean that no distribution on the data can have, `statistic` is infinite, `pi` is NaN and
@@ -55,6 +57,10 @@ class EmpiricalFit(Distribution):
     pvalue: float
     weights: Array
     equations: Equations
+    problem: Any
+
+    def subject(self, options: Options) -> Subject:
+        return self.problem
 
     @property
     def values(self) -> Array:

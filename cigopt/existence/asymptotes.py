@@ -17,10 +17,11 @@ from cigopt.core.formulation import BuiltProblem, Formulation
 from cigopt.data import design
 from cigopt.errors import SolverFailure
 from cigopt.existence.curved_cones import curved_blocks
-from cigopt.existence.face_program import decide
+from cigopt.existence.face_program import decide_face
 from cigopt.existence.faces import Cone, Face
 from cigopt.models.glm import MAX_COLUMNS
 from cigopt.models.likelihood import Likelihood
+from cigopt.smooth.variables import parameter_variables
 from cigopt.solvers import table
 from cigopt.solvers.conic.cones import Cones
 from cigopt.solvers.records import Options
@@ -31,7 +32,7 @@ MAX_ROUNDS = 100
 
 def fit_variables(likelihood: Likelihood, alpha: cp.Expression) -> dict[str, Any]:
     """What a constraint of a fit sees."""
-    return {"alpha": alpha, **likelihood.variables(alpha, np.zeros(alpha.size))}
+    return parameter_variables(likelihood, alpha, np.zeros(alpha.size))
 
 
 def restricted_face(
@@ -52,7 +53,7 @@ def restricted_face(
     blocks = list(curved_blocks(A, cones))
     for _ in range(MAX_ROUNDS):
         halfspaces = design.stack([linear, *(block.halfspaces() for block in blocks)])
-        face = decide(
+        face = decide_face(
             cone.restrict(halfspaces, np.arange(halfspaces.shape[0]) < cones.zero.stop), options
         )
         if not face.span.null[: cone.rows.shape[1]].any():
@@ -60,7 +61,7 @@ def restricted_face(
         images = [design.dense(face.images(block.A)) for block in blocks]
         if not (
             sum(block.narrow(image) for block, image in zip(blocks, images, strict=True))
-            or sum(block.cut(-(block.A @ face.direction)) for block in blocks)
+            or sum(block.cut(face.direction) for block in blocks)
             or sum(block.release(image) for block, image in zip(blocks, images, strict=True))
         ):
             return face

@@ -14,7 +14,7 @@ from cigopt.core.constraints import Constraint, Variables
 from cigopt.data.design import Design, Span
 from cigopt.errors import InputError
 from cigopt.existence.asymptotes import fit_variables, restricted_face
-from cigopt.existence.face_program import decide
+from cigopt.existence.face_program import decide_face
 from cigopt.existence.faces import FAINT, Cone, Face
 from cigopt.existence.limits import Limits
 from cigopt.existence.recession_cone import RecessionCone
@@ -31,7 +31,7 @@ LIGHT_ANCHOR = 1e-3
 FAR = 60.0
 
 
-def convex_constraints(problem: SmoothProblem[Any]) -> dict[str, Constraint]:
+def convex_constraints(problem: SmoothProblem) -> dict[str, Constraint]:
     """The constraints that are exact in alpha. The rest hold bounded functions of it."""
     likelihood, kept = problem.likelihood, {}
     for name, constraint in problem.constraints.items():
@@ -44,20 +44,21 @@ def convex_constraints(problem: SmoothProblem[Any]) -> dict[str, Constraint]:
     return kept
 
 
-def allowed_face(problem: SmoothProblem[Any], cone: Cone, options: Options) -> Face:
+def allowed_face(problem: SmoothProblem, cone: Cone, options: Options) -> Face:
     """The face of `cone`, among the directions that the penalty and the constraints leave open."""
-    penalty, constraints = problem.penalty, convex_constraints(problem)
+    penalty: Any = problem.penalty
+    constraints = convex_constraints(problem)
     if (unpenalized := unpenalized_columns(problem)) is None:
         constraints["the penalty"] = lambda v: penalty.expression(v.alpha) <= 1
     elif not unpenalized.all():
         held = sparse.eye_array(unpenalized.size, format="csr")[~unpenalized]
         cone = cone.restrict(held, np.ones(held.shape[0], dtype=bool))
     if not constraints:
-        return decide(cone, options)
+        return decide_face(cone, options)
     return restricted_face(cone, problem.likelihood, constraints, options)
 
 
-def unpenalized_columns(problem: SmoothProblem[Any]) -> Array | None:
+def unpenalized_columns(problem: SmoothProblem) -> Array | None:
     """The parameters that the penalty leaves alone, or None if only its expression can tell."""
     width, penalty = len(problem.likelihood.names), problem.penalty
     if penalty is None:
@@ -74,8 +75,8 @@ class Closure(Frozen):
         problem: The same problem for the limiting likelihood, whose optimum is attained.
     """
 
-    def __init__(self, problem: SmoothProblem[Any], recession: RecessionCone, face: Face) -> None:
-        self.recession, self.face = recession, face
+    def __init__(self, problem: SmoothProblem, recession: RecessionCone, face: Face) -> None:
+        self.original, self.recession, self.face = problem, recession, face
         self.fixed = face.fixed[: recession.units.size]
         self.direction = face.direction[: len(problem.likelihood.names)]
         self.is_plain = problem.penalty is None and not problem.constraints
@@ -83,9 +84,7 @@ class Closure(Frozen):
         span = face.span if face.cone is recession.cone else Span(rows[~self.fixed], FAINT)
         anchor = (1.0 if self.is_plain else LIGHT_ANCHOR) / units
         self.likelihood = Limiting(recession, ~self.fixed, span, anchor)
-        self.problem = problem._replace(
-            bound=self.likelihood, likelihood=self.likelihood, start=None
-        )
+        self.problem = problem._replace(likelihood=self.likelihood, start=None, starts=())
 
     @cached_property
     def limits(self) -> Limits:
@@ -102,7 +101,9 @@ class Closure(Frozen):
         """Whether some direction of recession increases contrast' alpha."""
         cone = self.face.cone
         row = np.pad(-contrast, (0, cone.rows.shape[1] - contrast.size))
-        return bool(decide(cone.restrict(row[None], np.zeros(1, dtype=bool)), options).fixed[-1])
+        return bool(
+            decide_face(cone.restrict(row[None], np.zeros(1, dtype=bool)), options).fixed[-1]
+        )
 
     def flat_columns(self) -> Array:
         """Parameters that, if held, leave no direction of recession and change no fitted value."""

@@ -45,8 +45,10 @@ class Block(ABC):
         self.implied = np.vstack([self.implied, *implied])
         return any(met)
 
-    def cut(self, slack: Array) -> bool:
-        """Add a plane that cuts `slack` off, if it is outside the cone."""
+    def cut(self, direction: Array) -> bool:
+        """Add a plane that cuts `direction` off, if its slack is outside the cone."""
+        slack = -(self.A @ direction)
+        slack[np.abs(slack) <= NEGLIGIBLE * abs(self.A).sum(axis=1) * np.abs(direction).max()] = 0
         if self.released or not slack.any():
             return False
         plane = self.tangent(slack / np.abs(slack).max())

@@ -43,7 +43,7 @@ def face_routes(cone: Cone, options: Options) -> Routes:
     )
 
 
-def decide(cone: Cone, options: Options) -> Face:
+def decide_face(cone: Cone, options: Options) -> Face:
     """The split of the cone's rows by the default routes, whichever solver `options` name."""
     options = Options(deadline=options.deadline)
     try:

@@ -18,10 +18,11 @@ from cigopt.core.solution import Solution
 from cigopt.data.design import Design
 from cigopt.errors import InputError
 from cigopt.existence.asymptotes import fit_variables, restricted_face
-from cigopt.existence.face_program import decide, face_routes, linear_program
+from cigopt.existence.face_program import decide_face, face_routes, linear_program
 from cigopt.existence.faces import Cone, prove
 from cigopt.existence.recession_cone import RecessionCone, recession_of
 from cigopt.models.likelihood import Model
+from cigopt.smooth.variables import Named
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Options
 from cigopt.solvers.table import Solver
@@ -147,7 +148,7 @@ class Recession(Problem[Verdict]):
     def formulate(self) -> Formulation:
         return self._formulate(self._cone(Options()))
 
-    def build(self) -> BuiltProblem:
+    def _build(self) -> BuiltProblem:
         return BuiltProblem(self.formulate(), self._split[1])
 
     def routes(self, options: Options) -> Routes:
@@ -202,7 +203,10 @@ class Recession(Problem[Verdict]):
         for name, constraint in self.constraints.items():
             alpha, direction = (cp.Variable(len(self.likelihood.names)) for _ in range(2))
             used: set[str] = set()
-            offered = {**fit_variables(self.likelihood, alpha), "direction": direction}
+            offered = {
+                **fit_variables(self.likelihood, alpha),
+                "direction": Named(direction, self.likelihood.names),
+            }
             parts = rules.build({name: constraint}, Variables(offered, used))[name]
             on_alpha = any(one is alpha for part in parts for one in part.variables())
             if used & self.likelihood.linearised or (on_alpha and "direction" in used):
@@ -221,14 +225,14 @@ class Recession(Problem[Verdict]):
     def _formulate(self, cone: Cone) -> Formulation:
         form, names = linear_program(cone, self.recession.units.size), self.likelihood.names
         direction = cp.multiply(cone.standard[2], form.variables["b"])[: len(names)]
-        return replace(form, variables={"direction": direction, "names": names})
+        return replace(form, variables={"direction": Named(direction, names), "names": names})
 
     def _solve_as_written(self, cone: Cone, options: Options, solver: Solver) -> Answer:
         """These constraints may not form a cone, so the proof covers only the direction found."""
         answer = BuiltProblem(self._formulate(cone), self._split[1]).solve(solver, options)
         if not answer.point:
             return answer
-        widest, own = decide(cone, options), self.recession.cone
+        widest, own = decide_face(cone, options), self.recession.cone
         rows, _, column_units = own.standard
         direction = answer.point["direction"]
         fixed = (rows @ (direction / column_units) < -options.tolerance) & ~own.tight

@@ -6,7 +6,6 @@ Toward a finite optimum its moves shrink with the gap; toward an infinite one th
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -21,15 +20,13 @@ GAPS = 10.0 ** -np.arange(1, 10)
 CLEAR = 1e5
 
 
-def rounding_at(problem: SmoothProblem[Any], point: Array) -> float:
+def rounding_at(problem: SmoothProblem, point: Array) -> float:
     """The noise in the loss near `point`, from differences too high for a smooth part to show."""
     losses = [problem.likelihood.loss(point * (1 + 1e-9 * k)) for k in range(9)]
     return float(np.abs(np.diff(losses, 4)).max() / 8)
 
 
-def follow_to_rounding(
-    problem: SmoothProblem[Any], options: Options
-) -> tuple[Answer, Array] | None:
+def follow_to_rounding(problem: SmoothProblem, options: Options) -> tuple[Answer, Array] | None:
     """The supremum, extrapolated, and each parameter's limit; None if that is not what is wrong."""
     with np.errstate(all="ignore"):
         stages = _stages(problem, options)
@@ -48,14 +45,14 @@ def follow_to_rounding(
     return replace(stages[-1], value=second, gap=error), limits
 
 
-def _stages(problem: SmoothProblem[Any], options: Options) -> list[Answer]:
+def _stages(problem: SmoothProblem, options: Options) -> list[Answer]:
     """The answers at smaller and smaller gaps, if it is rounding that ends them."""
     stages: list[Answer] = []
     start, single = problem.first_point, without_fallback(problem.routes(options), options)
     for gap in GAPS:
         if stages and stages[-1].gap <= gap:
             continue
-        stage = problem._replace(likelihood=problem.likelihood, starts=[start], precision=gap)
+        stage = problem._replace(starts=[start], precision=gap)
         try:
             answer = stage.answer(replace(single, tolerance=100 * gap))
         except SolverFailure:

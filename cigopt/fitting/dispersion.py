@@ -1,11 +1,7 @@
 """The estimate of an sd or shape, from the best unpenalized fit under the constraints."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 
-from cigopt.core.solution import Solution
 from cigopt.models.likelihood import Likelihood
 from cigopt.smooth.problem import SmoothProblem
 from cigopt.solvers.records import Answer, Options
@@ -15,30 +11,27 @@ from cigopt.util.validation import Array
 SETTLED = 1e-9
 
 
-@dataclass(frozen=True)
-class Pilot:
-    """A likelihood with its dispersion estimated, and where the fit under it should begin."""
+def with_dispersion(problem: SmoothProblem, options: Options) -> SmoothProblem:
+    """`problem` with any sd or shape estimated, and the search that this took not to be made again.
 
-    likelihood: Likelihood
-    alpha: Array
-
-
-def estimate_dispersion(problem: SmoothProblem[Any], bound: Likelihood, options: Options) -> Pilot:
-    """The unpenalized optimum does not depend on the dispersion, but how finely it is found does."""
-    options = Options(deadline=options.deadline)
-    plain = _Refit(problem, bound)
-    pilot = _settle(plain, plain.answer(options), options)
-    if problem.penalty is None or bound.convex:
-        return pilot
-    # The penalty may lead to another local optimum, whose residuals are then the ones that count.
-    starts = [pilot.alpha, *plain.starting_points()]
-    penalized = plain._replace(likelihood=pilot.likelihood, penalty=problem.penalty, starts=starts)
-    alpha = penalized.answer(options).point["alpha"]
-    plain = plain._replace(starts=[pilot.alpha, alpha])
-    return Pilot(_settle(plain, plain.answer(options), options).likelihood, alpha)
+    The unpenalized optimum does not depend on the dispersion, but how finely it is found does.
+    """
+    if problem.likelihood.dispersion is None:
+        return problem
+    options, plain = Options(deadline=options.deadline), problem._replace(penalty=None)
+    likelihood, alpha = _settle(plain, plain.answer(options), options)
+    if problem.penalty is not None and not likelihood.convex:
+        # The penalty may lead to another local optimum, whose residuals are then the ones that count.
+        penalized = problem._replace(
+            likelihood=likelihood, starts=[alpha, *plain.starting_points()]
+        )
+        starts = [alpha, alpha := penalized.answer(options).point["alpha"]]
+        plain = plain._replace(starts=starts)
+        likelihood = _settle(plain, plain.answer(options), options)[0]
+    return problem._replace(likelihood=likelihood, starts=[alpha])
 
 
-def _settle(plain: "_Refit", answer: Answer, options: Options) -> Pilot:
+def _settle(plain: SmoothProblem, answer: Answer, options: Options) -> tuple[Likelihood, Array]:
     for _ in range(4):
         alpha, before = answer.point["alpha"], plain.likelihood
         with np.errstate(all="ignore"):
@@ -50,10 +43,10 @@ def _settle(plain: "_Refit", answer: Answer, options: Options) -> Pilot:
             break
         plain = plain._replace(likelihood=after, starts=[alpha], start=alpha)
         answer = plain.answer(options)
-    return Pilot(after, alpha)
+    return after, alpha
 
 
-def _dimension(plain: "_Refit", answer: Answer) -> int:
+def _dimension(plain: SmoothProblem, answer: Answer) -> int:
     """The number of directions in which the data move the fit."""
     likelihood, alpha = plain.likelihood, answer.point["alpha"]
     if not plain.constraints:
@@ -62,11 +55,3 @@ def _dimension(plain: "_Refit", answer: Answer) -> int:
     if not (free.size and likelihood.aliased()):
         return free.shape[1]
     return int(np.linalg.matrix_rank(likelihood.information_root(alpha) @ free, rtol=1e-9))
-
-
-class _Refit(SmoothProblem[Solution]):
-    """A problem's constraints and starts, with no penalty and no check that the optimum exists."""
-
-    def __init__(self, problem: SmoothProblem[Any], likelihood: Likelihood) -> None:
-        self.likelihood, self.constraints = likelihood, problem.constraints
-        self.start, self.restarts, self.seed = problem.start, problem.restarts, problem.seed

@@ -3,16 +3,21 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from cigopt.core.result import frame
 from cigopt.core.solution import Solution
 from cigopt.errors import InputError
+from cigopt.existence.verdict import Existence
+from cigopt.fitting.curves import FitCurve
 from cigopt.fitting.information import Expansion
-from cigopt.fitting.profile import ProfileCurve
 from cigopt.fitting.robust import sandwich
+from cigopt.inference.curve import Curve
+from cigopt.inference.question import Question, target_of
+from cigopt.inference.target import Target
+from cigopt.inference.verbs import Verbs
 from cigopt.models.likelihood import Likelihood
 from cigopt.smooth.active_set import ON_EDGE, ActiveSet
 from cigopt.solvers.records import Options
@@ -26,7 +31,7 @@ KINDS = ("expected", "observed", "robust")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Fit(Solution):
+class Fit(Solution, Verbs):
     """A penalized maximum likelihood estimate.
 
     `value` is the log-likelihood less the penalty, with any sd or shape held at its estimate.
@@ -38,7 +43,7 @@ class Fit(Solution):
         fitted: The fitted means; for a binomial or a table, the probabilities.
         loglik: The sum of the observations' log densities, constants included. An sd or shape
             that was not given takes its maximum likelihood value here, as in R.
-        exists: Whether the optimum is attained.
+        existence: Whether the optimum is attained, and on what evidence.
         likelihood: The model bound to the data, with any sd or shape as estimated.
         problem: The `PenalizedMLE` that was solved.
     """
@@ -46,7 +51,7 @@ class Fit(Solution):
     alpha: Array
     fitted: Array
     loglik: float
-    exists: bool
+    existence: Existence
     likelihood: Likelihood
     problem: Any
 
@@ -54,6 +59,24 @@ class Fit(Solution):
     def names(self) -> tuple[Hashable, ...]:
         """The parameters' labels."""
         return self.likelihood.names
+
+    @property
+    def exists(self) -> bool:
+        """Whether the optimum is attained."""
+        return self.existence.exists
+
+    @property
+    def point(self) -> Array:
+        """`alpha` if it exists, and otherwise a finite point that has the same fitted limit."""
+        return self.existence.point
+
+    def limit(self, target: Any) -> float:
+        """What a target, given as for `interval`, tends to: a number, +inf, -inf or NaN."""
+        read = self.read_target(target, Options())
+        if read.matrix is not None and len(read) == 1:
+            return self.existence.limit(read.matrix[0], Options())
+        question = Question(self, read, Options())
+        return float(question.transform.value(question.curve.estimate))
 
     @property
     def dispersion(self) -> float | None:
@@ -64,15 +87,15 @@ class Fit(Solution):
     @cached_property
     def deviance(self) -> float:
         """Twice the log-likelihood lost to the saturated model, at an estimated dispersion of 1."""
-        (likelihood, alpha), dispersion = self._attained, self.likelihood.dispersion
+        likelihood, dispersion = self.existence.problem.likelihood, self.likelihood.dispersion
         with np.errstate(all="ignore"):
-            deviance = likelihood.deviance(alpha)
+            deviance = likelihood.deviance(self.point)
         return deviance * (1.0 if dispersion is None else dispersion.working)
 
     @cached_property
     def df(self) -> float:
         """The residual degrees of freedom: those of the data less the dimension of `face`."""
-        return self._attained[0].saturated_df - self.face.basis().shape[1]
+        return self.existence.problem.likelihood.saturated_df - self.face.basis().shape[1]
 
     @property
     def expected_information(self) -> Array:
@@ -147,12 +170,13 @@ class Fit(Solution):
     @cached_property
     def face(self) -> ActiveSet:
         """The constraints, kinks and edges of the domain that hold the estimate."""
-        return self.problem.face(self._attained[1], self.gap, self.binding)
+        return self.existence.problem.face(self.point, self.gap, self.binding)
 
     @cached_property
     def expansion(self) -> Expansion:
         """What the information and the region of stability are computed from."""
-        return Expansion(self.likelihood, self.problem.penalty, self.alpha, self.face)
+        problem = self.existence.problem
+        return Expansion(problem.likelihood, problem.penalty, self.point, self.face)
 
     @property
     def caveats(self) -> tuple[str, ...]:
@@ -177,9 +201,7 @@ class Fit(Solution):
     @property
     def alerts(self) -> tuple[str, ...]:
         """What `solve` warns of."""
-        return (
-            () if self.exists else ("No estimate: the likelihood keeps rising as alpha runs off",)
-        )
+        return ()
 
     def estimates(self) -> dict[Hashable, float]:
         """What `cg.bootstrap` records by default: each parameter by name."""
@@ -188,11 +210,17 @@ class Fit(Solution):
             names = tuple(f"{name}[{j}]" for j, name in enumerate(names))
         return dict(zip(names, self.alpha.tolist(), strict=True))
 
-    def profiler(self, contrast: Array, options: Options) -> ProfileCurve:
-        """The profile of contrast' alpha, behind `test`, `interval` and `profile`."""
-        return ProfileCurve(
-            self.problem, contrast, self.alpha, self.value, options, self.face.reasons
-        )
+    def subject(self, options: Options) -> Self:
+        return self
+
+    def read_target(self, given: Any, options: Options) -> Target:
+        return target_of(self, given, options)
+
+    def locate(self, options: Options) -> Array:
+        return self.point
+
+    def curve(self, target: Target, options: Options) -> Curve:
+        return FitCurve(self, target, options)
 
     def headline(self) -> list[str]:
         penalty = self.problem.penalty
@@ -222,14 +250,8 @@ class Fit(Solution):
     @cached_property
     def misspecification(self) -> str | None:
         """Why the family cannot have produced these data, if it cannot."""
-        likelihood, alpha = self._attained
         with np.errstate(all="ignore"):
-            return likelihood.misspecification(alpha)
-
-    @property
-    def _attained(self) -> tuple[Likelihood, Array]:
-        """A likelihood, and a finite point at which it has this fit's values."""
-        return self.likelihood, self.alpha
+            return self.existence.problem.likelihood.misspecification(self.point)
 
     @property
     def _kinds(self) -> tuple[str, ...]:

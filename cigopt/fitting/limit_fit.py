@@ -2,24 +2,27 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import copysign, inf, isfinite, isnan, sqrt
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from cigopt.errors import InputError, SolverFailure
-from cigopt.existence.closure import Closure, allowed_face
+from cigopt.errors import InputError
+from cigopt.existence.closure import Closure
 from cigopt.existence.recession import CLOSE_CALL
+from cigopt.existence.verdict import OnFace, RunsOff
+from cigopt.fitting.curves import NO_ESTIMATE, FitCurve, LimitCurve, RunawayCurve, limit_along
 from cigopt.fitting.fit import Fit
-from cigopt.fitting.information import Expansion
-from cigopt.fitting.profile import ProfileCurve, read_contrast
-from cigopt.models.likelihood import Likelihood
+from cigopt.inference.curve import Curve
+from cigopt.inference.target import Function, Target
 from cigopt.smooth.active_set import ActiveSet, Restriction
-from cigopt.solvers.records import Answer, Options
+from cigopt.solvers.records import Options
 from cigopt.util.validation import Array, Labels
 
-NO_ESTIMATE = "the maximum likelihood estimate does not exist"
+# A function of infinite parameters is followed from where the fixed rows have log weights this low.
+NEAR_LIMIT = 10.0
+
+
+class BoundaryWarning(UserWarning):
+    """The estimate does not exist, so the fit is a limit."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -30,24 +33,29 @@ class LimitFit(Fit):
     `fitted`, `loglik`, `deviance` and `df` are those of the limit.
     Standard errors are given for the finite
     entries, in the limiting model.
-
-    Attributes:
-        fixed: A mask of the rows fitted exactly at an end of their range, or of the cells whose
-            probability is 0.
-        direction: One generic direction of recession.
-        close_call: Whether the verdict rests on taking nearly equal numbers as equal.
-        point: An optimum of the limiting model. Only its estimable functions have a meaning.
     """
 
-    fixed: Array
-    direction: Array
-    close_call: bool
-    point: Array
-    closure: Closure
+    existence: OnFace
 
-    def limit(self, parameter: ArrayLike | Any) -> float:
-        """What a contrast, named as for `interval`, tends to: a number, +inf, -inf or NaN."""
-        return self._limit(read_contrast(parameter, self.names)[1], Options())
+    @property
+    def closure(self) -> Closure:
+        """The limiting model."""
+        return self.existence.closure
+
+    @property
+    def fixed(self) -> Array:
+        """A mask of the rows fitted exactly at an end of their range, or the cells of probability 0."""
+        return self.closure.recession.spread(self.closure.fixed)
+
+    @property
+    def direction(self) -> Array:
+        """One generic direction of recession."""
+        return self.closure.direction / np.abs(self.closure.direction).max() + 0.0
+
+    @property
+    def close_call(self) -> bool:
+        """Whether the verdict rests on taking nearly equal numbers as equal."""
+        return self.closure.face.close_call
 
     def covariance(self, kind: str = "auto") -> Array:
         """That of the finite parameters in the limiting model, and NaN for the others."""
@@ -81,14 +89,6 @@ class LimitFit(Fit):
         return replace(face, restrictions=(*face.restrictions, held))
 
     @property
-    def _attained(self) -> tuple[Likelihood, Array]:
-        return self.closure.likelihood, self.point
-
-    @cached_property
-    def expansion(self) -> Expansion:
-        return Expansion(self.closure.likelihood, self.problem.penalty, self.point, self.face)
-
-    @property
     def alerts(self) -> tuple[str, ...]:
         """What `solve` warns of."""
         message = (
@@ -103,12 +103,56 @@ class LimitFit(Fit):
         freedom = f"Deviance {self.deviance:.7g} on {self.df:g} degrees of freedom"
         return [*super().headline(), *self.alerts, freedom]
 
-    def profiler(self, contrast: Array, options: Options) -> ProfileCurve:
-        return LimitCurve(self, contrast, self._limit(contrast, options), options)
+    def locate(self, options: Options) -> Array:
+        return self.closure.far_along(self.point, NEAR_LIMIT)
 
-    def _limit(self, contrast: Array, options: Options) -> float:
-        rows = contrast[None]
-        return float(self.closure.limits.of(rows, rows @ self.point, options)[0])
+    def curve(self, target: Target, options: Options) -> Curve:
+        if not isinstance(target, Function):
+            return LimitCurve(self, target, options)
+        if np.isfinite(self.alpha[target.reads(self.point)]).all():
+            return FitCurve(self, target, options)
+        near = self.locate(options)
+        limit = limit_along(target, near, near - self.closure.far_along(self.point, 0.0))
+        return RunawayCurve(self, target, options, self.closure.original, near, limit)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RunawayFit(Fit):
+    """A fit whose likelihood keeps rising as the infinite entries of `alpha` grow.
+
+    The verdict is numerical and local, where that of a `LimitFit` is proved. NaN marks a parameter
+    that the limit leaves free. `fitted` and `loglik` are those of the limit, to within `gap`.
+    """
+
+    existence: RunsOff
+
+    def covariance(self, kind: str = "auto") -> Array:
+        raise InputError(f"there is no covariance, since {NO_ESTIMATE}; add a penalty")
+
+    @property
+    def influence(self) -> Array:
+        raise InputError(f"there is no influence, since {NO_ESTIMATE}; add a penalty")
+
+    @property
+    def alerts(self) -> tuple[str, ...]:
+        return (
+            f"No maximum likelihood estimate was found: the likelihood keeps rising as parameters "
+            f"run off ({name_limits(self.alpha, self.names)}). interval() gives one-sided bounds",
+        )
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        return ()
+
+    def headline(self) -> list[str]:
+        return [*super().headline(), *self.alerts]
+
+    def curve(self, target: Target, options: Options) -> Curve:
+        if target.matrix is None:  # A finite function of parameters that run off has no other end.
+            limit = float(target.value(self.point)[0])
+        else:
+            limit = self.existence.limit(target.matrix[0], options)
+        return RunawayCurve(self, target, options, self.existence.problem, self.point, limit)
 
 
 def name_limits(alpha: Array, names: Labels) -> str:
@@ -119,63 +163,3 @@ def name_limits(alpha: Array, names: Labels) -> str:
             more = f" and {len(listed) - 5} more" if len(listed) > 5 else ""
             parts.append(f"{kind}: {', '.join(listed[:5])}{more}")
     return "; ".join(parts)
-
-
-class LimitCurve(ProfileCurve):
-    """The profile of a contrast, where each held value has a limit fit of its own.
-
-    Holding the contrast takes away the directions that move it, whatever value it is held at.
-    """
-
-    def __init__(self, fit: LimitFit, contrast: Array, limit: float, options: Options) -> None:
-        closure, start = fit.closure, fit.point
-        self.is_flat = isnan(limit) and closure.is_plain
-        if abs(limit) == inf:
-            cone = closure.recession.cone.restrict(contrast[None], np.ones(1, dtype=bool))
-            closure = Closure(
-                fit.problem, closure.recession, allowed_face(fit.problem, cone, options)
-            )
-            with np.errstate(all="ignore"):
-                start = closure.likelihood.start()
-        reasons = (NO_ESTIMATE, *fit.face.reasons)
-        super().__init__(closure.problem, contrast, start, fit.value, options, reasons)
-        self.closure, self.centre, self.estimate = closure, self.estimate, limit
-        if not closure.is_plain:  # A flat parameter's error would make the first step overflow.
-            self.unit = min(self.unit, float(np.abs(contrast) @ closure.recession.cone.standard[2]))
-        if isfinite(limit):
-            self.alpha = closure.far_along(start)
-
-    def solve(self, held: float) -> Answer | None:
-        """The point is one of the original model, so that data can be drawn from it."""
-        if self.is_flat:
-            raise InputError(
-                "these data say nothing about the parameter, so no test has a null law"
-            )
-        answer = super().solve(held)
-        if answer is None:
-            return None
-        return replace(answer, point={"alpha": self.closure.far_along(answer.point["alpha"])})
-
-    def evaluate(self, held: float) -> tuple[float, float]:
-        return (0.0, 0.0) if self.is_flat else super().evaluate(held)
-
-    def ends(self, cut: float) -> tuple[float, float]:
-        reach = sqrt(cut) * self.unit
-        if self.is_flat:
-            return -inf, inf
-        if abs(self.estimate) != inf:
-            low, high = (
-                side * inf
-                if isnan(self.estimate)
-                and self.closure.can_grow(side * self.contrast, self.options)
-                else self.end(self.centre, self.centre + side * reach, cut)
-                for side in (-1, 1)
-            )
-            return low, high
-        step, inside = copysign(reach, self.estimate), self.centre
-        while self.evaluate(inside)[0] >= cut:
-            inside, step = inside + step, 2 * step
-            if not isfinite(inside):
-                raise SolverFailure("no value of the parameter comes near the supremum")
-        end = self.end(inside, inside - step / 2, cut)
-        return (end, inf) if step > 0 else (-inf, end)

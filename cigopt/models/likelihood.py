@@ -88,21 +88,19 @@ class Likelihood(Frozen):
         linearised: The `variables` that are right only to first order.
         domain: The edges of the parameter's domain at which the loss stays finite.
         barrier: The edges at which it becomes infinite.
-        default_norm: c of the `Norm` penalty that a fit takes when it is given none.
         dispersion: The sd or shape, where it is left to the data.
         rows: Which of the user's observations the rows of `geometry` are.
     """
 
     names: tuple[Hashable, ...]
-    size: int
-    saturated: float
+    size: int = 0
+    saturated: float = 0.0
     convex: bool = False
     uncurved: bool = False
     has_cone_form: bool = False
     linearised: frozenset[str] = frozenset()
     domain: Polyhedron | None = None
     barrier: Polyhedron | None = None
-    default_norm: float = 0.0
     dispersion: Dispersion | None = None
     rows: Any = slice(None)
 
@@ -133,21 +131,21 @@ class Likelihood(Frozen):
     def derivatives(self, alpha: Array) -> Quadratic:
         """The loss's gradient, and its Hessian: the observed information of Efron (2.15)."""
 
-    @abstractmethod
     def fitted(self, alpha: Array) -> Array:
         """The fitted means or probabilities."""
+        raise NotImplementedError
 
-    @abstractmethod
     def geometry(self, alpha: Array) -> Geometry:
         """The derivatives of the natural parameter, Efron (2.7)-(2.8), standardised."""
+        raise NotImplementedError
 
-    @abstractmethod
     def simulate(self, alpha: Array, rng: np.random.Generator) -> Any:
         """A data set drawn at `alpha`, in a form that `with_data` takes."""
+        raise NotImplementedError
 
-    @abstractmethod
     def with_data(self, data: Any) -> Self:
         """The same likelihood, with the same dispersion, grid and bins, for other data."""
+        raise NotImplementedError
 
     def information_root(self, alpha: Array) -> Array:
         """Any matrix whose cross-product is the expected information of Efron (2.12).
@@ -196,6 +194,12 @@ class Likelihood(Frozen):
         """The largest share of a Newton step that is worth trying."""
         return 1.0
 
+    def log_weights(self, alpha: Array) -> tuple[Array, Array] | None:
+        """For a likelihood that depends on alpha only through weights proportional to exp(Q alpha):
+        Q, and the expected count behind each weight. The probe then looks for those that vanish.
+        """
+        return None
+
     def aliased(self) -> list[Hashable]:
         """The parameters that no data could tell from earlier ones."""
         return []
@@ -243,11 +247,13 @@ class Model(Frozen):
     """A family of distributions indexed by `alpha`, whose entries `names` labels.
 
     Attributes:
+        default_penalty: What a fit takes when it is given no penalty.
         fit_type: The class of its fits, if it has more to report than a `Fit` does.
         limit_type: That of its fits when the estimate does not exist.
     """
 
     names: tuple[Hashable, ...]
+    default_penalty: ClassVar[Any] = None
     fit_type: ClassVar[Any] = None
     limit_type: ClassVar[Any] = None
 

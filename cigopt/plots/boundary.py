@@ -11,8 +11,8 @@ from cigopt.boundary.analyse import Boundary, boundary
 from cigopt.boundary.parts import FaceDistances, Polar
 from cigopt.errors import InputError
 from cigopt.existence.recession import Verdict
-from cigopt.fitting.profile import read_contrast
 from cigopt.graphs.fit import GraphFit
+from cigopt.inference.target import read_contrast
 from cigopt.models.finite import FiniteFamily
 from cigopt.plots.canvas import BLUE, GREEN, GREY, VERMILION, draw, text
 from cigopt.util.validation import Array

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import ScalarFormatter
 
 from cigopt.errors import InputError
-from cigopt.inference import results as inference
+from cigopt.inference import laws
 from cigopt.inference.results import Profile
 from cigopt.plots.canvas import draw, next_style, text
 
@@ -18,7 +18,7 @@ def _profile(
     result: Profile, ax: Axes, label: Any = None, confidence_level: float = 0.95, **style: Any
 ) -> None:
     """The interval is where the curve lies below the dotted line."""
-    cut, order = inference.cutoff(confidence_level, 1, result.residual_df), result.grid.argsort()
+    cut, order = laws.cutoff(confidence_level, 1, result.residual_df), result.grid.argsort()
     name = text(result.name if label is None else label)
     ax.plot(result.grid[order], result.statistic[order], label=name, **next_style(ax) | style)
     ax.axhline(cut, color="black", linewidth=0.8, linestyle=":")

@@ -12,7 +12,7 @@ from cigopt.core.simplex import Distribution
 from cigopt.data.counts import Counts
 from cigopt.errors import InputError
 from cigopt.fitting.fit import Fit
-from cigopt.inference import results as inference
+from cigopt.inference import laws
 from cigopt.models.finite_likelihood import FiniteLikelihood
 from cigopt.plots.canvas import BLUE, GREY, VERMILION, draw, next_style, text
 from cigopt.sensitivity.cell_effects import CellEffects
@@ -34,7 +34,7 @@ def _curves(result: Sensitivity, ax: Axes, grid: Any = None) -> None:
     level, xlabel = result.working.confidence_level, ax.get_xlabel()
     for name, profile in result.profiles(grid).items():
         draw(profile, ax, label=name, confidence_level=level)
-    ax.set(ylim=(0, 2 * inference.cutoff(level)), xlabel=xlabel or "mean")
+    ax.set(ylim=(0, 2 * laws.cutoff(level)), xlabel=xlabel or "mean")
     ax.legend(loc="upper center")
 
 
@@ -98,7 +98,7 @@ def _contours(result: Surface, ax: Axes, parameters: str = "mixed") -> None:
     check.choice("parameters", parameters, ("natural", "mixed", "mean"))
     kinds = ["mean", "natural"] if parameters == "mixed" else [parameters] * 2
     x, y = (getattr(result, kind)[..., j] for j, kind in enumerate(kinds))
-    levels = {inference.cutoff(level, 2): f"{100 * level:g}%" for level in CONTOURS}
+    levels = {laws.cutoff(level, 2): f"{100 * level:g}%" for level in CONTOURS}
     lines = ax.contour(x, y, result.deviance, list(levels), colors=BLUE, linewidths=1)
     working = [getattr(result.working, kind)[:, j] for j, kind in enumerate(kinds)]
     ax.plot(*working, color="black", label="working model")

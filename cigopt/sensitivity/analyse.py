@@ -1,19 +1,22 @@
 """The iterative search of Anaya-Izquierdo et al., section 2."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 from cigopt.bounds.variance import MaxVariance, MinVariance
 from cigopt.core import constraints as rules
 from cigopt.core.constraints import Constraint
 from cigopt.data.counts import Counts
 from cigopt.empirical.likelihood import EmpiricalLikelihood
-from cigopt.inference import results as inference
+from cigopt.inference import laws
+from cigopt.inference.calibrations.chi_square import ChiSquare
+from cigopt.inference.question import Question
 from cigopt.models.finite import FiniteFamily
 from cigopt.sensitivity import result as names
 from cigopt.sensitivity.cell_effects import cell_effects
 from cigopt.sensitivity.cuts import Cut, measure_cut
 from cigopt.sensitivity.direction import MAX_POWER, SensitiveDirection
+from cigopt.sensitivity.mean_curve import MeanCurve
 from cigopt.sensitivity.mean_profile import ProfileLikelihood
 from cigopt.sensitivity.result import Sensitivity, Stage, arguments
 from cigopt.solvers import table
@@ -57,7 +60,7 @@ def sensitivity(
         max_cells: The most cells to rank. Past it, those that most change the variance are taken.
         solver: As for `solve`, like `tolerance`. `time_limit` covers the whole analysis.
     """
-    working, cut = ProfileLikelihood(model, data), inference.cutoff(confidence_level)
+    working, cut = ProfileLikelihood(model, data), laws.cutoff(confidence_level)
     most = check.integer("max_directions", max_directions, 0, MAX_POWER - 1)
     cells_ranked = check.integer("max_cells", max_cells, 1)
     options = table.options(solver, tolerance, time_limit)
@@ -81,7 +84,7 @@ def sensitivity(
             stopped = names.REACHED
             break
 
-    curve, cells, least, greatest = working.curve(options), None, None, None
+    curve, cells, least, greatest = working.mean_curve(options), None, None, None
     if free:
         cells = cell_effects(curve, curve.ends(cut), cut, cells_ranked, options)
         least, greatest = (
@@ -109,11 +112,10 @@ def _region(region: Any, levels: Counts, level: float) -> Mapping[str, Constrain
 def _stage(
     problem: ProfileLikelihood, level: float, options: Options, cut: Cut | None = None
 ) -> Stage:
-    curve = problem.curve(options)
-    deviance = 2 * problem.likelihood.loss(curve.best.point["alpha"])
-    return Stage(
-        problem=problem, interval=problem.interval_on(curve, level), deviance=deviance, cut=cut
-    )
+    question = Question(problem, None, options)
+    deviance = 2 * problem.likelihood.loss(cast(MeanCurve, question.curve).best.point["alpha"])
+    interval = question.interval(level, ChiSquare())
+    return Stage(problem=problem, interval=interval, deviance=deviance, cut=cut)
 
 
 def _model_free(levels: Counts, level: float, options: Options) -> dict[str, Stage]:

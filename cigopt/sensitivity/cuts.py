@@ -11,11 +11,12 @@ from cigopt.core.result import Result, frame
 from cigopt.data.counts import Counts, tabulate
 from cigopt.errors import InputError
 from cigopt.fitting.penalized import PenalizedMLE
-from cigopt.inference import results as inference
+from cigopt.inference import laws
+from cigopt.inference.target import Linear
 from cigopt.models.finite import FiniteFamily, Statistic
 from cigopt.models.finite_likelihood import FiniteLikelihood
 from cigopt.sensitivity.direction import SensitiveDirection
-from cigopt.sensitivity.mixed_fit import Fitting
+from cigopt.smooth.problem import SmoothProblem
 from cigopt.solvers import table
 from cigopt.solvers.records import Options
 from cigopt.util import validation as check
@@ -170,9 +171,9 @@ def measure_cut(
     model: FiniteFamily, wider: FiniteFamily, data: Counts, level: float, options: Options
 ) -> Cut:
     """The `Cut` of the last statistic of `wider`, which `model` lacks."""
-    cut, added = inference.cutoff(level), wider.statistics[:, -1] - wider.statistics[0, -1]
+    cut, added = laws.cutoff(level), wider.statistics[:, -1] - wider.statistics[0, -1]
     fit = PenalizedMLE(wider, FiniteLikelihood(wider, data)).solve_with(options)
-    low, high = fit.profiler(np.eye(len(wider.names))[-1], options).ends(cut)
+    low, high = fit.curve(Linear(np.eye(len(wider.names))[-1]), options).ends(cut)
     working = FiniteLikelihood(model, data)
     squares = working.centred[:, 0] ** 2
 
@@ -180,7 +181,7 @@ def measure_cut(
         if not np.isfinite(coefficient):
             return fit.fitted
         tilted = working._replace(log_base=working.log_base + coefficient * added)
-        return tilted.fitted(Fitting(tilted, {}).answer(options).point["alpha"])
+        return tilted.fitted(SmoothProblem(tilted, {}).answer(options).point["alpha"])
 
     without, variance = fit_at(0.0), float(fit.fitted @ squares)
     ends = [float(fit_at(end) @ squares) for end in (low, high)]
@@ -205,7 +206,7 @@ def measure_cut(
         least=min(variances),
         greatest=max(variances),
         statistic=statistic,
-        pvalue=float(inference.pvalue(statistic)),
+        pvalue=float(laws.pvalue(statistic)),
     )
 
 

@@ -7,7 +7,7 @@ statistics less the wanted mean. Its optimum has  E d = 0.
 import numpy as np
 from scipy import sparse
 
-from cigopt.existence.face_program import decide
+from cigopt.existence.face_program import decide_face
 from cigopt.existence.faces import Cone
 from cigopt.existence.limits import Limits
 from cigopt.models.finite_likelihood import normalise, safe_share
@@ -87,7 +87,7 @@ def limit_of(rows: Array, held: Array, alpha: Array, options: Options) -> tuple[
     undetermined, NaN. Where the held cells lie on no proper face, nothing changes.
     """
     if dependent_columns(rows[held]):
-        face = decide(Cone(rows, held), options)
+        face = decide_face(Cone(rows, held), options)
         if face.fixed.any():
             every = sparse.eye_array(alpha.size, format="csr")
             return face.fixed, Limits(face, len(rows)).of(every, alpha, options)

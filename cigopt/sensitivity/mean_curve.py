@@ -10,20 +10,24 @@ every factor non-negative is therefore the global optimum. Otherwise some far ce
 mean more cheaply than the bulk does, so the search starts again from the cells beyond the mean.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from math import inf, nan, sqrt
+from typing import Any
 
 import numpy as np
 
 from cigopt.core.constraints import Constraint
 from cigopt.errors import Infeasible, SolverFailure
-from cigopt.inference import results as inference
+from cigopt.inference.curve import Curve, Measure, Point, plain
+from cigopt.inference.resampling import Task
+from cigopt.inference.search import find_end
 from cigopt.models.finite_likelihood import FiniteLikelihood
 from cigopt.sensitivity.matching import match_means
-from cigopt.sensitivity.mixed_fit import Fitting, HeldMean, MixedLikelihood, State
-from cigopt.solvers.newton.steps import HYPOTHESIS
+from cigopt.sensitivity.mixed_fit import HeldMean, MixedLikelihood, State
+from cigopt.smooth.hypothesis import HYPOTHESIS
+from cigopt.smooth.problem import SmoothProblem
 from cigopt.solvers.records import Answer, Options, OutOfTime
 from cigopt.util.linalg import Quadratic
 from cigopt.util.validation import Array
@@ -35,28 +39,29 @@ BRANCHES = 10
 SCAN, ALLOWED = 41, 3
 
 
-class MeanCurve:
-    """The fits along the mean, which is measured from the sample's. It serves one call.
+class MeanCurve(Curve):
+    """The fits along the mean, which is measured from the sample's.
 
     Attributes:
         best: The fit with the mean free. Where that is a limit, it is within rounding of it.
-        binding: The constraints that have held any fit back.
     """
 
     def __init__(
         self, natural: FiniteLikelihood, constraints: Mapping[str, Constraint], options: Options
     ) -> None:
-        self.natural, self.constraints, self.options = natural, constraints, options
+        super().__init__(options)
+        self.natural, self.constraints = natural, constraints
         self.mixed = MixedLikelihood(natural)
         self._plain_start = natural.start()
-        self.best = Fitting(natural, constraints, self._plain_start).answer(options)
+        self.best = SmoothProblem(natural, constraints, self._plain_start).answer(options)
         alpha, interest = self.best.point["alpha"], self.mixed.interest
         pi, total = natural.fitted(alpha), natural.data.total
         self.estimate = float(pi @ interest) if constraints else 0.0
         distances = np.abs(interest - self.estimate)
         nearest = distances[distances > 1e-9 * distances.max()].min()
         self.unit = max(sqrt(pi @ distances**2 / total), nearest / (total + 4))
-        self.binding = dict.fromkeys(self.best.binding)
+        self.limits = self.mixed.least, self.mixed.greatest
+        self._note_binding(self.best.binding)
         self._least_loss, self._path = natural.loss(alpha), {self.estimate: alpha[1:]}
 
     def problem(self, mean: float, nuisance: Array) -> HeldMean:
@@ -88,44 +93,65 @@ class MeanCurve:
         self._path[mean] = found.point["x"][1:]
         return found
 
-    def evaluate(self, mean: float, thorough: bool = True) -> tuple[float, float]:
-        """-2 log R and its slope; infinite where nothing is feasible."""
-        if not self.holds(mean):
-            return (0.0, nan) if mean == self.estimate else (inf, nan)
+    def evaluate(self, value: Any, thorough: bool = True) -> Point:
+        if not self.holds(value):
+            return Point(value, 0.0 if value == self.estimate else inf)
         try:
-            answer = self.solve(mean, thorough)
+            answer = self.solve(value, thorough)
         except Infeasible:
-            return inf, nan
-        self.binding |= dict.fromkeys(answer.binding)
-        return self.statistic(answer), -2 * float(answer.duals[HYPOTHESIS])
+            return Point(value)
+        self._note_binding(answer.binding)
+        return Point(value, self.statistic(answer), -2 * answer.duals[HYPOTHESIS].item(), answer)
+
+    def shown(self, value: Any) -> float:
+        return float(self.natural.mean_at(np.array(value)))
+
+    def held(self, value: Any) -> float:
+        """The mean less the sample's, rounded just as the statistic's own values were."""
+        natural, cell = self.natural, self.natural.data.frequencies.argmax()
+        return float(value - natural.model.statistics[cell, 0] + natural.centred[cell, 0])
+
+    def replicate(self, null: Point | None) -> Task:
+        answer, mean = self.best, self.shown(self.estimate)
+        if null is not None and null.answer is not None:
+            answer, mean = null.answer, self.shown(null.value)
+        natural, constraints, alpha = self.natural, self.constraints, answer.point["alpha"]
+
+        def statistic(rng: np.random.Generator, options: Options) -> float:
+            drawn = MeanCurve(natural.with_data(natural.simulate(alpha, rng)), constraints, options)
+            return drawn.evaluate(drawn.held(mean)).statistic
+
+        return statistic
+
+    def _note_binding(self, names: Iterable[str]) -> None:
+        self.caveats |= dict.fromkeys(f"constraint {name!r} binds" for name in names)
 
     def statistic(self, answer: Answer) -> float:
         """-2 log R of a fit that `solve` gave."""
         return max(2 * (answer.point["loss"] - self._least_loss), 0.0)
 
-    def ends(self, cut: float) -> tuple[float, float]:
-        """The least and greatest means whose statistic is at most `cut`.
+    def end(self, side: int, cut: float, measure: Measure = plain) -> float:
+        """Follow one branch to the cut-off, and go on from there if a search finds a lower one.
 
-        They bound the image of a convex set, so the curve crosses `cut` once on each side.
+        The means within `cut` are the image of a convex set, so the curve crosses it once.
         """
-        return self._end(self.mixed.least, -1.0, cut), self._end(self.mixed.greatest, 1.0, cut)
-
-    def _end(self, limit: float, side: float, cut: float) -> float:
-        """Follow one branch to the cut-off, and go on from there if a search finds a lower one."""
+        limit = self.limits[side > 0]
         if side * (limit - self.estimate) <= 1e-9 * self.unit:
             return limit
-        guess = self.estimate + side * sqrt(cut) * self.unit
+        guess = self.guess(side, cut)
         for _ in range(BRANCHES):
-            end, beyond = self._follow(guess, limit, cut)
-            if self.evaluate(beyond)[0] >= cut - 10 * self.options.tolerance:
+            end, beyond = self._follow(guess, limit, cut, measure)
+            if measure(self.evaluate(beyond))[0] >= cut - 10 * self.options.tolerance:
                 if beyond != end:
-                    self.binding |= dict.fromkeys(self.constraints)
+                    self._note_binding(self.constraints)
                 return end
             self._path = {mean: self._path[mean] for mean in (self.estimate, beyond)}
             guess = beyond
         raise SolverFailure("the search for an end of the interval kept finding new branches")
 
-    def _follow(self, guess: float, limit: float, cut: float) -> tuple[float, float]:
+    def _follow(
+        self, guess: float, limit: float, cut: float, measure: Measure
+    ) -> tuple[float, float]:
         """The end on this branch, and the mean just past it if the curve jumps there."""
         inside, outside, jumps = self.estimate, limit, False
 
@@ -133,13 +159,13 @@ class MeanCurve:
             nonlocal inside, outside, jumps
             if jumps:  # No solver could place the edge of the constraints more finely.
                 return inf, nan
-            statistic, slope = self.evaluate(mean, thorough=False)
+            statistic, slope = measure(self.evaluate(mean, thorough=False))
             inside, outside = (mean, outside) if statistic < cut else (inside, mean)
             close = outside != limit and abs(outside - inside) < 1e-6 * self.unit
             jumps = close and bool(self.constraints) and abs(statistic - cut) > 1e-3
             return statistic, slope
 
-        end = inference.find_end(curve, self.estimate, guess, limit, cut, self.options)
+        end = find_end(curve, self.estimate, guess, limit, cut, self.options)
         return end, outside if jumps else end
 
     def _loss_at(self, mean: float, nuisance: Array) -> float:

@@ -5,26 +5,25 @@ from math import inf
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from cigopt.core.formulation import Formulation
 from cigopt.core.problem import Problem
 from cigopt.core.simplex import Distribution
 from cigopt.data.counts import Counts, resample_counts
 from cigopt.errors import InputError
-from cigopt.inference import results as inference
-from cigopt.inference.results import Interval, Profile, TestResult
+from cigopt.inference import laws
+from cigopt.inference.question import Subject, target_of
+from cigopt.inference.target import Function, Target
+from cigopt.inference.verbs import MeanVerbs, Verbs
 from cigopt.models.finite import FiniteFamily
 from cigopt.models.finite_likelihood import FiniteLikelihood, normalise
 from cigopt.sensitivity.matching import limit_of
 from cigopt.sensitivity.mean_curve import MeanCurve
-from cigopt.sensitivity.mixed_fit import Fitting
-from cigopt.solvers import table
-from cigopt.solvers.newton.steps import HYPOTHESIS
+from cigopt.smooth.hypothesis import HYPOTHESIS
+from cigopt.smooth.problem import SmoothProblem
 from cigopt.solvers.policy import OUTSIDE_HULL, outside_hull
 from cigopt.solvers.records import Answer, Options
 from cigopt.util import validation as check
-from cigopt.util.progress import progress
 from cigopt.util.validation import Array
 
 # An expected count below this, in a cell that a limit could empty, is one on its way to zero.
@@ -32,7 +31,7 @@ VANISHING = 1e-8
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ProfileFit(Distribution):
+class ProfileFit(Distribution, Verbs):
     """The family's most likely member `pi` with the given `mean`; `value` is its log-likelihood.
 
     `status` is "optimal" where a convex bound proves the optimum global, and "local" where it is
@@ -51,6 +50,10 @@ class ProfileFit(Distribution):
     exists: bool
     statistic: float
     pvalue: float
+    problem: Any
+
+    def subject(self, options: Options) -> Subject:
+        return self.problem
 
     @property
     def loglik(self) -> float:
@@ -69,7 +72,7 @@ class ProfileFit(Distribution):
         ]
 
 
-class ProfileLikelihood(Problem[ProfileFit]):
+class ProfileLikelihood(Problem[ProfileFit], MeanVerbs):
     """maximise  sum_i n_i log pi_i  over the family's closure, with  sum_i s_i pi_i = mean.
 
     Here s is the model's first statistic; the rest are nuisance directions. The problem is not
@@ -82,6 +85,7 @@ class ProfileLikelihood(Problem[ProfileFit]):
         mean: The hypothesis for `solve`. `test`, `interval` and `profile` set their own.
     """
 
+    names = ("mean",)
     resampling = ("parametric", "case")
 
     def __init__(self, model: FiniteFamily, data: Any, mean: float | None = None) -> None:
@@ -97,22 +101,23 @@ class ProfileLikelihood(Problem[ProfileFit]):
 
     def formulate(self) -> Formulation:
         if self.mean is None:
-            return Fitting(self.likelihood, self.constraints).formulate()
-        curve, offset = self.curve(Options()), self._offset(self.mean)
-        if not curve.holds(offset):
+            return SmoothProblem(self.likelihood, self.constraints).formulate()
+        curve = self.mean_curve(Options())
+        if not curve.holds(offset := curve.held(self.mean)):
             raise InputError(f"mean must be inside the range of the statistic; got {self.mean:g}")
         return curve.problem(offset, curve.best.point["alpha"][1:]).formulate()
 
-    def curve(self, options: Options) -> MeanCurve:
+    def mean_curve(self, options: Options) -> MeanCurve:
         """A fresh search along the mean."""
         return MeanCurve(self.likelihood, self.constraints, options)
 
     def answer(self, options: Options) -> Answer:
-        curve = self.curve(options)
-        offset = curve.estimate if self.mean is None else self._offset(self.mean)
+        curve = self.mean_curve(options)
+        offset = curve.estimate if self.mean is None else curve.held(self.mean)
         if self.mean is not None and curve.holds(offset):
             found = curve.solve(offset)
-            duals = {"mean" if name == HYPOTHESIS else name: d for name, d in found.duals.items()}
+            duals = dict(found.duals)
+            duals = {"mean": duals.pop(HYPOTHESIS).item(), **duals}
             found, statistic = replace(found, duals=duals), curve.statistic(found)
         elif offset == curve.estimate:
             found, statistic = curve.best, 0.0
@@ -121,7 +126,7 @@ class ProfileLikelihood(Problem[ProfileFit]):
             found = outside_hull(point)
             statistic = inf
         pi, alpha = self._in_closure(found.point["alpha"], options)
-        mean = self._mean(offset) if self.mean is None else self.mean
+        mean = curve.shown(offset) if self.mean is None else self.mean
         return replace(
             found, point={"pi": pi, "alpha": alpha, "mean": mean, "statistic": statistic}
         )
@@ -132,71 +137,31 @@ class ProfileLikelihood(Problem[ProfileFit]):
             **answer.point,
             data=self.data,
             model=self.model,
+            problem=self,
             exists=bool(np.isfinite(answer.point["alpha"]).all()),
-            pvalue=float(inference.pvalue(answer.point["statistic"])),
+            pvalue=float(laws.pvalue(answer.point["statistic"])),
         )
 
-    def test(
-        self,
-        mean: float,
-        solver: str | None = None,
-        tolerance: float = 1e-6,
-        time_limit: float | None = None,
-    ) -> TestResult:
-        """The likelihood ratio test of `mean`. The other arguments are those of `solve`."""
-        mean = check.scalar("mean", mean)
-        curve = self.curve(table.options(solver, tolerance, time_limit))
-        statistic = curve.evaluate(self._offset(mean))[0]
-        return TestResult(
-            name="mean",
-            null=mean,
-            statistic=statistic,
-            pvalue=float(inference.pvalue(statistic)),
-            calibration=self._calibration(curve),
-        )
+    def subject(self, options: Options) -> Self:
+        return self
 
-    def interval(
-        self,
-        confidence_level: float = 0.95,
-        solver: str | None = None,
-        tolerance: float = 1e-6,
-        time_limit: float | None = None,
-    ) -> Interval:
-        """The means that `test` does not reject."""
-        check.level("confidence_level", confidence_level)
-        curve = self.curve(table.options(solver, tolerance, time_limit))
-        return self.interval_on(curve, confidence_level)
+    def read_target(self, given: Any, options: Options) -> Target:
+        """The mean is the one parameter, so every target is a function of it."""
+        target = target_of(self, given, options)
+        if len(target) > 1:
+            raise InputError("the mean is one number; for a joint test use PenalizedMLE")
+        is_mean = target.matrix is not None and target.matrix.item() == 1
+        return target if is_mean else Function(target.value, target.name, 1)
 
-    def interval_on(self, curve: MeanCurve, confidence_level: float) -> Interval:
-        """`interval`, from a search that has been begun."""
-        low, high = curve.ends(inference.cutoff(confidence_level))
-        return Interval(
-            name="mean",
-            estimate=self._mean(curve.estimate),
-            low=self._mean(low),
-            high=self._mean(high),
-            confidence_level=confidence_level,
-            calibration=self._calibration(curve),
-        )
+    def locate(self, options: Options) -> Array:
+        curve = self.mean_curve(options)
+        return np.array([curve.shown(curve.estimate)])
 
-    def profile(
-        self,
-        grid: ArrayLike | None = None,
-        solver: str | None = None,
-        tolerance: float = 1e-6,
-        time_limit: float | None = None,
-    ) -> Profile:
-        """-2 log R at each mean in `grid`; by default, across the 99.9% interval."""
-        curve = self.curve(table.options(solver, tolerance, time_limit))
-        if grid is None:
-            low, high = curve.ends(inference.cutoff(0.999))
-            grid = np.linspace(self._mean(low), self._mean(high), 61)
-        means = check.vector("grid", grid)
-        offsets, statistic = np.array([self._offset(mean) for mean in means]), np.empty(means.size)
-        for i in progress(np.argsort(np.abs(offsets - curve.estimate)), "profile"):
-            statistic[i] = curve.evaluate(float(offsets[i]))[0]
-        calibration = self._calibration(curve)
-        return Profile(name="mean", grid=means, statistic=statistic, calibration=calibration)
+    def curve(self, target: Target, options: Options) -> MeanCurve:
+        curve = self.mean_curve(options)
+        if not np.isfinite(self._in_closure(curve.best.point["alpha"], options)[1]).all():
+            curve.caveats["the fit is a limit"] = None
+        return curve
 
     def resample(self, solution: ProfileFit, rng: np.random.Generator, method: str) -> Self:
         """The same problem on data drawn from `solution`, or on cases drawn with replacement."""
@@ -208,14 +173,6 @@ class ProfileLikelihood(Problem[ProfileFit]):
         else:
             drawn = resample_counts(data, rng)
         return self._replace(likelihood=self.likelihood.with_data(drawn))
-
-    def _offset(self, mean: float) -> float:
-        """`mean` less the sample's, rounded just as the statistic's own values were."""
-        cell = self.data.frequencies.argmax()
-        return float(mean - self.model.statistics[cell, 0] + self.likelihood.centred[cell, 0])
-
-    def _mean(self, offset: float) -> float:
-        return float(self.likelihood.mean_at(np.array(offset)))
 
     def _in_closure(self, alpha: Array, options: Options) -> tuple[Array, Array]:
         """pi and alpha, taken to the limit if that is where the fit was heading."""
@@ -231,9 +188,3 @@ class ProfileLikelihood(Problem[ProfileFit]):
             gone, alpha = limit_of(rows, held, alpha, options)
             log_pi = normalise(np.where(gone, -inf, log_pi))
         return np.exp(log_pi), alpha
-
-    def _calibration(self, curve: MeanCurve) -> str:
-        reasons = [f"constraint {name!r} binds" for name in curve.binding]
-        if not np.isfinite(self._in_closure(curve.best.point["alpha"], curve.options)[1]).all():
-            reasons.append("the fit is a limit")
-        return inference.approximate(*reasons)

@@ -13,11 +13,13 @@ from cigopt.core import constraints as rules
 from cigopt.core.constraints import Constraint, Variables
 from cigopt.core.diagnosis import diagnose
 from cigopt.errors import Infeasible, SolverFailure, Unsupported
+from cigopt.inference.target import Linear
 from cigopt.models.finite_likelihood import FiniteLikelihood, normalise, safe_share
 from cigopt.models.likelihood import Geometry, Likelihood
 from cigopt.sensitivity.matching import tilt
+from cigopt.smooth.hypothesis import Hypothesis
 from cigopt.smooth.problem import SmoothProblem
-from cigopt.solvers.newton.steps import Hypothesis
+from cigopt.smooth.variables import parameter_variables
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Options, OutOfTime
 from cigopt.solvers.table import Solver
@@ -126,19 +128,7 @@ class MixedLikelihood(Likelihood):
         return type(self)(self.natural.with_data(data))
 
 
-class Fitting(SmoothProblem[Any]):
-    """A likelihood under constraints, with no check that its optimum is attained."""
-
-    def __init__(
-        self,
-        likelihood: Likelihood,
-        constraints: Mapping[str, Constraint],
-        start: Array | None = None,
-    ) -> None:
-        self.likelihood, self.constraints, self.start = likelihood, constraints, start
-
-
-class HeldMean(Fitting):
+class HeldMean(SmoothProblem):
     """One descent from x = (mean, nuisance), with the mean held there.
 
     `Infeasible` is a proof if there is no nuisance parameter. Otherwise it speaks for this start.
@@ -151,14 +141,14 @@ class HeldMean(Fitting):
         self, likelihood: MixedLikelihood, constraints: Mapping[str, Constraint], x: Array
     ):
         super().__init__(likelihood, constraints, x)
-        self.hypothesis = Hypothesis(np.eye(x.size)[0], float(x[0]))
+        self.hypothesis = Hypothesis(Linear(np.eye(x.size)[0]), x[0])
 
     def routes(self, options: Options) -> Routes:
         routes = super().routes(options)
         # Without constraints, if a descent fails another start may help, and another solver cannot.
         if options.refine and not self.constraints:
             return replace(routes, sequential=None)
-        return replace(routes, diagnose=lambda: diagnose(self.build(), options))
+        return replace(routes, diagnose=lambda: diagnose(self._build(), options))
 
     def sequential(self, options: Options, solver: Solver) -> Answer:
         stuck = bool(self.constraints) and self.breach(self.start) > 0
@@ -175,7 +165,7 @@ class HeldMean(Fitting):
                 return answer
         finally:
             self.likelihood.allow(inf)
-        diagnose(self.build(), options)
+        diagnose(self._build(), options)
         names = ", ".join(map(repr, self.constraints))
         raise Infeasible(
             f"no member with this mean was found that satisfies {names}", list(self.constraints)
@@ -200,7 +190,8 @@ class HeldMean(Fitting):
             "pi": cp.Variable(len(natural.data)),
             "mean": cp.Variable(),
         }
-        seen = {**natural.variables(leaves["alpha"], np.zeros(size)), **leaves}
+        seen = parameter_variables(natural, leaves["alpha"], np.zeros(size))
+        seen |= {name: leaves[name] for name in natural.linearised}
         built, known = (
             rules.build(self.constraints, Variables(seen, set())),
             {one.id for one in leaves.values()},

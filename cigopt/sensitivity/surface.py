@@ -8,6 +8,7 @@ import numpy as np
 from cigopt.core.result import Result, frame
 from cigopt.errors import InputError
 from cigopt.fitting.penalized import PenalizedMLE
+from cigopt.inference.target import Linear
 from cigopt.models.finite import FiniteFamily
 from cigopt.sensitivity.mean_profile import ProfileLikelihood
 from cigopt.sensitivity.mixed import Member, MixedParameters
@@ -74,10 +75,10 @@ def likelihood_surface(
     if len(model.names) != 2:
         raise InputError(f"model must have two statistics; got {len(model.names)}")
     options, likelihood = table.options(solver, tolerance, time_limit), profile.likelihood
-    curve = profile.curve(options)
+    curve = profile.mean_curve(options)
     means = likelihood.mean_at(np.linspace(*curve.ends(REACH), count + 2)[1:-1])
     fit = PenalizedMLE(model, likelihood).solve_with(options)
-    ends = np.append(fit.profiler(np.eye(2)[1], options).ends(REACH), 0.0)
+    ends = np.append(fit.curve(Linear(np.eye(2)[1]), options).ends(REACH), 0.0)
     # Where the range has no end, go far enough to see the contours run off.
     known = ends[np.isfinite(ends)]
     span = np.ptp(known) + 4 / np.ptp(model.statistics[:, 1])

@@ -4,16 +4,18 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from time import perf_counter
-from typing import Any
+from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
 
+from cigopt.core.constraints import Constraint
 from cigopt.core.diagnosis import diagnose
 from cigopt.core.formulation import BuiltProblem, Formulation
-from cigopt.core.problem import Problem, S
+from cigopt.core.problem import Problem
 from cigopt.core.sequential import ConeStepper, Coordinates, quadratic_loss
 from cigopt.errors import SolverFailure
+from cigopt.inference.target import Target
 from cigopt.models.likelihood import Likelihood
 from cigopt.smooth.active_set import (
     ActiveSet,
@@ -23,6 +25,8 @@ from cigopt.smooth.active_set import (
     pressed_edges,
     touched_edges,
 )
+from cigopt.smooth.hypothesis import HYPOTHESIS, HeldStepper, Hypothesis
+from cigopt.smooth.variables import parameter_variables
 from cigopt.solvers.newton import loop as newton
 from cigopt.solvers.newton.nonconvex import (
     Steppers,
@@ -32,10 +36,11 @@ from cigopt.solvers.newton.nonconvex import (
     scatter,
     step_within_domain,
 )
-from cigopt.solvers.newton.steps import HYPOTHESIS, Hypothesis, direct_step, hypothesis_step
+from cigopt.solvers.newton.steps import direct_step
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Options
 from cigopt.solvers.table import Solver
+from cigopt.terms.penalty import Penalty
 from cigopt.util.linalg import Polyhedron, Quadratic, cholesky
 from cigopt.util.validation import Array
 
@@ -45,8 +50,10 @@ ORDINARY_SIZE = 200
 CONIC_LIMIT = 100_000
 
 
-class SmoothProblem(Problem[S]):
+class SmoothProblem(Problem[Any]):
     """maximise  loglik(alpha) - penalty(alpha)  over the likelihood's domain.
+
+    Nothing here asks whether the optimum is attained.
 
     Attributes:
         penalty: None, or a `Penalty`.
@@ -55,17 +62,44 @@ class SmoothProblem(Problem[S]):
         restarts: How many random starts to try as well, if the likelihood is not concave.
         seed: Their seed.
         precision: The gap at which the direct route stops.
-        hypothesis: The value at which a profile holds a contrast.
+        hypothesis: The value at which a profile holds its target.
     """
 
-    likelihood: Likelihood
-    penalty: Any = None
-    start: Array | None = None
     starts: Sequence[Array] = ()
-    restarts: int = 0
-    seed: int = 0
     precision: float = newton.FULL_PRECISION
     hypothesis: Hypothesis | None = None
+
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        constraints: Mapping[str, Constraint],
+        start: Array | None = None,
+        penalty: Penalty | None = None,
+        restarts: int = 0,
+        seed: int = 0,
+    ) -> None:
+        self.likelihood, self.constraints, self.start = likelihood, constraints, start
+        self.penalty, self.restarts, self.seed = penalty, restarts, seed
+
+    def holding(self, target: Target, value: Any, start: Array) -> Self:
+        """This problem with `target` held at `value`, searched from `start`."""
+        return self._replace(hypothesis=Hypothesis(target, value), start=start, starts=())
+
+    @property
+    def linearised(self) -> frozenset[str]:
+        """The variables that constraints see only to first order."""
+        own = self.likelihood.linearised
+        return own if self.hypothesis is None else own | self.hypothesis.linearised
+
+    @property
+    def conditions(self) -> Mapping[str, Constraint]:
+        """The constraints, with any hypothesis."""
+        if self.hypothesis is None:
+            return self.constraints
+        return {HYPOTHESIS: self.hypothesis, **self.constraints}
+
+    def _build(self) -> BuiltProblem:
+        return BuiltProblem(self.formulate(), self.conditions)
 
     def formulate(self) -> Formulation:
         """The exact cone form, or else the convex model at the start."""
@@ -83,17 +117,24 @@ class SmoothProblem(Problem[S]):
         return replace(self._formulate(coordinates, loss, likelihood.domain), read=read)
 
     def direct(self, options: Options) -> Answer:
-        step = direct_step if self.hypothesis is None else partial(hypothesis_step, self.hypothesis)
-        return self._search(
-            lambda halfspaces: partial(step, self.penalty, halfspaces), options, self.precision
-        )
+        def stepper(halfspaces: Polyhedron | None) -> newton.Stepper:
+            if self.hypothesis is None:
+                return partial(direct_step, self.penalty, halfspaces)
+            return HeldStepper(self.hypothesis, self.penalty, halfspaces)
+
+        return self._search(stepper, options, self.precision)
 
     def sequential(self, options: Options, solver: Solver) -> Answer:
         """Newton steps, each solved by `solver` under the constraints."""
 
         def stepper(halfspaces: Polyhedron | None) -> newton.Stepper:
             return ConeStepper(
-                self._build_step, halfspaces, self.likelihood.linearised, solver, options
+                self._build_step,
+                halfspaces,
+                self.linearised,
+                solver,
+                options,
+                self.penalty is not None,
             )
 
         if self.hypothesis is None:  # Linearised steps would take long to give up.
@@ -105,6 +146,7 @@ class SmoothProblem(Problem[S]):
         likelihood, base = self.likelihood, super().routes(options)
         closed = self.penalty is None or self.penalty.provides("gradient", "hessian", "proximal")
         exact = likelihood.has_cone_form and not (self.constraints and likelihood.linearised)
+        exact &= self.linearised == likelihood.linearised
         return Routes(
             direct=base.direct if closed else None,
             conic=base.conic if exact else None,
@@ -117,10 +159,15 @@ class SmoothProblem(Problem[S]):
         """The penalty's value."""
         return 0.0 if self.penalty is None else float(self.penalty.value(alpha))
 
+    def objective(self, alpha: Array) -> float:
+        """What is minimised: the loss plus the penalty."""
+        return self.likelihood.loss(alpha) + self.penalty_at(alpha)
+
     def variables(self, coordinates: Coordinates) -> Mapping[str, Any]:
         """What constraints see as `v`."""
-        alpha = coordinates.x
-        return {"alpha": alpha, **self.likelihood.variables(alpha, coordinates.centre)}
+        alpha, centre = coordinates.x, coordinates.centre
+        seen = parameter_variables(self.likelihood, alpha, centre)
+        return seen if self.hypothesis is None else seen | self.hypothesis.variables(alpha, centre)
 
     def face(self, alpha: Array, gap: float, binding: Collection[str]) -> ActiveSet:
         """What holds `alpha`, an optimum to within `gap`, in place."""
@@ -131,7 +178,9 @@ class SmoothProblem(Problem[S]):
             touched = list(touched_edges(halfspaces, alpha, closeness * scale))
             found = list(kinks(self.penalty, alpha, scale, closeness))
         if self.hypothesis is not None:
-            found.append(Restriction(HYPOTHESIS, self.hypothesis.contrast[None], one_sided=False))
+            found.append(
+                Restriction(HYPOTHESIS, self.hypothesis.target.jacobian(alpha), one_sided=False)
+            )
         if self.constraints:
             coordinates = Coordinates(alpha, Quadratic(np.zeros(alpha.size), np.diag(1 / scale)))
             form = Formulation(cp.Minimize(0), self.variables(coordinates))
@@ -170,13 +219,9 @@ class SmoothProblem(Problem[S]):
         total = np.zeros(alpha.size) @ coordinates.z if loss is None else loss
         if self.penalty is not None:
             total = total + self.penalty.term(alpha)
-        hypothesis = self.hypothesis
         return Formulation(
             cp.Maximize(-total),
             self.variables(coordinates),
-            {}
-            if hypothesis is None
-            else {HYPOTHESIS: hypothesis.contrast @ alpha == hypothesis.value},
             domain=[] if halfspaces is None else [halfspaces.matrix @ alpha <= halfspaces.bound],
             offset=self.likelihood.saturated,
         )
@@ -184,10 +229,10 @@ class SmoothProblem(Problem[S]):
     def _build_step(
         self, coordinates: Coordinates, loss: cp.Expression | None, halfspaces: Polyhedron | None
     ) -> BuiltProblem:
-        return BuiltProblem(self._formulate(coordinates, loss, halfspaces), self.constraints)
+        return BuiltProblem(self._formulate(coordinates, loss, halfspaces), self.conditions)
 
     def _diagnose(self, options: Options) -> None:
-        if not self.constraints and self.hypothesis is None:
+        if not self.conditions:
             return
         self._diagnose_relaxation(options)
         coordinates, likelihood = self._coordinates(), self.likelihood
@@ -196,10 +241,10 @@ class SmoothProblem(Problem[S]):
             room = barrier.bound - barrier.matrix @ coordinates.centre
             positive = (barrier.bound - barrier.matrix @ coordinates.x) / room
             form = replace(form, positive=positive)
-        built = BuiltProblem(form, self.constraints)
+        built = BuiltProblem(form, self.conditions)
         # That a linearised set is empty proves nothing about the true one.
-        for name, constraint in self.constraints.items():
-            if BuiltProblem(form, {name: constraint}).reads(likelihood.linearised):
+        for name, constraint in self.conditions.items():
+            if BuiltProblem(form, {name: constraint}).reads(self.linearised):
                 del built.named[name]
         diagnose(built, options)
 
@@ -255,6 +300,4 @@ class SmoothProblem(Problem[S]):
         face = self.face(alpha, found.gap, found.last.multipliers()[1])
         # The face's own directions, and then those that leave a bound which has no multiplier.
         for basis in (face.basis(), face.basis(one_sided=False))[: 1 + bool(face.reasons)]:
-            yield from lower_points(
-                lambda x: self.likelihood.loss(x) + self.penalty_at(x), alpha, hessian, basis
-            )
+            yield from lower_points(self.objective, alpha, hessian, basis)

@@ -110,7 +110,7 @@ def _expand(
             raise InputError("there is no region of stability: the estimate does not exist")
         return fit.expansion
     problem = fit.problem if isinstance(fit, Fit) else fit
-    names = problem.names if isinstance(problem, Model) else problem.bound.names
+    names = problem.names
     point = by_name("alpha", alpha, names)
     if isinstance(problem, Model):
         size = None if size is None else check.positive_scalar("size", size)
@@ -118,7 +118,9 @@ def _expand(
     with np.errstate(all="ignore"):
         if not problem.likelihood.loss(point) < inf:
             raise InputError("alpha is outside the model's domain")
-    return Expansion(problem.likelihood, problem.penalty, point, problem.face(point, 0.0, ()))
+    return Expansion(
+        problem.likelihood, problem.penalty, point, problem._smooth.face(point, 0.0, ())
+    )
 
 
 def _planned_data(model: Model, alpha: Array, size: float | None) -> Likelihood:

@@ -1,6 +1,7 @@
 """G-models in `PenalizedMLE`."""
 
 import cloudpickle
+import cvxpy as cp
 import numpy as np
 import pytest
 from scipy import optimize, special, stats
@@ -75,11 +76,11 @@ def test_the_kink_at_zero():
 
 
 def test_with_no_penalty_a_limit_is_not_called_an_estimate():
-    with pytest.warns(cg.BoundaryWarning, match="runs off"):
+    with pytest.warns(cg.BoundaryWarning, match="run off"):
         limit = cg.PenalizedMLE(TWO_CELLS, cg.Counts([19, 1]), cg.Norm(0)).solve()
     assert not limit.exists
     assert limit.g == pytest.approx([1, 0], abs=1e-9)
-    assert "runs off" in repr(limit)
+    assert "run off" in repr(limit)
     inside = cg.PenalizedMLE(TWO_CELLS, cg.Counts([13, 7]), cg.Norm(0)).solve()
     assert inside.exists
     assert inside.g == pytest.approx([0.75, 0.25])
@@ -210,3 +211,25 @@ def test_impossible_constraints_on_g_are_named():
 def test_a_fit_travels(fit):
     repr(fit)
     np.testing.assert_array_equal(cloudpickle.loads(cloudpickle.dumps(fit)).g_se, fit.g_se)
+
+
+class ThirdDifferences:
+    def expression(self, alpha):
+        return cp.sum_squares(cp.diff(alpha, 3))
+
+
+@pytest.mark.parametrize("penalty", [cg.Roughness(1, 3), ThirdDifferences()])
+@pytest.mark.parametrize("constrained", [False, True])
+def test_a_penalty_that_leaves_a_point_mass_free_has_no_estimate(penalty, constrained):
+    z = 0.7 * stats.norm.ppf((np.arange(60) + 0.5) / 60)
+    model = cg.GModel(cg.Mixture(cg.Normal(1), np.linspace(-3, 3, 13)), np.eye(13))
+    problem = cg.PenalizedMLE(model, z, penalty)
+    if constrained:
+        problem = problem.subject_to(lambda v: v.alpha[7] - v.alpha[5] >= 1)
+    with pytest.warns(cg.BoundaryWarning):
+        fit = problem.solve()
+    assert (fit.exists, fit.existence.evidence) == (False, "probe")
+    assert fit.g[6] == pytest.approx(1)
+    assert fit.loglik == pytest.approx(stats.norm.logpdf(z).sum(), abs=1e-6)
+    assert fit.goodness_of_fit().pvalue >= 0
+    assert "No maximum" in repr(fit)

@@ -117,7 +117,7 @@ def g_model(rng):
     spike = 0.0 if rng.random() < 0.3 else None
     c = 10 ** rng.uniform(-1.5, 1)
     problem = cg.PenalizedMLE(cg.GModel(cg.Mixture(kernel), basis, spike), x, cg.Norm(c))
-    grid, Q, limit = problem.bound.sample.grid, problem.bound.Q, np.inf
+    grid, Q, limit = problem.likelihood.sample.grid, problem.likelihood.Q, np.inf
     standard = (grid - grid[0]) / np.ptp(grid)
     if rng.random() < 0.2 and x.size < 1000:
         limit = rng.uniform(0.5, 1.2) * standard.mean()

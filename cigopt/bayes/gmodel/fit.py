@@ -19,6 +19,7 @@ from cigopt.core.constraints import Constraint
 from cigopt.core.result import Result, frame
 from cigopt.errors import InputError, SolverFailure
 from cigopt.fitting.fit import Fit
+from cigopt.fitting.limit_fit import RunawayFit
 from cigopt.solvers import table
 from cigopt.terms.penalties import Norm
 from cigopt.util import validation as check
@@ -60,19 +61,10 @@ class PriorFit(Fit, PriorEstimate):
     """A fitted g-model. The accuracy of `g` is that of alpha, Efron (6.20), by the delta method.
 
     At the penalty's kink, where alpha is 0 and the prior is flat, those formulas do not hold:
-    `g_se`, `g_bias` and `cdf_se` raise an `InputError`, and the table shows NaN. So it is when,
-    with no penalty, the optimum is not attained: then `exists` is false, and `g` is the limit.
+    `g_se`, `g_bias` and `cdf_se` raise an `InputError`, and the table shows NaN.
     """
 
     likelihood: GLikelihood
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if (
-            self.problem.penalty is None
-            or getattr(self.problem.penalty, "weights", None) is not None
-        ):
-            object.__setattr__(self, "exists", bool(self.binding) or not self._runs_off())
 
     @property
     def sample(self) -> Sample:
@@ -82,7 +74,7 @@ class PriorFit(Fit, PriorEstimate):
     @cached_property
     def g(self) -> Array:
         """The prior's probability at each point of `grid`."""
-        return read_only(self.likelihood.prior(self.alpha))
+        return read_only(self.likelihood.prior(self.point))
 
     @property
     def spike(self) -> float | None:
@@ -95,14 +87,6 @@ class PriorFit(Fit, PriorEstimate):
         """The constraints on `v.g` and `v.pi`. Those on `v.alpha` apply to no other prior."""
         free = NPMLE.of(self.sample)
         return {name: one for name, one in self.problem.constraints.items() if free.can_take(one)}
-
-    def covariance(self, kind: str = "expected") -> Array:
-        if not self.exists:
-            raise InputError(
-                "the likelihood does not fall as alpha runs off to infinity, so g is a limit and "
-                "alpha is arbitrary; a penalty gives an estimate"
-            )
-        return super().covariance(kind)
 
     @property
     def g_covariance(self) -> Array:
@@ -153,7 +137,7 @@ class PriorFit(Fit, PriorEstimate):
         fit = self
         if self.problem.penalty is not None:
             with suppress(SolverFailure):
-                fit = self.problem._replace(penalty=Norm(FAINT), start=self.alpha).solve()
+                fit = self.problem._replace(penalty=Norm(FAINT), start=self.point).solve()
         held = goodness.is_held(fit.duals)
         return goodness.of_prior(
             fit.sample, fit.g, None if held else lambda cells: fit.effective_parameters
@@ -190,7 +174,7 @@ class PriorFit(Fit, PriorEstimate):
         ):
             nearest = fits[min(fits, key=lambda done: abs(np.log(done / strength)))]
             problem = self.problem._replace(
-                penalty=penalty._replace(c=float(strength)), start=nearest.alpha
+                penalty=penalty._replace(c=float(strength)), start=nearest.point
             )
             fits[strength] = problem.solve_with(options)
         return PenaltyPath(c=strengths, fits=tuple(fits[strength] for strength in strengths))
@@ -214,11 +198,11 @@ class PriorFit(Fit, PriorEstimate):
 
     @property
     def _is_flat(self) -> bool:
-        return not self.alpha.any() and not self.face.basis().size
+        return not self.point.any() and not self.face.basis().size
 
     @cached_property
     def _jacobian(self) -> Array:
-        return self.likelihood.prior_jacobian(self.alpha)
+        return self.likelihood.prior_jacobian(self.point)
 
     @cached_property
     def _accuracy(self) -> tuple[Array, Array]:
@@ -226,21 +210,10 @@ class PriorFit(Fit, PriorEstimate):
         covariance, bias = self.covariance(), self.bias
         return covariance, np.where(np.isnan(bias), 0, bias)
 
-    def _runs_off(self) -> bool:
-        """Whether a long move along a direction of least curvature, or outward, loses nothing."""
-        likelihood, alpha = self.likelihood, self.alpha
-        model = likelihood.derivatives(alpha)
-        weakest = np.linalg.eigh(model.hessian)[1][:, 0]
-        for direction in (weakest, -weakest, model.newton_step, alpha):
-            if spread := np.ptp(likelihood.Q @ direction):
-                far = alpha + direction * (50 + np.ptp(likelihood.Q @ alpha)) / spread
-                with np.errstate(all="ignore"):
-                    value = (
-                        likelihood.saturated - likelihood.loss(far) - self.problem.penalty_at(far)
-                    )
-                if value >= self.value - 1e-6:
-                    return True
-        return False
-
     def _errors(self, jacobian: Array) -> Array:
         return np.sqrt(((jacobian @ self._accuracy[0]) * jacobian).sum(axis=1).clip(0))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PriorLimitFit(PriorFit, RunawayFit):
+    """A g-model whose optimum is not attained. `g` is the limit, and has no standard errors."""

@@ -24,7 +24,6 @@ class GLikelihood(Likelihood):
     """The marginal likelihood of a g-model, with the derivatives of Efron's Remark I."""
 
     linearised = frozenset({"g", "pi"})
-    default_norm = 1.0
 
     def __init__(self, sample: Sample, Q: Array, names: tuple[Hashable, ...]) -> None:
         self.sample, self.Q, self.names = sample, read_only(Q), names
@@ -139,6 +138,9 @@ class GLikelihood(Likelihood):
 
     def with_data(self, data: Any) -> Self:
         return type(self)(self.sample.with_data(data), self.Q, self.names)
+
+    def log_weights(self, alpha: Array) -> tuple[Array, Array]:
+        return self.Q, self.sample.total * self.prior(alpha)
 
     def aliased(self) -> list[Hashable]:
         return [self.names[j] for j in dependent_columns(self.Q - self.Q[0])]

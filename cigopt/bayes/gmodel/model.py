@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cigopt.bayes.gmodel.bases import Spline
-from cigopt.bayes.gmodel.fit import PriorFit
+from cigopt.bayes.gmodel.fit import PriorFit, PriorLimitFit
 from cigopt.bayes.gmodel.likelihood import GLikelihood
 from cigopt.bayes.mixture.model import Mixture, describe_grid
 from cigopt.bayes.mixture.sample import Sample
@@ -16,6 +16,7 @@ from cigopt.data.counts import Counts
 from cigopt.data.labels import column_labels, labels_of
 from cigopt.errors import InputError
 from cigopt.models.likelihood import Model
+from cigopt.terms.penalties import Norm
 from cigopt.util import validation as check
 from cigopt.util.validation import Array
 
@@ -33,7 +34,8 @@ class GModel(Model):
             added to a default grid, and must be on a given one.
     """
 
-    fit_type = PriorFit
+    default_penalty = Norm(1)
+    fit_type, limit_type = PriorFit, PriorLimitFit
 
     def __init__(
         self,

@@ -1,6 +1,5 @@
 """Newton steps by linear algebra: the direct route."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,17 +9,8 @@ from cigopt.solvers.newton.loop import Step
 from cigopt.util.linalg import EPS, Polyhedron, Quadratic, cholesky, triangular_factor
 from cigopt.util.validation import Array
 
-HYPOTHESIS = "value under test"
 # Each pass of the method of multipliers cuts the miss by about this factor.
 STIFFNESS = 1e3
-
-
-@dataclass(frozen=True)
-class Hypothesis:
-    """The equality  contrast' x = value."""
-
-    contrast: Array
-    value: float
 
 
 def direct_step(penalty: Any, domain: Polyhedron | None, x: Array, model: Quadratic) -> Step:
@@ -37,40 +27,47 @@ def direct_step(penalty: Any, domain: Polyhedron | None, x: Array, model: Quadra
     return Step(np.where(np.abs(nearest) <= 4 * EPS * np.abs(target), 0.0, nearest))
 
 
-def hypothesis_step(
-    hypothesis: Hypothesis, penalty: Any, domain: Polyhedron | None, x: Array, model: Quadratic
-) -> Step:
-    """`direct_step` that holds `hypothesis`, by the method of multipliers.
+def equality_step(
+    rows: Array, miss: Array, penalty: Any, domain: Polyhedron | None, x: Array, model: Quadratic
+) -> tuple[Array, Array]:
+    """`direct_step` under  rows (target - x) + miss = 0,  and the multipliers of those rows.
 
-    The first multiplier is exact where there is no penalty or edge, so that one pass is usual.
+    It is the method of multipliers, whose first are exact where there is no penalty or edge, so
+    that one pass is usual.
     """
-    contrast, miss = hypothesis.contrast, float(hypothesis.contrast @ x - hypothesis.value)
-    row = contrast @ model.basis
-    variance = float(row @ row)
-    stiffness, sd = STIFFNESS / variance, np.sqrt(variance)
+    whitened = rows @ model.basis
+    whiten = _inverse_root(whitened)
+    sd = np.linalg.norm(whitened, axis=1)
     if model.indefinite is not None:  # A flat direction makes the variance meaningless.
-        sd = min(sd, np.linalg.norm(contrast / np.linalg.norm(model.root, axis=0)))
+        sd = np.minimum(sd, np.linalg.norm(rows / np.linalg.norm(model.root, axis=0), axis=1))
     pull = model.gradient if penalty is None else model.gradient + penalty.gradient(x)
-    multiplier = float(miss - row @ (pull @ model.basis)) / variance
-    for _ in range(12):
-        gradient = model.gradient + (multiplier + stiffness * miss) * contrast
-        root = triangular_factor(np.vstack([model.root, np.sqrt(stiffness) * contrast]))
+    multipliers = whiten.T @ (whiten @ (miss - whitened @ (pull @ model.basis)))
+    for stiffness in STIFFNESS * 10.0 ** np.arange(12):
+        spring = np.sqrt(stiffness) * whiten
+        gradient = model.gradient + (multipliers + spring.T @ (spring @ miss)) @ rows
+        root = triangular_factor(np.vstack([model.root, spring @ rows]))
         stiff = Quadratic(gradient, root)
         if model.indefinite is not None:
-            hessian = model.indefinite + stiffness * np.outer(contrast, contrast)
+            hessian = model.indefinite + (spring @ rows).T @ (spring @ rows)
             exact = cholesky(hessian, 1e-6)
             stiff = (
                 Quadratic(gradient, root, hessian) if exact is None else Quadratic(gradient, exact)
             )
         target = direct_step(penalty, domain, x, stiff).target
-        left = miss + float(contrast @ (target - x))
-        rounding = 8 * EPS * float(np.abs(contrast) @ (np.abs(x) + np.abs(target)))
-        unit = min(sd, 1 / (abs(multiplier) + 1e-300))
-        if abs(left) <= 1e-10 * unit + rounding:
-            return Step(target, multipliers=lambda: ({HYPOTHESIS: multiplier}, ()))  # noqa: B023
-        multiplier += stiffness * left
-        stiffness *= 10
+        left = miss + rows @ (target - x)
+        rounding = 8 * EPS * (np.abs(rows) @ (np.abs(x) + np.abs(target)))
+        unit = np.minimum(sd, 1 / (np.abs(multipliers) + 1e-300))
+        if (np.abs(left) <= 1e-10 * unit + rounding).all():
+            return target, multipliers
+        multipliers = multipliers + spring.T @ (spring @ left)
     raise SolverFailure("a Newton step could not reach the value under test")
+
+
+def _inverse_root(rows: Array) -> Array:
+    """W such that W rows has orthonormal rows."""
+    if len(rows) == 1:
+        return 1 / np.sqrt(rows @ rows.T)
+    return np.linalg.inv(triangular_factor(rows.T)).T
 
 
 def _penalised_target(penalty: Any, x: Array, model: Quadratic) -> Array:

@@ -1,12 +1,9 @@
-"""Every fit decides whether its optimum is attained, and goes to the limit when it is not."""
+"""The one place that decides whether an optimum is attained."""
 
-import warnings
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from cigopt.errors import Infeasible, InputError, SolverFailure
 from cigopt.existence.closure import (
@@ -15,62 +12,43 @@ from cigopt.existence.closure import (
     convex_constraints,
     unpenalized_columns,
 )
-from cigopt.existence.face_program import decide
+from cigopt.existence.face_program import decide_face
 from cigopt.existence.faces import Cone, Face
+from cigopt.existence.probe import VANISHING, probe
 from cigopt.existence.recession_cone import RecessionCone, recession_of
-from cigopt.fitting.fit import Fit
-from cigopt.fitting.limit_fit import LimitFit
-from cigopt.fitting.runaway import probed_fit
+from cigopt.existence.verdict import Existence, OnFace
 from cigopt.smooth.problem import SmoothProblem
 from cigopt.solvers.records import Answer, Options
 from cigopt.solvers.table import DIRECT
 from cigopt.util.frozen import FrozenMap
 
-F = TypeVar("F", bound=Fit)
-
 # Up to this many entries in the design, Newton's steps toward infinity waste little.
 FIT_FIRST = 20_000
 MAX_NAMED = 50
-# Expected counts below each of these in turn are tried as being on their way to zero.
-VANISHING = (1e-3, 1e-6, 1e-9)
 # At log weights this low, the fixed cells are small but Newton's method still sees them.
 NEARLY = 8.0
 
 
-class BoundaryWarning(UserWarning):
-    """The estimate does not exist, so the fit is a limit."""
-
-
-def fit_in_closure(problem: Any, options: Options) -> Fit:
-    """The fit if it exists, and otherwise the `LimitFit`. Aliased parameters are refused."""
+def decide(problem: SmoothProblem, options: Options) -> Existence:
+    """Solve `problem`, in the closure of its family if need be. Aliased parameters are refused."""
     recession, unpenalized = recession_of(problem.likelihood), unpenalized_columns(problem)
     if unpenalized is not None and not unpenalized.any():
-        return problem.solution(problem.answer(options))
+        return Existence("certificate", problem, problem.answer(options))
     if recession is not None and (answer := _proved_answer(problem, recession, options)):
-        return problem.solution(answer)
+        return Existence("certificate", problem, answer)
     _refuse_aliases(problem, recession, options)
-    face = None if recession is None else _receding_face(problem, recession, options)
-    if recession is None or face is None:
-        is_proved = recession is not None and (problem.likelihood.convex or recession.can_recede)
-        # A model with a fit class of its own judges existence there.
-        if is_proved or problem.model.fit_type is not None:
-            return problem.solution(problem.answer(options))
-        return probed_fit(problem, options)
+    if recession is None or not (problem.likelihood.convex or recession.can_recede):
+        return probe(problem, options)
+    if (face := _receding_face(problem, recession, options)) is None:
+        return Existence("certificate", problem, problem.answer(options))
     closure = Closure(problem, recession, face)
     if len(convex_constraints(problem)) < len(problem.constraints):
-        return _fit_on_best_face(problem, closure, options)
-    return _limit_fit(problem, closure, closure.problem.answer(options), options)
-
-
-def announce(fit: F) -> F:
-    """`fit`, after warning the caller of `solve` if it is a limit."""
-    if not fit.exists:
-        warnings.warn(". ".join(fit.alerts) + ".", BoundaryWarning, stacklevel=3)
-    return fit
+        return _on_best_face(problem, closure, options)
+    return OnFace.of(closure, closure.problem.answer(options), options)
 
 
 def _proved_answer(
-    problem: SmoothProblem[Fit], recession: RecessionCone, options: Options
+    problem: SmoothProblem, recession: RecessionCone, options: Options
 ) -> Answer | None:
     """The ordinary fit of a small plain problem, if its own residuals prove that it exists."""
     is_plain = problem.penalty is None and not problem.constraints and options.refine
@@ -85,7 +63,7 @@ def _proved_answer(
 
 
 def _refuse_aliases(
-    problem: SmoothProblem[Fit], recession: RecessionCone | None, options: Options
+    problem: SmoothProblem, recession: RecessionCone | None, options: Options
 ) -> None:
     is_plain = problem.penalty is None and not problem.constraints
     if not (is_plain or recession) or not (aliased := problem.likelihood.aliased()):
@@ -105,7 +83,7 @@ def _refuse_aliases(
 
 
 def _receding_face(
-    problem: SmoothProblem[Fit], recession: RecessionCone, options: Options
+    problem: SmoothProblem, recession: RecessionCone, options: Options
 ) -> Face | None:
     """The face of the directions of recession, or None if there are none."""
     if not recession.can_recede or recession.is_plainly_bounded(options):
@@ -113,7 +91,7 @@ def _receding_face(
     cone, unpenalized = recession.cone, unpenalized_columns(problem)
     if unpenalized is not None:
         narrow = cone if unpenalized.all() else Cone(cone.rows[:, unpenalized], cone.tight)
-        face = decide(narrow, options)
+        face = decide_face(narrow, options)
         if not face.fixed.any():
             return None
         if unpenalized.all() and not problem.constraints:
@@ -122,7 +100,7 @@ def _receding_face(
     return face if face.fixed[: cone.tight.size].any() else None
 
 
-def _fit_on_best_face(problem: SmoothProblem[Fit], closure: Closure, options: Options) -> Fit:
+def _on_best_face(problem: SmoothProblem, closure: Closure, options: Options) -> Existence:
     """Constraints on probabilities are not convex in alpha, so the optimum may be on any face.
 
     It is on the data's own face if they cost nothing there. Otherwise the ordinary fit is run, and
@@ -136,14 +114,14 @@ def _fit_on_best_face(problem: SmoothProblem[Fit], closure: Closure, options: Op
         options.time_left()
         on_face = None
     if on_face is not None and on_face.value >= best - options.tolerance:
-        return _limit_fit(problem, closure, on_face, options)
+        return OnFace.of(closure, on_face, options)
     try:
         interior, recession = problem.answer(options), closure.recession
     except SolverFailure:
         options.time_left()
         if on_face is None or not _beats_its_approach(problem, closure, on_face, options):
             raise
-        return _limit_fit(problem, closure, on_face, options)
+        return OnFace.of(closure, on_face, options)
     counts = problem.likelihood.geometry(interior.point["alpha"]).mean
     assert counts is not None
     for threshold in VANISHING:
@@ -155,11 +133,11 @@ def _fit_on_best_face(problem: SmoothProblem[Fit], closure: Closure, options: Op
         with suppress(Infeasible, SolverFailure):
             answer = nearer.problem._replace(start=interior.point["alpha"]).answer(options)
             if _matches(answer, interior):
-                return _limit_fit(problem, nearer, answer, options)
+                return OnFace.of(nearer, answer, options)
         options.time_left()
     if on_face is not None and _matches(on_face, interior):
-        return _limit_fit(problem, closure, on_face, options)
-    return problem.solution(interior)
+        return OnFace.of(closure, on_face, options)
+    return Existence("probe", problem, interior)
 
 
 def _matches(answer: Answer, other: Answer) -> bool:
@@ -168,29 +146,10 @@ def _matches(answer: Answer, other: Answer) -> bool:
 
 
 def _beats_its_approach(
-    problem: SmoothProblem[Fit], closure: Closure, on_face: Answer, options: Options
+    problem: SmoothProblem, closure: Closure, on_face: Answer, options: Options
 ) -> bool:
     """Whether the best fit that is stopped short of the face is no better than the one on it."""
     near = closure.far_along(on_face.point["alpha"], NEARLY)
     direction = closure.direction / closure.recession.cone.standard[2] ** 2
     stopped = problem.subject_to(lambda v: direction @ v.alpha <= direction @ near)
     return stopped._replace(start=near).answer(options).value <= on_face.value + options.tolerance
-
-
-def _limit_fit(problem: Any, closure: Closure, answer: Answer, options: Options) -> LimitFit:
-    point, recession, limits = answer.point["alpha"], closure.recession, closure.limits
-    kept = ~closure.fixed
-    return (problem.model.limit_type or LimitFit)(
-        **answer.report(),
-        alpha=limits.of(sparse.eye_array(point.size, format="csr"), point, options),
-        fitted=recession.fitted(point, kept, lambda rows, at: limits.of(rows, at, options)),
-        loglik=answer.value + problem.penalty_at(point),
-        exists=False,
-        likelihood=problem.likelihood,
-        problem=problem,
-        fixed=recession.spread(closure.fixed),
-        direction=closure.direction / np.abs(closure.direction).max() + 0.0,
-        close_call=closure.face.close_call,
-        point=point,
-        closure=closure,
-    )

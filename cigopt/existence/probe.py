@@ -1,0 +1,148 @@
+"""Fits that run off to infinity in models whose boundary no linear program describes.
+
+Newton's method stops once the likelihood is flat to rounding, wherever that is. A parameter is taken
+to be infinite if holding it much further out costs nothing, and holding it back costs something.
+"""
+
+from dataclasses import replace
+from math import inf, nan
+
+import numpy as np
+from scipy import sparse
+
+from cigopt.errors import Infeasible, SolverFailure
+from cigopt.existence.closure import FAR, allowed_face
+from cigopt.existence.faces import Cone
+from cigopt.existence.limits import Limits
+from cigopt.existence.rounding import follow_to_rounding, rounding_at
+from cigopt.existence.verdict import Existence, RunsOff
+from cigopt.inference.target import Linear
+from cigopt.smooth.problem import SmoothProblem
+from cigopt.solvers.policy import without_fallback
+from cigopt.solvers.records import Answer, Options
+from cigopt.solvers.table import DIRECT
+from cigopt.util.validation import Array
+
+# Expected counts below each of these in turn are tried as being on their way to zero.
+VANISHING = (1e-3, 1e-6, 1e-9)
+# Falls in log-likelihood that are nothing, and something.
+FLAT, COSTLY = 1e-9, 1e-6
+# A parameter is looked at only if its standard error is this many times its size and its travel.
+SUSPECT = 30
+
+
+def probe(problem: SmoothProblem, options: Options) -> Existence:
+    """Solve `problem`, and test whether the answer is only where a search toward infinity stopped."""
+    answer, limits = _solve_and_probe(problem, options)
+    if limits is not None:
+        return RunsOff("probe", problem, answer, limits)
+    return Existence("probe", problem, answer)
+
+
+def _solve_and_probe(problem: SmoothProblem, options: Options) -> tuple[Answer, Array | None]:
+    # Where it is rounding that stops the direct route, the others would only take long to fail too.
+    has_fallback = options.refine and problem.routes(options).direct is not None
+    try:
+        answer = problem.answer(replace(options, solver=DIRECT) if has_fallback else options)
+    except SolverFailure:
+        options.time_left()
+        if followed := follow_to_rounding(problem, options):
+            return followed
+        if not has_fallback:
+            raise
+        answer = problem.answer(options)
+    with np.errstate(all="ignore"):
+        point = answer.point["alpha"]
+        if (weights := problem.likelihood.log_weights(point)) is not None:
+            return answer, _limits_on_face(problem, point, *weights, options)
+        suspects = suspects_at(problem, point)
+        drowned = suspects.size and rounding_at(problem, point) > FLAT
+        followed = follow_to_rounding(problem, options) if drowned else None
+        if followed:
+            return followed
+        limits = limits_of(problem, point, suspects, options)
+    return answer, limits if np.isinf(limits).any() else None
+
+
+def _limits_on_face(
+    problem: SmoothProblem, point: Array, rows: Array, counts: Array, options: Options
+) -> Array | None:
+    """The limits if the weights that have all but vanished can go to 0 at no cost."""
+    rows, here = rows - rows[counts.argmax()], problem.objective(point)
+    for tight in {(held := counts > least).tobytes(): held for least in VANISHING}.values():
+        if tight.all():
+            break
+        face = allowed_face(problem, Cone(rows, tight), options)
+        if not (fixed := face.fixed[: counts.size]).any():
+            break
+        direction = face.direction[: point.size]
+        far = point - FAR * direction / (rows[fixed] @ direction).max()
+        if problem.objective(far) <= here + options.tolerance / 100:
+            each = sparse.eye_array(point.size, format="csr")
+            return Limits(face, counts.size).of(each, point, options)
+    return None
+
+
+def suspects_at(problem: SmoothProblem, point: Array) -> Array:
+    """The parameters along which the quadratic model fails, as it does at no true optimum."""
+    likelihood, found = problem.likelihood, []
+    basis, sizes = likelihood.derivatives(point).basis, np.abs(point - problem.first_point)
+    errors = np.linalg.norm(basis, axis=1)
+    for j in np.flatnonzero(~(errors <= SUSPECT * np.maximum(sizes, np.abs(point)))):
+        step = 1e-2 * basis @ basis[j] / errors[j]
+        ahead, here, behind = (likelihood.loss(point + side * step) for side in (1, 0, -1))
+        if not 0.5e-4 < ahead + behind - 2 * here < 2e-4:
+            found.append(j)
+    return np.array(found, dtype=int)
+
+
+def limits_of(problem: SmoothProblem, point: Array, suspects: Array, options: Options) -> Array:
+    """Each entry of `point`, or +inf or -inf if it runs off, or NaN if it is free both ways."""
+    limits = point.copy()
+    if suspects.size:
+        probe = _Probe(problem, point, options)
+        errors = np.linalg.norm(problem.likelihood.derivatives(point).basis, axis=1)
+        limits[suspects] = [probe.limit(int(j), errors[j]) for j in suspects]
+    return limits
+
+
+class _Probe:
+    """What it costs to hold one parameter away from where the search stopped."""
+
+    def __init__(self, problem: SmoothProblem, point: Array, options: Options) -> None:
+        self.problem, self.point, self.options = problem, point, options
+        self.travel = point - problem.first_point
+        self.sizes = np.maximum(np.abs(point), np.abs(self.travel))
+        self.loss = problem.likelihood.loss(point)
+
+    def limit(self, j: int, error: float) -> float:
+        reach = self.sizes[j] or 1e-12 * error
+        for _ in range(10):
+            falls = {side: self._fall(j, side * reach) for side in (-1, 1)}
+            for side in (-1, 1):
+                costless = falls[side] <= FLAT and falls[-side] > COSTLY
+                if costless and self._fall(j, 30 * side * reach) <= FLAT:
+                    return side * inf
+            if min(falls.values()) > FLAT:
+                return float(self.point[j])
+            if (reach := 100 * reach) > min(error, 100 * self.sizes.max()):
+                break
+        return nan if max(falls.values()) <= FLAT else float(self.point[j])
+
+    def _fall(self, j: int, move: float) -> float:
+        """Infinite where no fit can be found."""
+        problem, point, contrast = self.problem, self.point, np.eye(1, self.point.size, j)[0]
+        ways = (contrast, *(way / way[j] for way in (self.travel, point) if way[j]))
+        start = min((point + move * way for way in ways), key=problem.likelihood.loss)
+        start = start if problem.likelihood.loss(start) < self.loss + 1e3 else point
+        held_problem = problem.holding(Linear(contrast), point[j] + move, start)._replace(
+            restarts=0
+        )
+        options = without_fallback(held_problem.routes(self.options), self.options)
+        try:
+            there = held_problem.answer(options).point["alpha"]
+        except (Infeasible, SolverFailure):
+            self.options.time_left()
+            return inf
+        fall = problem.likelihood.loss(there) - self.loss
+        return fall + problem.penalty_at(there) - problem.penalty_at(point) - 1e-13 * self.loss

@@ -1,0 +1,142 @@
+"""One profile of a likelihood ratio, whatever the likelihood."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf, isfinite, nan, sqrt, ulp
+from typing import Any
+
+import numpy as np
+
+from cigopt.errors import InputError
+from cigopt.inference import laws
+from cigopt.inference.resampling import Task
+from cigopt.inference.search import Statistic, find_end
+from cigopt.solvers.records import Answer, Options
+from cigopt.util.progress import progress
+from cigopt.util.validation import Array
+
+
+@dataclass(frozen=True)
+class Point:
+    """The best fit with the target held at `value`.
+
+    Attributes:
+        statistic: -2 log R; infinite where nothing is feasible.
+        slope: Its derivative in `value`.
+        answer: The held fit, with its optimum and the constraints that bind, if there is one.
+    """
+
+    value: Any
+    statistic: float = inf
+    slope: float = nan
+    answer: Answer | None = None
+
+
+# What the search for an end compares with the cut-off, and its slope.
+Measure = Callable[[Point], tuple[float, float]]
+
+
+def plain(point: Point) -> tuple[float, float]:
+    """The likelihood ratio itself."""
+    return point.statistic, point.slope
+
+
+class Curve(ABC):
+    """-2 log R as a function of the value of one target. It serves one call, in one thread.
+
+    Attributes:
+        estimate: Where the statistic is 0. It may be infinite, or NaN if it is undetermined.
+        unit: Roughly a standard error, which sets the first step of a search.
+        limits: The values beyond which nothing is feasible, if they are known.
+        df: The length of the target.
+        residual_df: The degrees of freedom of an estimated dispersion.
+        caveats: What the solves so far have shown to make a first-order cut-off approximate.
+        rules: The rules, in words, by which a calibration has judged it so far.
+    """
+
+    estimate: Any
+    unit: float
+    limits = (-inf, inf)
+    df = 1
+    residual_df = inf
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.caveats: dict[str, None] = {}
+        self.rules: dict[str, None] = {}
+        self._last_asked: Point | None = None
+
+    @abstractmethod
+    def evaluate(self, value: Any) -> Point:
+        """The best fit at `value`."""
+
+    def at(self, value: Any) -> Point:
+        """`evaluate`, for a value that is reported; asking twice running costs nothing more."""
+        if self._last_asked is None or not np.array_equal(self._last_asked.value, value):
+            self._last_asked = self.evaluate(value)
+            self.note(self._last_asked)
+        return self._last_asked
+
+    def note(self, point: Point) -> None:
+        """Add to `caveats` what holds a fit that is reported."""
+        return
+
+    @property
+    def centre(self) -> float:
+        """A finite value at or near which the statistic is 0."""
+        return float(self.estimate)
+
+    def ends(self, cut: float, measure: Measure = plain) -> tuple[float, float]:
+        """The least and greatest values, around the estimate, whose `measure` is at most `cut`."""
+        return self.end(-1, cut, measure), self.end(1, cut, measure)
+
+    def end(self, side: int, cut: float, measure: Measure = plain) -> float:
+        """The lower end if `side` is -1, and the upper if it is 1."""
+        centre, limit = self.centre, self.limits[side > 0]
+        if limit == centre:
+            return centre
+        if (guess := self.guess(side, cut)) == centre:
+            return centre
+        return find_end(self.measured(measure), centre, guess, limit, cut, self.options)
+
+    def guess(self, side: int, cut: float) -> float:
+        """Where the search for an end first looks."""
+        return self.centre + side * max(sqrt(cut) * self.unit, 8 * ulp(self.centre))
+
+    def measured(self, measure: Measure) -> Statistic:
+        """`measure` as a function of the value."""
+        return lambda value: measure(self.evaluate(value))
+
+    def grid(self) -> Array:
+        """Values that span the 99.9% interval, or as much of it as is near the data."""
+        centre, ends = self.centre, np.array(self.ends(laws.cutoff(0.999)))
+        finite = [abs(end - centre) for end in ends if isfinite(end)]
+        reach = 10 * (max(finite, default=0) or self.unit)
+        return np.linspace(max(ends[0], centre - reach), min(ends[1], centre + reach), 61)
+
+    def sweep(self, grid: Array, read: Callable[[Point], Any]) -> Array:
+        """What `read` makes of each value, working outward so that each solve starts near another."""
+        order = np.argsort(np.abs(grid - self.centre))
+        found = [read(self.at(float(grid[i]))) for i in progress(order, "profile")]
+        return np.array(found)[np.argsort(order)]
+
+    def statistics(self, grid: Array) -> Array:
+        """-2 log R at each value. A curve may do this faster all at once."""
+        return self.sweep(grid, lambda point: point.statistic)
+
+    def shown(self, value: Any) -> Any:
+        """One of this curve's values in the user's terms, for a curve with coordinates of its own."""
+        return value
+
+    def held(self, value: Any) -> Any:
+        """The inverse of `shown`."""
+        return value
+
+    def replicate(self, null: Point | None) -> Task:
+        """A draw of the statistic at a true value: from the held fit `null`, or else the best one."""
+        raise InputError("bootstrap needs data that can be drawn again, and this problem has none")
+
+    def bartlett_factor(self) -> float:
+        """The statistic's mean over its degrees of freedom, to second order."""
+        raise InputError("bartlett has a formula only for empirical likelihood; use bootstrap")

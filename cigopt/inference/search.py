@@ -1,0 +1,52 @@
+"""The one search for an interval's end."""
+
+from collections.abc import Callable
+from math import copysign, inf, isfinite, sqrt, ulp
+
+from cigopt.errors import SolverFailure
+from cigopt.solvers.records import Options
+
+# A curve that is still below the cut-off this many first guesses away never reaches it.
+FAR = 1e10
+
+# Gives -2 log R at a value, and its slope there. Where nothing is feasible, it gives infinity.
+Statistic = Callable[[float], tuple[float, float]]
+
+
+def find_end(
+    curve: Statistic, estimate: float, guess: float, limit: float, cut: float, options: Options
+) -> float:
+    """Where `curve` reaches `cut`, going from `estimate` through `guess` toward `limit`.
+
+    Newton's method on the square root of the curve, which is nearly straight, inside a bracket.
+    If the curve stays below `cut` all the way, the end is `limit`, which may be infinite.
+    """
+    side, root_cut = copysign(1.0, guess - estimate), sqrt(cut)
+    unit = abs(guess - estimate)
+    inside, outside, value = estimate, limit, guess
+    for _ in range(300):
+        if not side * inside < side * value < side * outside:
+            reach = estimate + 4 * (inside - estimate)
+            value = (inside + outside) / 2 if isfinite(outside) else reach
+        if not isfinite(outside) and abs(value - estimate) > FAR * unit:
+            return outside
+        options.time_left()
+        statistic, slope = curve(value)
+        if statistic < cut:
+            inside = value
+        else:
+            outside = value
+        step = side * inf
+        if 0 < statistic < inf and side * slope > 0:
+            root = sqrt(statistic)
+            step = 2 * root * (root_cut - root) / slope
+        resolution = 2 * ulp(value)
+        if isfinite(step) and (
+            abs(statistic - cut) <= 2 * options.tolerance or abs(step) <= resolution
+        ):
+            return value + step
+        if abs(outside - inside) <= max(resolution, 1e-13 * max(abs(value - estimate), unit)):
+            return limit if outside == limit else inside
+        # A flat stretch must not throw the search far past where the curve turns up.
+        value += side * min(side * step, 9 * abs(value - estimate))
+    raise SolverFailure("the search for an end of the interval did not converge")
