@@ -20,7 +20,7 @@ plugins:
             members_order: source
             filters:
               - "!^_"
-              - "!^(formulate|direct|routes|answer|solution|solve_with|pose|describe|headline|profiler)$"
+              - "!^(formulate|direct|routes|answer|solution|solve_with|describe|headline|subject|locate|read_target|curve)$"
             merge_init_into_class: true
             docstring_options:
               warnings: false

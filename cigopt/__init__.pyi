@@ -1,134 +1,132 @@
-from .bayes.bounds.functionals import PosteriorMean, Ratio
-from .bayes.bounds.problem import Bounds
-from .bayes.gmodel.bases import Polynomial, Spline
-from .bayes.gmodel.fit import PriorFit
-from .bayes.gmodel.model import GModel
-from .bayes.mixture.model import Mixture
-from .bayes.npmle.problem import NPMLE
-from .bayes.posterior import Posterior, posterior
-from .boundary.analyse import boundary
-from .boundary.distance import BoundaryDistance
-from .boundary.projection import ConeProjection
-from .bounds.variance import MaxVariance, MinVariance
-from .comparison import compare
-from .core.formulation import Formulation
-from .core.problem import Problem
-from .core.solution import Solution
-from .data.counts import Counts
-from .empirical.equations import EstimatingEquations, RegressionEquations
-from .empirical.likelihood import EmpiricalLikelihood
-from .errors import Error, Infeasible, InputError, NotConvex, SolverFailure
-from .existence.recession import Recession
-from .fitting.fit import Fit
-from .fitting.limit_fit import BoundaryWarning, LimitFit, RunawayFit
-from .fitting.penalized import PenalizedMLE
-from .graphs.family import GraphFamily
-from .graphs.fit import GraphFit
-from .inference.resampling import ByCase, bootstrap
-from .inference.results import Interval, Profile, TestResult
-from .inference.target import Joint
-from .models.curved import CurvedFamily
-from .models.families import Binomial, Gamma, Normal, Poisson
-from .models.finite import FiniteFamily
-from .models.glm import GLM
-from .models.joint import Multinomial, MultivariateNormal
-from .plots import plot
-from .sensitivity.analyse import sensitivity
-from .sensitivity.cuts import approximate_cut, is_cut, profile_curvature
-from .sensitivity.direction import SensitiveDirection
-from .sensitivity.mean_profile import ProfileLikelihood
-from .sensitivity.mixed import MeanParameters, MixedParameters
-from .sensitivity.surface import likelihood_surface
-from .stability.analyse import stability
-from .stability.bootstrap import cap_radius
-from .terms.band import CDFBand
-from .terms.divergences import ChiSquareBall, KLBall, TotalVariationBall
-from .terms.penalties import Lasso, Norm, Ridge
-from .terms.regions import LikelihoodFloor, SubsetBounds, Support, UnseenMass
-from .terms.roughness import Roughness
-from .terms.shapes import Moment, Monotone, Symmetric, Unimodal
-
-__all__ = [
-    "GLM",
-    "NPMLE",
-    "Binomial",
-    "BoundaryDistance",
-    "BoundaryWarning",
-    "Bounds",
-    "ByCase",
-    "CDFBand",
-    "ChiSquareBall",
-    "ConeProjection",
-    "Counts",
-    "CurvedFamily",
-    "EmpiricalLikelihood",
-    "Error",
-    "EstimatingEquations",
-    "FiniteFamily",
-    "Fit",
-    "Formulation",
-    "GModel",
-    "Gamma",
-    "GraphFamily",
-    "GraphFit",
-    "Infeasible",
-    "InputError",
-    "Interval",
-    "Joint",
-    "KLBall",
-    "Lasso",
-    "LikelihoodFloor",
-    "LimitFit",
-    "MaxVariance",
-    "MeanParameters",
-    "MinVariance",
-    "MixedParameters",
-    "Mixture",
-    "Moment",
-    "Monotone",
-    "Multinomial",
-    "MultivariateNormal",
-    "Norm",
-    "Normal",
-    "NotConvex",
-    "PenalizedMLE",
-    "Poisson",
-    "Polynomial",
-    "Posterior",
-    "PosteriorMean",
-    "PriorFit",
-    "Problem",
-    "Profile",
-    "ProfileLikelihood",
-    "Ratio",
-    "Recession",
-    "RegressionEquations",
-    "Ridge",
-    "Roughness",
-    "RunawayFit",
-    "SensitiveDirection",
-    "Solution",
-    "SolverFailure",
-    "Spline",
-    "SubsetBounds",
-    "Support",
-    "Symmetric",
-    "TestResult",
-    "TotalVariationBall",
-    "Unimodal",
-    "UnseenMass",
-    "approximate_cut",
-    "bootstrap",
-    "boundary",
-    "cap_radius",
-    "compare",
-    "is_cut",
-    "likelihood_surface",
-    "plot",
-    "posterior",
-    "profile_curvature",
-    "sensitivity",
-    "stability",
-]
+from .bayes.bounds.functionals import PosteriorMean as PosteriorMean
+from .bayes.bounds.functionals import Ratio as Ratio
+from .bayes.bounds.problem import Bounds as Bounds
+from .bayes.gmodel.bases import Polynomial as Polynomial
+from .bayes.gmodel.bases import Spline as Spline
+from .bayes.gmodel.fit import PenaltyPath as PenaltyPath
+from .bayes.gmodel.fit import PriorFit as PriorFit
+from .bayes.gmodel.fit import PriorLimitFit as PriorLimitFit
+from .bayes.gmodel.model import GModel as GModel
+from .bayes.goodness import GoodnessOfFit as GoodnessOfFit
+from .bayes.mixture.model import Mixture as Mixture
+from .bayes.most_null import MostNullPrior as MostNullPrior
+from .bayes.most_null import NullHeavyPrior as NullHeavyPrior
+from .bayes.npmle.problem import NPMLE as NPMLE
+from .bayes.npmle.problem import NonparametricPrior as NonparametricPrior
+from .bayes.posterior import CredibleInterval as CredibleInterval
+from .bayes.posterior import Posterior as Posterior
+from .bayes.posterior import SpikelessPosterior as SpikelessPosterior
+from .bayes.posterior import posterior as posterior
+from .boundary.analyse import Boundary as Boundary
+from .boundary.analyse import boundary as boundary
+from .boundary.distance import BoundaryDistance as BoundaryDistance
+from .boundary.distance import NearestFace as NearestFace
+from .boundary.parts import FaceDistances as FaceDistances
+from .boundary.parts import Polar as Polar
+from .boundary.parts import PolytopeFace as PolytopeFace
+from .boundary.projection import ConeProjection as ConeProjection
+from .boundary.projection import Projection as Projection
+from .bounds.ranges import Band as Band
+from .bounds.ranges import Extreme as Extreme
+from .bounds.ranges import Range as Range
+from .bounds.variance import MaxVariance as MaxVariance
+from .bounds.variance import MinVariance as MinVariance
+from .bounds.variance import VarianceBound as VarianceBound
+from .comparison import compare as compare
+from .core.formulation import Formulation as Formulation
+from .core.hints import Hints as Hints
+from .core.problem import Problem as Problem
+from .core.simplex import Distribution as Distribution
+from .core.solution import PlainSolution as PlainSolution
+from .core.solution import Solution as Solution
+from .data.counts import Counts as Counts
+from .empirical.equations import EstimatingEquations as EstimatingEquations
+from .empirical.equations import RegressionEquations as RegressionEquations
+from .empirical.likelihood import EmpiricalLikelihood as EmpiricalLikelihood
+from .empirical.reweighting import EmpiricalFit as EmpiricalFit
+from .errors import Error as Error
+from .errors import Infeasible as Infeasible
+from .errors import InputError as InputError
+from .errors import NotConvex as NotConvex
+from .errors import SolverFailure as SolverFailure
+from .existence.recession import Recession as Recession
+from .existence.recession import Verdict as Verdict
+from .existence.verdict import Existence as Existence
+from .fitting.fit import Fit as Fit
+from .fitting.limit_fit import BoundaryWarning as BoundaryWarning
+from .fitting.limit_fit import LimitFit as LimitFit
+from .fitting.limit_fit import RunawayFit as RunawayFit
+from .fitting.penalized import PenalizedMLE as PenalizedMLE
+from .graphs.family import GraphFamily as GraphFamily
+from .graphs.fit import GraphFit as GraphFit
+from .graphs.fit import GraphLimitFit as GraphLimitFit
+from .inference.calibrations.base import Calibration as Calibration
+from .inference.curve import Curve as Curve
+from .inference.resampling import Bootstrap as Bootstrap
+from .inference.resampling import ByCase as ByCase
+from .inference.resampling import bootstrap as bootstrap
+from .inference.results import Interval as Interval
+from .inference.results import Profile as Profile
+from .inference.results import TestResult as TestResult
+from .inference.target import Joint as Joint
+from .inference.target import Target as Target
+from .models.curved import CurvedFamily as CurvedFamily
+from .models.families.base import Family as Family
+from .models.families.binomial import Binomial as Binomial
+from .models.families.gamma import Gamma as Gamma
+from .models.families.normal import Normal as Normal
+from .models.families.poisson import Poisson as Poisson
+from .models.finite import FiniteFamily as FiniteFamily
+from .models.glm import GLM as GLM
+from .models.joint import Multinomial as Multinomial
+from .models.joint import MultivariateNormal as MultivariateNormal
+from .models.likelihood import Likelihood as Likelihood
+from .models.links import Link as Link
+from .models.parts import Cases as Cases
+from .models.parts import Domain as Domain
+from .models.parts import ExponentialForm as ExponentialForm
+from .models.parts import Sampler as Sampler
+from .models.recession import RecessionCone as RecessionCone
+from .plots import plot as plot
+from .sensitivity.analyse import sensitivity as sensitivity
+from .sensitivity.cell_effects import CellEffects as CellEffects
+from .sensitivity.cuts import Cut as Cut
+from .sensitivity.cuts import approximate_cut as approximate_cut
+from .sensitivity.cuts import is_cut as is_cut
+from .sensitivity.cuts import profile_curvature as profile_curvature
+from .sensitivity.direction import Direction as Direction
+from .sensitivity.direction import SensitiveDirection as SensitiveDirection
+from .sensitivity.mean_profile import ProfileFit as ProfileFit
+from .sensitivity.mean_profile import ProfileLikelihood as ProfileLikelihood
+from .sensitivity.mixed import MeanParameters as MeanParameters
+from .sensitivity.mixed import Member as Member
+from .sensitivity.mixed import MixedParameters as MixedParameters
+from .sensitivity.result import Sensitivity as Sensitivity
+from .sensitivity.surface import Surface as Surface
+from .sensitivity.surface import likelihood_surface as likelihood_surface
+from .stability.along import Subfamily as Subfamily
+from .stability.analyse import stability as stability
+from .stability.bootstrap import RegionBootstrap as RegionBootstrap
+from .stability.bootstrap import cap_radius as cap_radius
+from .stability.region import Region as Region
+from .terms.band import CDFBand as CDFBand
+from .terms.divergences import ChiSquareBall as ChiSquareBall
+from .terms.divergences import KLBall as KLBall
+from .terms.divergences import TotalVariationBall as TotalVariationBall
+from .terms.penalties import Lasso as Lasso
+from .terms.penalties import Norm as Norm
+from .terms.penalties import Ridge as Ridge
+from .terms.penalty import Penalty as Penalty
+from .terms.regions import LikelihoodFloor as LikelihoodFloor
+from .terms.regions import SubsetBounds as SubsetBounds
+from .terms.regions import Support as Support
+from .terms.regions import UnseenMass as UnseenMass
+from .terms.roughness import Roughness as Roughness
+from .terms.shapes import Moment as Moment
+from .terms.shapes import Monotone as Monotone
+from .terms.shapes import Symmetric as Symmetric
+from .terms.shapes import Unimodal as Unimodal
+from .util.linalg import Polyhedron as Polyhedron
+from .util.linalg import Quadratic as Quadratic
 
 __version__: str

@@ -3,9 +3,8 @@
 import numpy as np
 
 import cigopt as cg
-from cigopt.bayes.most_null import MostNullPrior
 
 fit = cg.NPMLE(cg.Mixture.from_matrix(np.eye(3)), cg.Counts([60, 25, 15])).solve()
-problem = MostNullPrior(fit)
+problem = cg.MostNullPrior(fit)
 
 answer = {"value": "0.69259"}

@@ -5,6 +5,7 @@ import cvxpy as cp
 import numpy as np
 
 import cigopt as cg
+from examples import new_family, new_likelihood, new_link
 from tests.support import with_intercept
 
 RNG = np.random.default_rng(7)
@@ -41,6 +42,9 @@ MODELS = {
         [10, 14, 30, 31],
     ),
     "finite": lambda: (cg.FiniteFamily.binomial(6, "altham"), TABLE),
+    "own link": lambda: (new_link.model, new_link.killed),
+    "own family": lambda: (new_family.model, new_family.shares),
+    "own likelihood": lambda: (new_likelihood.likelihood, None),
     "g-model": lambda: (
         cg.GModel(cg.Mixture(cg.Normal(1), np.linspace(-3, 4, 15)), cg.Polynomial(2)),
         Z,

@@ -35,7 +35,7 @@ VERBS = {
     "stability": stability,
 }
 # A verb that is not listed must answer.
-MAY_REFUSE = {"robust errors", "deviance", "stability"}
+MAY_REFUSE = {"robust errors", "deviance", "stability", "bootstrap"}
 
 
 @cache

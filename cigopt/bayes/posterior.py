@@ -18,7 +18,7 @@ from cigopt.data import grid as on_grid
 from cigopt.data.counts import Counts
 from cigopt.data.labels import labels_of
 from cigopt.errors import InputError
-from cigopt.models.families import Family
+from cigopt.models.families.exponential import ExponentialFamily
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen, read_only
 from cigopt.util.validation import Array
@@ -217,7 +217,10 @@ class SpikelessPosterior(Posterior):
 
 
 def posterior(
-    fit: PriorEstimate, x: Any = None, kernel: Family | None = None, null: float | None = None
+    fit: PriorEstimate,
+    x: Any = None,
+    kernel: ExponentialFamily | None = None,
+    null: float | None = None,
 ) -> Posterior:
     """The posteriors under a fitted prior: that of an `NPMLE`, or of a `GModel`.
 

@@ -7,6 +7,7 @@ from cigopt.bayes.mixture import grids
 from cigopt.bayes.mixture.model import Mixture
 from cigopt.bayes.mixture.sample import Sample
 from cigopt.core.constraints import Constraint
+from cigopt.core.hints import hints_of
 from cigopt.util.validation import Array
 
 
@@ -69,6 +70,7 @@ def adapted(grid: Array, mixture: Mixture, constraints: Iterable[Any]) -> Array:
         return grid
     # Twice, so that what one constraint adds is seen by all the others.
     for constraint in 2 * list(constraints):
-        grid = getattr(constraint, "for_grid", lambda same: same)(grid)
+        if for_grid := hints_of(constraint).for_grid:
+            grid = for_grid(grid)
     low, high = mixture.kernel.family.bounds
     return grid[(grid >= low) & (grid <= high)]

@@ -15,8 +15,9 @@ from cigopt.data.design import Span
 from cigopt.data.labels import by_name, labels_of
 from cigopt.errors import InputError
 from cigopt.existence.face_program import face_routes
-from cigopt.existence.faces import Cone, Face
-from cigopt.models.families import Poisson
+from cigopt.existence.faces import Face
+from cigopt.models.cone import Cone
+from cigopt.models.families.poisson import Poisson
 from cigopt.models.finite import FiniteFamily, normalise
 from cigopt.models.glm import GLM
 from cigopt.solvers import policy, table

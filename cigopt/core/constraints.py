@@ -28,6 +28,9 @@ class Variables:
         item = names[name]
         return item.expression if isinstance(item, Lazy) else item
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._names
+
     def __dir__(self) -> Iterable[str]:
         return self._names
 

@@ -20,6 +20,12 @@ from cigopt.solvers.records import Answer, Options
 from cigopt.util.frozen import Frozen, FrozenMap, snapshot
 
 S = TypeVar("S", bound=Solution)
+# What the library and a new kind of problem call, and completion in an editor does not offer.
+MACHINERY = frozenset(
+    {"answer", "direct", "formulate", "routes", "solution", "solve_with"}
+    | {"resample", "resampling", "simulated", "with_data"}
+    | {"curve", "locate", "read_target", "subject"}
+)
 
 
 class Problem(Frozen, Generic[S]):
@@ -30,6 +36,7 @@ class Problem(Frozen, Generic[S]):
     """
 
     constraints: Mapping[str, Constraint] = FrozenMap()
+    _machinery: frozenset[str] = frozenset()
 
     def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
         problem = super().__new__(cls)
@@ -132,6 +139,9 @@ class Problem(Frozen, Generic[S]):
             sequential=None,
             diagnose=lambda: diagnose(self._build(), options),
         )
+
+    def __dir__(self) -> list[str]:
+        return [name for name in super().__dir__() if name not in MACHINERY | self._machinery]
 
     def __repr__(self) -> str:
         added = f" subject to {', '.join(self.constraints)}" if self.constraints else ""

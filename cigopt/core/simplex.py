@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from cigopt.core.constraints import Constraint
+from cigopt.core.hints import hints_of
 from cigopt.core.result import frame
 from cigopt.core.solution import Solution
 from cigopt.data.counts import Counts
@@ -128,13 +129,10 @@ class Cumulative(Simplex):
 def simplex_for(
     data: Counts, constraints: Mapping[str, Constraint], *, cdf: bool = False
 ) -> Simplex:
-    """The scaling that suits these constraints; with `cdf`, it may be a `Cumulative`.
-
-    A constraint may offer `reach(data)`, its rough Fisher radius, and say that it `reads_cdf`.
-    """
-    reaches = [(one.reach(data), one) for one in constraints.values() if hasattr(one, "reach")]
-    radius = min((reach for reach, _ in reaches), default=np.inf)
-    if cdf and len(data) > MANY_CELLS and any(hasattr(one, "reads_cdf") for _, one in reaches):
+    """The scaling that suits these constraints; with `cdf`, it may be a `Cumulative`."""
+    hints = [hints_of(one) for one in constraints.values()]
+    radius = min((one.reach(data) for one in hints if one.reach), default=np.inf)
+    if cdf and len(data) > MANY_CELLS and any(one.reads_cdf for one in hints):
         return Cumulative(data, min(radius, 1.0) or 1.0)
     return Neighbourhood(data, radius) if 0 < radius < NEAR else Simplex(data)
 

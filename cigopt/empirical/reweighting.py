@@ -106,6 +106,8 @@ class Reweighting(Problem[EmpiricalFit]):
         support: "observed" gives cells with no count no mass; "declared" lets them take some.
     """
 
+    _machinery = frozenset({"at", "is_direct", "multiplier", "open_cells"})
+
     data: Counts
     counts: Array
     equations: Equations

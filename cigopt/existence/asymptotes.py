@@ -18,11 +18,13 @@ from cigopt.data import design
 from cigopt.errors import SolverFailure
 from cigopt.existence.curved_cones import curved_blocks
 from cigopt.existence.face_program import decide_face
-from cigopt.existence.faces import Cone, Face
+from cigopt.existence.faces import Face
+from cigopt.models.cone import Cone
 from cigopt.models.glm import MAX_COLUMNS
 from cigopt.models.likelihood import Likelihood
 from cigopt.smooth.variables import parameter_variables
 from cigopt.solvers import table
+from cigopt.solvers.conic.chain import Chain
 from cigopt.solvers.conic.cones import Cones
 from cigopt.solvers.records import Options
 from cigopt.util import validation as check
@@ -79,8 +81,8 @@ def _compile(likelihood: Likelihood, constraints: Mapping[str, Constraint]) -> t
     built = BuiltProblem(form, constraints)
     problem = built.to_cvxpy()
     built.compile(problem, table.CLARABEL)  # It names a constraint that holds a NaN.
-    data = problem.get_problem_data("CLARABEL", ignore_dpp=True)[0]
-    own = data["param_prob"].var_id_to_col[alpha.id] + np.arange(width)
+    chain = Chain(problem)
+    data, own = chain.data, chain.columns(alpha).start + np.arange(width)
     order = np.append(own, np.setdiff1d(np.arange(data["c"].size), own))
     A = design.scale_rows(sparse.csr_array(data["A"][:, order]), 1.0 * np.isfinite(data["b"]))
     return A, Cones(data["dims"])

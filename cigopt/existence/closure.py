@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -15,10 +15,12 @@ from cigopt.data.design import Design, Span
 from cigopt.errors import InputError
 from cigopt.existence.asymptotes import fit_variables, restricted_face
 from cigopt.existence.face_program import decide_face
-from cigopt.existence.faces import FAINT, Cone, Face
+from cigopt.existence.faces import FAINT, Face
 from cigopt.existence.limits import Limits
-from cigopt.existence.recession_cone import RecessionCone
-from cigopt.models.likelihood import Cases, Geometry, Likelihood
+from cigopt.models.cone import Cone
+from cigopt.models.likelihood import Likelihood
+from cigopt.models.parts import Cases, Domain, ExponentialForm, Geometry, need
+from cigopt.models.recession import RecessionCone
 from cigopt.smooth.problem import ORDINARY_SIZE, SmoothProblem
 from cigopt.solvers.records import Options
 from cigopt.util.frozen import Frozen
@@ -113,7 +115,7 @@ class Closure(Frozen):
         return others[Span(self.face.span.null[others].T).basic]
 
 
-class Limiting(Likelihood):
+class Limiting(Likelihood, ExponentialForm):
     """The likelihood of the rows or cells that are not fixed, as a function of the whole of alpha.
 
     It depends on alpha only through  beta = reduction @ alpha,  the coefficients of a set of
@@ -135,15 +137,13 @@ class Limiting(Likelihood):
         self.reduced: Likelihood | None = None
         # The default then takes Newton steps: in one cone program, flat parameters drift far off.
         self.size = ORDINARY_SIZE + 1
-        self.saturated, self.has_cone_form = 0.0, True
         if not kept.any():
             return
         if not self.basic.size:  # No parameter is left, so any column of zeros can stand in.
             self.reduction = np.zeros((1, len(self.names)))
         self.reduced = reduced = recession.subset(kept, self.basic if self.basic.size else [0])
         self.size, self.saturated = max(self.size, reduced.size), reduced.saturated
-        self.has_cone_form = reduced.has_cone_form
-        self.domain, self.barrier = self._lift(reduced.domain), self._lift(reduced.barrier)
+        self.domain = Domain(self._lift(reduced.domain.closed), self._lift(reduced.domain.barrier))
 
     def start(self) -> Array:
         alpha = np.zeros(len(self.names))
@@ -172,11 +172,29 @@ class Limiting(Likelihood):
             return 1.0
         return self.reduced.step_limit(self.reduction @ alpha, self.reduction @ step)
 
-    def expression(self, alpha: cp.Expression) -> cp.Expression:
+    @property
+    def conic(self) -> Any:  # type: ignore[override]
         if self.reduced is None:
             # ECOS cannot set up a program that has no cone at all.
-            return np.zeros(alpha.size) @ alpha + cp.abs(cp.Variable())
-        return self.reduced.expression(self.reduction @ alpha)
+            return lambda alpha: np.zeros(alpha.size) @ alpha + cp.abs(cp.Variable())
+        conic = self.reduced.conic
+        return conic and (lambda alpha: conic(self.reduction @ alpha))
+
+    @property
+    def exponential(self) -> ExponentialForm | None:  # type: ignore[override]
+        return self if self.reduced is None or self.reduced.exponential else None
+
+    @property
+    def _form(self) -> ExponentialForm:
+        return need(
+            None if self.reduced is None else self.reduced.exponential, "exponential", "geometry"
+        )
+
+    def observed(self) -> Array:
+        return self._form.observed()
+
+    def draw(self, alpha: Array, rng: np.random.Generator, count: int) -> Array:
+        return self._form.draw(self.reduction @ alpha, rng, count)
 
     def variables(self, alpha: cp.Expression, at: Array) -> Mapping[str, Any]:
         return self.whole.variables(alpha, at)
@@ -187,7 +205,7 @@ class Limiting(Likelihood):
     def geometry(self, alpha: Array) -> Geometry:
         if self.reduced is None:
             return Geometry(np.zeros((1, alpha.size)), None, None, None)
-        reduced = self.reduced.geometry(self.reduction @ alpha)
+        reduced = self._form.geometry(self.reduction @ alpha)
         hessian = reduced.acceleration
         return replace(
             reduced,
@@ -198,7 +216,7 @@ class Limiting(Likelihood):
     def information_root(self, alpha: Array) -> Array:
         if self.reduced is None:
             return np.zeros((1, alpha.size))
-        return self._spread(self.reduced.information_root(self.reduction @ alpha))
+        return self._spread(self._form.information_root(self.reduction @ alpha))
 
     @property
     def saturated_df(self) -> float:
@@ -212,18 +230,13 @@ class Limiting(Likelihood):
             return None
         return self.reduced.misspecification(self.reduction @ alpha)
 
-    def cases(self, alpha: Array) -> Cases:
+    def cases(self, alpha: Array) -> Cases | None:
         if self.reduced is None:
             raise InputError("robust errors need residuals, and every case is fitted exactly")
-        cases = self.reduced.cases(self.reduction @ alpha)
+        if (cases := self.reduced.cases(self.reduction @ alpha)) is None:
+            return None
         roots = None if cases.roots is None else cases.roots @ self.reduction
         return Cases(cases.scores @ self.reduction, cases.frequencies, roots)
-
-    def simulate(self, alpha: Array, rng: np.random.Generator) -> Any:
-        raise InputError("a limiting model has no parameter to simulate from; add a penalty")
-
-    def with_data(self, data: Any) -> Self:
-        raise InputError("a limiting model belongs to the data whose face it is")
 
     def _spread(self, rows: Array) -> Array:
         """rows @ reduction, most of whose columns are those of the identity."""

@@ -13,10 +13,13 @@ from cigopt.existence.closure import (
     unpenalized_columns,
 )
 from cigopt.existence.face_program import decide_face
-from cigopt.existence.faces import Cone, Face
+from cigopt.existence.faces import Face
 from cigopt.existence.probe import VANISHING, probe
-from cigopt.existence.recession_cone import RecessionCone, recession_of
+from cigopt.existence.shortcuts import is_plainly_bounded, is_proved_by
 from cigopt.existence.verdict import Existence, OnFace
+from cigopt.models.cone import Cone
+from cigopt.models.parts import need
+from cigopt.models.recession import RecessionCone
 from cigopt.smooth.problem import SmoothProblem
 from cigopt.solvers.records import Answer, Options
 from cigopt.solvers.table import DIRECT
@@ -31,7 +34,7 @@ NEARLY = 8.0
 
 def decide(problem: SmoothProblem, options: Options) -> Existence:
     """Solve `problem`, in the closure of its family if need be. Aliased parameters are refused."""
-    recession, unpenalized = recession_of(problem.likelihood), unpenalized_columns(problem)
+    recession, unpenalized = problem.likelihood.recession, unpenalized_columns(problem)
     if unpenalized is not None and not unpenalized.any():
         return Existence("certificate", problem, problem.answer(options))
     if recession is not None and (answer := _proved_answer(problem, recession, options)):
@@ -59,7 +62,7 @@ def _proved_answer(
         answer = problem.answer(replace(options, solver=DIRECT))
     except SolverFailure:
         return None
-    return answer if recession.is_proved_by(answer.point["alpha"]) else None
+    return answer if is_proved_by(recession, answer.point["alpha"]) else None
 
 
 def _refuse_aliases(
@@ -86,7 +89,7 @@ def _receding_face(
     problem: SmoothProblem, recession: RecessionCone, options: Options
 ) -> Face | None:
     """The face of the directions of recession, or None if there are none."""
-    if not recession.can_recede or recession.is_plainly_bounded(options):
+    if not recession.can_recede or is_plainly_bounded(recession.cone, options):
         return None
     cone, unpenalized = recession.cone, unpenalized_columns(problem)
     if unpenalized is not None:
@@ -122,7 +125,8 @@ def _on_best_face(problem: SmoothProblem, closure: Closure, options: Options) ->
         if on_face is None or not _beats_its_approach(problem, closure, on_face, options):
             raise
         return OnFace.of(closure, on_face, options)
-    counts = problem.likelihood.geometry(interior.point["alpha"]).mean
+    form = need(problem.likelihood.exponential, "exponential", "a linearised constraint on a face")
+    counts = form.geometry(interior.point["alpha"]).mean
     assert counts is not None
     for threshold in VANISHING:
         cone = Cone(recession.cone.rows, recession.cone.tight | (counts > threshold))

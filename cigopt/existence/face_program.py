@@ -9,7 +9,8 @@ import numpy as np
 
 from cigopt.core.formulation import BuiltProblem, Formulation
 from cigopt.errors import SolverFailure
-from cigopt.existence.faces import TOO_CLOSE, Cone, Face, find_face, prove
+from cigopt.existence.faces import TOO_CLOSE, Face, find_face, prove
+from cigopt.models.cone import Cone
 from cigopt.solvers import policy, table
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Options

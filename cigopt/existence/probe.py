@@ -12,11 +12,11 @@ from scipy import sparse
 
 from cigopt.errors import Infeasible, SolverFailure
 from cigopt.existence.closure import FAR, allowed_face
-from cigopt.existence.faces import Cone
 from cigopt.existence.limits import Limits
 from cigopt.existence.rounding import follow_to_rounding, rounding_at
 from cigopt.existence.verdict import Existence, RunsOff
 from cigopt.inference.target import Linear
+from cigopt.models.cone import Cone
 from cigopt.smooth.problem import SmoothProblem
 from cigopt.solvers.policy import without_fallback
 from cigopt.solvers.records import Answer, Options

@@ -19,9 +19,11 @@ from cigopt.data.design import Design
 from cigopt.errors import InputError
 from cigopt.existence.asymptotes import fit_variables, restricted_face
 from cigopt.existence.face_program import decide_face, face_routes, linear_program
-from cigopt.existence.faces import Cone, prove
-from cigopt.existence.recession_cone import RecessionCone, recession_of
+from cigopt.existence.faces import prove
+from cigopt.models.cone import Cone
 from cigopt.models.likelihood import Model
+from cigopt.models.parts import need
+from cigopt.models.recession import RecessionCone
 from cigopt.smooth.variables import Named
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Options
@@ -132,7 +134,7 @@ class Recession(Problem[Verdict]):
     def __init__(self, model: Model, data: Any) -> None:
         check.instance("model", model, Model, "a model, such as cg.GLM(X, cg.Poisson())")
         self.likelihood = model.likelihood(data)
-        recession = recession_of(self.likelihood)
+        recession = self.likelihood.recession
         if recession is None or not self.likelihood.convex:
             raise InputError(
                 f"model must be a finite family, or a GLM whose log-likelihood is concave; "
@@ -142,8 +144,8 @@ class Recession(Problem[Verdict]):
 
     def resample(self, solution: Verdict, rng: np.random.Generator, method: str) -> Self:
         """The same question for cases drawn with replacement."""
-        likelihood = self.likelihood.resample(rng)
-        return self._replace(likelihood=likelihood, recession=recession_of(likelihood))
+        likelihood = need(self.likelihood.sampler, "sampler", "the bootstrap").resample(rng)
+        return self._replace(likelihood=likelihood, recession=likelihood.recession)
 
     def formulate(self) -> Formulation:
         return self._formulate(self._cone(Options()))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cigopt.fitting.information import Expansion
 from cigopt.models.likelihood import Likelihood
 from cigopt.smooth.problem import SmoothProblem
 from cigopt.solvers.records import Answer, Options
@@ -51,7 +52,9 @@ def _dimension(plain: SmoothProblem, answer: Answer) -> int:
     likelihood, alpha = plain.likelihood, answer.point["alpha"]
     if not plain.constraints:
         return alpha.size - len(likelihood.aliased())
-    free = plain.face(alpha, answer.gap, answer.binding).basis()
+    free = (face := plain.face(alpha, answer.gap, answer.binding)).basis()
     if not (free.size and likelihood.aliased()):
         return free.shape[1]
-    return int(np.linalg.matrix_rank(likelihood.information_root(alpha) @ free, rtol=1e-9))
+    return int(
+        np.linalg.matrix_rank(Expansion(likelihood, None, alpha, face).root @ free, rtol=1e-9)
+    )

@@ -18,7 +18,9 @@ from cigopt.inference.curve import Curve
 from cigopt.inference.question import Question, target_of
 from cigopt.inference.target import Target
 from cigopt.inference.verbs import Verbs
+from cigopt.models.dispersion import KNOWN
 from cigopt.models.likelihood import Likelihood
+from cigopt.models.parts import need
 from cigopt.smooth.active_set import ON_EDGE, ActiveSet
 from cigopt.solvers.records import Options
 from cigopt.util import validation as check
@@ -100,6 +102,7 @@ class Fit(Solution, Verbs):
     @property
     def expected_information(self) -> Array:
         """The Fisher information (2.12). It is infinite across an edge of the domain."""
+        need(self.likelihood.exponential, "exponential", "expected information")
         information = self._at_estimate(self.expansion.root.T @ self.expansion.root)
         for edge in (one.normals for one in self.face.restrictions if one.reason == ON_EDGE):
             if edge is not None:
@@ -126,10 +129,10 @@ class Fit(Solution, Verbs):
             derivatives = expansion.geometry.per_response((expansion.geometry.velocity @ basis).T)
         # At a mean with no variance, the response can move only one way.
         used = basis @ np.where(np.isfinite(derivatives), derivatives, np.nan)
-        if isinstance(self.likelihood.rows, slice):
+        if isinstance(expansion.form.rows, slice):
             return used
         influence = np.zeros((self.alpha.size, self.fitted.size))
-        influence[:, self.likelihood.rows] = used
+        influence[:, expansion.form.rows] = used
         return influence
 
     @property
@@ -147,21 +150,27 @@ class Fit(Solution, Verbs):
             kind: "expected" is the inverse Fisher information (3.31), or with a penalty the
                 sandwich (6.20). "observed" is the inverse of J-hat, (2.30) or (4.9).
                 "robust" is the HC3 sandwich, which does not rest on the family's variance.
-                "auto" is "expected", or "robust" for responses that the family cannot produce.
+                "auto" is "expected" where there is such a thing and otherwise "observed", but
+                "robust" for responses that the family cannot produce.
 
         Raises:
             InputError: The formula does not hold at this fit. The message says why.
         """
         expansion = self.expansion
         kind = self._kinds[0] if kind == "auto" else check.choice("kind", kind, KINDS)
+        if kind == "expected":
+            need(self.likelihood.exponential, "exponential", "expected information")
         basis = expansion.observed_basis if kind == "observed" else expansion.basis
         if kind == "robust":
             with np.errstate(all="ignore"):
-                return sandwich(expansion.likelihood.cases(expansion.alpha), basis)
+                return sandwich(
+                    need(expansion.likelihood.cases(self.point), "cases", kind + " covariance"),
+                    basis,
+                )
         if kind == "observed" or expansion.penalty is None:
-            return self.likelihood.shortfall * basis @ basis.T
+            return self._shortfall * basis @ basis.T
         rows = expansion.root @ basis
-        return self.likelihood.shortfall * basis @ (rows.T @ rows) @ basis.T
+        return self._shortfall * basis @ (rows.T @ rows) @ basis.T
 
     def standard_errors(self, kind: str = "auto") -> Array:
         """The roots of the diagonal of `covariance`; NaN for what a bound or a kink holds fixed."""
@@ -185,7 +194,7 @@ class Fit(Solution, Verbs):
             try:
                 self.covariance(kind)
             except InputError as error:
-                which = "" if kind == KINDS[0] else f"{kind} "
+                which = "" if kind == self._kinds[0] else f"{kind} "
                 return (f"No {which}standard errors: {error}. Use interval() or cg.bootstrap().",)
         notes = (f"The errors are robust, since {self.misspecification}.",) * bool(
             self.misspecification
@@ -256,11 +265,17 @@ class Fit(Solution, Verbs):
     @property
     def _kinds(self) -> tuple[str, ...]:
         """The kinds of standard error that a summary shows, the default first."""
-        return ("robust",) if self.misspecification else KINDS[:2]
+        if self.misspecification:
+            return ("robust",)
+        return KINDS[:2] if self.likelihood.exponential else ("observed",)
+
+    @property
+    def _shortfall(self) -> float:
+        return (self.likelihood.dispersion or KNOWN).shortfall
 
     def _at_estimate(self, information: Array) -> Array:
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.where(information == 0, 0.0, information / self.likelihood.shortfall)
+            return np.where(information == 0, 0.0, information / self._shortfall)
 
     @property
     def _held(self) -> Array:

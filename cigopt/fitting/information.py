@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from cigopt.errors import InputError
-from cigopt.models.likelihood import Geometry, Likelihood
+from cigopt.models.likelihood import Likelihood
+from cigopt.models.parts import ExponentialForm, Geometry, Sampler, need
 from cigopt.smooth.active_set import ActiveSet
 from cigopt.util.frozen import Frozen
 from cigopt.util.linalg import RANK_TOLERANCE, Quadratic, cholesky, triangular_factor
@@ -23,11 +24,21 @@ class Expansion(Frozen):
         # The geometry holds a closure, and is cheap to make again.
         return {name: item for name, item in vars(self).items() if name not in ("geometry", "root")}
 
+    @property
+    def form(self) -> ExponentialForm:
+        """The likelihood as a curved exponential family."""
+        return need(self.likelihood.exponential, "exponential", "expected information or curvature")
+
+    @property
+    def sampler(self) -> Sampler:
+        """Its source of new data."""
+        return need(self.likelihood.sampler, "sampler", "work on other data")
+
     @cached_property
     def geometry(self) -> Geometry:
         """The derivatives of the natural parameter."""
         with np.errstate(all="ignore"):
-            return self.likelihood.geometry(self.alpha)
+            return self.form.geometry(self.alpha)
 
     @cached_property
     def quadratic(self) -> Quadratic:
@@ -37,9 +48,10 @@ class Expansion(Frozen):
 
     @cached_property
     def root(self) -> Array:
-        """A matrix whose cross-product is the expected information."""
+        """A matrix whose cross-product is the expected information, or else the observed."""
         with np.errstate(all="ignore"):
-            return self.likelihood.information_root(self.alpha)
+            form = self.likelihood.exponential
+            return self.quadratic.root if form is None else form.information_root(self.alpha)
 
     @cached_property
     def penalty_derivatives(self) -> tuple[Array, Array]:

@@ -17,7 +17,8 @@ from cigopt.fitting.dispersion import with_dispersion
 from cigopt.fitting.fit import Fit
 from cigopt.fitting.limit_fit import BoundaryWarning, LimitFit, RunawayFit
 from cigopt.inference.verbs import Verbs
-from cigopt.models.likelihood import Likelihood, Model
+from cigopt.models.likelihood import Given, Likelihood, Model
+from cigopt.models.parts import Sampler, need
 from cigopt.smooth.problem import SmoothProblem
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Options
@@ -33,7 +34,7 @@ class PenalizedMLE(Problem[Fit], Verbs):
     that is not given is estimated from the best fit under the constraints, with no penalty.
 
     Args:
-        model: Such as a `GLM` or a `FiniteFamily`.
+        model: Such as a `GLM` or a `FiniteFamily`; or a `Likelihood`, which holds its own data.
         data: The responses or counts.
         penalty: `Norm`, `Ridge`, `Lasso`, or any object with a convex `expression(alpha)`.
         start: Where to begin, in place of the model's own start.
@@ -45,14 +46,15 @@ class PenalizedMLE(Problem[Fit], Verbs):
 
     def __init__(
         self,
-        model: Model,
-        data: Any,
+        model: Model | Likelihood,
+        data: Any = None,
         penalty: Any = None,
         *,
         start: ArrayLike | Mapping[Any, float] | None = None,
         restarts: int = 0,
         seed: int = 0,
     ) -> None:
+        model = Given(model) if isinstance(model, Likelihood) else model
         check.instance("model", model, Model, "a model, such as cg.GLM(X, cg.Poisson())")
         self.model = model
         self._bound = bound = data if isinstance(data, Likelihood) else model.likelihood(data)
@@ -113,7 +115,7 @@ class PenalizedMLE(Problem[Fit], Verbs):
     def resample(self, solution: Fit, rng: np.random.Generator, method: str) -> Self:
         """This problem on data drawn from `solution`, or on cases drawn with replacement."""
         if method == "case":
-            return self._on(self.likelihood.resample(rng), solution.alpha)
+            return self._on(self._sampler.resample(rng), solution.alpha)
         if not solution.exists:
             raise InputError(
                 "a parametric bootstrap needs a fit that exists; add a penalty, or pass method='case'"
@@ -123,8 +125,12 @@ class PenalizedMLE(Problem[Fit], Verbs):
     def simulated(self, alpha: Array, rng: np.random.Generator) -> Self:
         """This problem on data drawn from the model at `alpha`."""
         with np.errstate(all="ignore"):
-            drawn = self.likelihood.with_data(self.likelihood.simulate(alpha, rng))
+            drawn = self._sampler.with_data(self._sampler.simulate(alpha, rng))
         return self._on(drawn, alpha)
+
+    @property
+    def _sampler(self) -> Sampler:
+        return need(self.likelihood.sampler, "sampler", "the bootstrap")
 
     @cached_property
     def _smooth(self) -> SmoothProblem:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cigopt.errors import InputError
-from cigopt.models.likelihood import Cases
+from cigopt.models.parts import Cases
 from cigopt.util.validation import Array
 
 # A case whose leverage is this near 1 fits itself, so its residual says nothing of its variance.

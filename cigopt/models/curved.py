@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 
 from cigopt.data.labels import Rows, column_labels, labels_of
 from cigopt.errors import InputError
-from cigopt.models.families import link_for
-from cigopt.models.likelihood import Geometry, Model
+from cigopt.models.families.exponential import link_for
+from cigopt.models.likelihood import Model
 from cigopt.models.links import LINKS
+from cigopt.models.parts import Domain, Geometry
 from cigopt.models.responses import ResponseLikelihood
 from cigopt.util import validation as check
 from cigopt.util.frozen import Lazy
@@ -172,7 +173,7 @@ class CurvedLikelihood(ResponseLikelihood):
 
     def derivatives(self, alpha: Array) -> Quadratic:
         """Where the Hessian is not positive, the model is Gauss and Newton's."""
-        first, second = self.family.derivatives(self.y, self.link, self.predictor(alpha))
+        first, second = self.family.loss_derivatives(self.y, self.link, self.predictor(alpha))
         jacobian, curvature = autodiff().derivatives(self.traced, alpha, first)
         second = np.broadcast_to(second, first.shape)
         if second.min() < 0:
@@ -223,10 +224,13 @@ class CurvedLikelihood(ResponseLikelihood):
         losses = [self.family.loss(self.y, self.link, eta) for eta in path]
         return bool(np.ptp(losses, axis=0).sum() <= 1e-2)
 
-    def halfspaces(self, alpha: Array) -> Polyhedron | None:
+    @property
+    def domain(self) -> Domain:  # type: ignore[override]
+        has_edges = self.link.name == "identity" and np.any(self.family.at_bounds(self.y))
+        return Domain(tangents=self._tangents) if has_edges else Domain()
+
+    def _tangents(self, alpha: Array) -> Polyhedron | None:
         at_low, at_high = self.family.at_bounds(self.y)
-        if self.link.name != "identity" or not (at_low.any() or at_high.any()):
-            return None
         eta, jacobian = self.traced(alpha), self.jacobian(alpha)
         matrix = np.vstack([-jacobian[at_low], jacobian[at_high]])
         room = np.concatenate([eta[at_low] - self.low, self.high - eta[at_high]])
@@ -234,7 +238,7 @@ class CurvedLikelihood(ResponseLikelihood):
 
     def fitted(self, alpha: Array) -> Array:
         with np.errstate(all="ignore"):
-            return self.model.family.for_units(self.model.size).fitted(
+            return self.model.family.for_units(self.model.size).reported(
                 self._means(self.model, alpha)
             )
 
@@ -250,7 +254,7 @@ class CurvedLikelihood(ResponseLikelihood):
             jacobian[np.abs(jacobian) @ reach <= 1e-13 * np.abs(value)] = 0
             return value + jacobian @ (alpha - at)
 
-        return {model.scale: Lazy(tangent), "names": self.names, "data": self.response}
+        return {model.scale: Lazy(tangent), "data": self.response}
 
     def geometry(self, alpha: Array) -> Geometry:
         family, eta, size = self.family, self.predictor(alpha), self.y.size
@@ -291,7 +295,7 @@ class CurvedLikelihood(ResponseLikelihood):
     def _steepness(self) -> Array:
         """Roughly 1 / standard error at the start, or 0 where that is not known."""
         eta = self.predictor(self._start)
-        second = np.abs(self.family.derivatives(self.y, self.link, eta)[1]) * np.ones(eta.size)
+        second = np.abs(self.family.loss_derivatives(self.y, self.link, eta)[1]) * np.ones(eta.size)
         jacobian = self.jacobian(self._start)
         return np.nan_to_num(np.sqrt(second @ jacobian**2), posinf=0.0)
 

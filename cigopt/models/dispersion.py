@@ -25,3 +25,7 @@ class Dispersion:
     def shortfall(self) -> float:
         """estimate / working. Variances are multiplied by it, and likelihood ratios divided."""
         return 1.0 if self.estimate is None else self.estimate / self.working
+
+
+# For a likelihood that has none to estimate.
+KNOWN = Dispersion(1.0, 1.0)

@@ -8,8 +8,10 @@ import cvxpy as cp
 import numpy as np
 from scipy import special
 
-from cigopt.data.counts import Counts
-from cigopt.models.likelihood import Geometry, Likelihood
+from cigopt.data.counts import Counts, resample_counts
+from cigopt.models.parts import Geometry
+from cigopt.models.recession import CellCone
+from cigopt.models.tables import TableLikelihood
 from cigopt.util.frozen import Lazy, read_only
 from cigopt.util.linalg import Quadratic
 from cigopt.util.validation import Array
@@ -21,10 +23,10 @@ if TYPE_CHECKING:
 HEADROOM = 5.0
 
 
-class FiniteLikelihood(Likelihood):
+class FiniteLikelihood(TableLikelihood):
     """A `FiniteFamily` with its counts. `centred` is the statistics less their sample means."""
 
-    convex = has_cone_form = True
+    convex = True
     linearised = frozenset({"pi", "mean"})
 
     def __init__(self, model: "FiniteFamily", data: Any) -> None:
@@ -83,7 +85,7 @@ class FiniteLikelihood(Likelihood):
     def step_limit(self, alpha: Array, step: Array) -> float:
         return float(safe_share(self.log_fitted(alpha), self.centred @ step))
 
-    def expression(self, alpha: cp.Expression) -> cp.Expression:
+    def conic(self, alpha: cp.Expression) -> cp.Expression:
         log_base = self.log_base - self.data.frequencies @ self.log_base
         return self.data.total * cp.log_sum_exp(self.centred @ alpha + log_base) + self.saturated
 
@@ -94,7 +96,6 @@ class FiniteLikelihood(Likelihood):
         return {
             "pi": Lazy(partial(tangent, pi, jacobian)),
             "mean": Lazy(partial(tangent, pi @ interest, self.centred[:, 0] @ jacobian)),
-            "names": self.names,
             "values": self.data.values,
             "data": self.data,
             "best_fit": self.data.frequencies,
@@ -118,6 +119,16 @@ class FiniteLikelihood(Likelihood):
     def simulate(self, alpha: Array, rng: np.random.Generator) -> Counts:
         counts = rng.multinomial(max(round(self.data.total), 1), self.fitted(alpha))
         return Counts(counts, self.data.values)._replace(labels=self.data.labels)
+
+    def observed(self) -> Array:
+        return self.data.counts
+
+    def resample(self, rng: np.random.Generator) -> Self:
+        return self.with_data(resample_counts(self.data, rng))
+
+    @property
+    def recession(self) -> CellCone:  # type: ignore[override]
+        return CellCone(self)
 
     def with_data(self, data: Any) -> Self:
         return type(self)(self.model, data)

@@ -11,8 +11,13 @@ from cigopt.data import design
 from cigopt.data.counts import resample_frequencies
 from cigopt.data.labels import Rows, column_labels
 from cigopt.errors import InputError
-from cigopt.models.families import Family, link_for
-from cigopt.models.likelihood import Geometry, Model
+from cigopt.models.families.base import Family
+from cigopt.models.families.exponential import ExponentialFamily, link_for
+from cigopt.models.likelihood import Likelihood, Model
+from cigopt.models.links import LINKS, Link
+from cigopt.models.parts import Domain, Geometry
+from cigopt.models.recession import RowCone
+from cigopt.models.regression import RegressionLikelihood
 from cigopt.models.responses import ResponseLikelihood
 from cigopt.util import validation as check
 from cigopt.util.frozen import Lazy
@@ -28,8 +33,9 @@ class GLM(Model):
     Args:
         X: The design, a row per observation. No intercept is added. A scipy sparse matrix stays
             sparse.
-        family: `Normal`, `Poisson`, `Binomial` or `Gamma`.
-        link: "identity", "log", "sqrt", "logit", "probit" or "inverse"; by default the canonical.
+        family: `Normal`, `Poisson`, `Binomial`, `Gamma`, or a `Family` of your own.
+        link: "identity", "log", "sqrt", "logit", "probit", "inverse", or a `Link` of your own; by
+            default the canonical.
         offset: A known term of the linear predictor.
         weights: Frequencies: a row of weight 3 counts as three identical rows.
         precision: R's prior weights: a row of precision 3 has a third of the variance.
@@ -39,7 +45,7 @@ class GLM(Model):
         self,
         X: ArrayLike,
         family: Family,
-        link: str | None = None,
+        link: str | Link | None = None,
         offset: ArrayLike | None = None,
         weights: ArrayLike | None = None,
         precision: ArrayLike | None = None,
@@ -47,10 +53,15 @@ class GLM(Model):
         self.X = design.design("X", X)
         size, width = self.X.shape
         check.within_limit("X", width, MAX_COLUMNS, "columns")
-        self.names = column_labels(X, width, "alpha")
-        self.link = link_for(family, link)
+        check.instance("family", family, Family, "a sampling family, such as cg.Poisson()")
+        self.names = (*column_labels(X, width, "alpha"), *family.parameters[1:])
+        self.link: Any = None
+        if isinstance(family, ExponentialFamily):
+            self.link = link_for(family, link)
+        elif link is not None:
+            raise InputError(f"{family!r} takes its linear predictors as they are, with no link")
         rows, family = family.aligned(Rows("X", X))
-        self.family = family.for_units(size)
+        self.family: Any = family.for_units(size)
         given = {"offset": (offset, 0.0), "weights": (weights, 1.0), "precision": (precision, 1.0)}
         columns = []
         for name, (value, default) in given.items():
@@ -63,12 +74,22 @@ class GLM(Model):
             check.non_negative("weights", self.weights)
             check.require("weights", self.weights, self.weights % 1 == 0, rule)
 
-    def likelihood(self, data: ArrayLike) -> "GLMLikelihood":
+    def likelihood(self, data: ArrayLike) -> Likelihood:
+        if self.link is None:
+            general = RegressionLikelihood(self, data)
+            with np.errstate(all="ignore"):
+                general.verify()
+            return general
         likelihood = GLMLikelihood(self, data)
+        if self.link not in LINKS.values():
+            with np.errstate(all="ignore"):
+                self.link.verify(np.abs(likelihood.family.guess(likelihood.y)[:50]).clip(1e-3))
         self.family.check_counts("data", likelihood.response, self.weights * self.precision)
         return likelihood
 
-    def planned(self, alpha: Array, size: float | None) -> "GLMLikelihood":
+    def planned(self, alpha: Array, size: float | None) -> Likelihood:
+        if self.link is None:
+            return super().planned(alpha, size)
         if self.family.is_estimated:
             raise InputError(f"{self.family.argument} must be given, since there are no data")
         eta, (low, high) = self.X @ alpha + self.offset, self.predictor_range
@@ -81,12 +102,14 @@ class GLM(Model):
         """The range of the linear predictor."""
         with np.errstate(all="ignore"):
             ends = self.link.predictor(np.array(self.family.bounds))
+        ends = np.where(np.abs(ends) > 1e15, np.copysign(np.inf, ends), ends)  # As tan(pi / 2) is.
         low, high = np.sort(np.where(np.isnan(ends), -np.inf, ends))
         return max(float(low), self.link.floor), float(high)
 
     def __repr__(self) -> str:
         rows, columns = self.X.shape
-        return f"GLM({rows} x {columns} design, {self.family!r}, {self.link.name} link)"
+        link = "" if self.link is None else f", {self.link.name} link"
+        return f"GLM({rows} x {columns} design, {self.family!r}{link})"
 
 
 class GLMLikelihood(ResponseLikelihood):
@@ -110,14 +133,22 @@ class GLMLikelihood(ResponseLikelihood):
         self.offset, self.size = model.offset[rows], self.X.size
         family = model.family.for_units(self.response.size, rows)
         self._observe(family, self.response[rows], model.weights[rows], model.precision[rows])
-        self.convex = self.link.name in family.convex_links
-        self.uncurved = self.link.name == family.links[0]
-        self.has_cone_form = self.link.name in family.cone_links
+        self.convex = family.is_concave(self.link)
+        self.uncurved = type(self.link) is type(LINKS[family.links[0]])
         self.low, self.high = model.predictor_range
         reach_low, reach_high = family.at_bounds(self.y)
         reach_low = reach_low | (family.bounds[0] == -np.inf)
-        self.domain = self._halfspaces(reach_low, reach_high)
-        self.barrier = self._halfspaces(~reach_low, ~reach_high)
+        self.domain = Domain(
+            self._halfspaces(reach_low, reach_high), self._halfspaces(~reach_low, ~reach_high)
+        )
+
+    @property
+    def recession(self) -> RowCone:  # type: ignore[override]
+        return RowCone(self)
+
+    @property
+    def conic(self) -> Any:  # type: ignore[override]
+        return self._expression if self.family.has_cone_form(self.link) else None
 
     def subset(self, kept: Array, columns: Any) -> Self:
         """The likelihood of some of the informative rows, in the coefficients of `columns`."""
@@ -137,7 +168,9 @@ class GLMLikelihood(ResponseLikelihood):
         model = design.quadratic((weights * (self.offset - eta)) @ self.X, self.X, weights)
         alpha = model.newton_step
         halfspaces = [
-            halfspace for halfspace in (self.barrier, self.domain) if halfspace is not None
+            halfspace
+            for halfspace in (self.domain.barrier, self.domain.closed)
+            if halfspace is not None
         ]
         if not halfspaces:
             return alpha
@@ -145,8 +178,10 @@ class GLMLikelihood(ResponseLikelihood):
         matrix = design.stack([halfspace.matrix for halfspace in halfspaces])
         bound = np.concatenate([halfspace.bound for halfspace in halfspaces])
         margin = np.zeros(bound.size)
-        if self.barrier is not None:
-            margin[: len(self.barrier.bound)] = np.minimum(eta - self.low, self.high - eta).min()
+        if self.domain.barrier is not None:
+            margin[: len(self.domain.barrier.bound)] = np.minimum(
+                eta - self.low, self.high - eta
+            ).min()
         for shrink in 0.5 * 0.01 ** np.arange(7):
             inside = Polyhedron(matrix, bound - shrink * margin).nearest(alpha, model.basis)
             if inside is not None and np.isfinite(self.loss(inside)):
@@ -159,32 +194,31 @@ class GLMLikelihood(ResponseLikelihood):
     def predictor(self, alpha: Array) -> Array:
         """The linear predictor, with an edge that rounding has crossed put right."""
         eta = self.X @ alpha + self.offset
-        return eta if self.domain is None else np.clip(eta, self.low, self.high)
+        return eta if self.domain.closed is None else np.clip(eta, self.low, self.high)
 
     def jacobian(self, alpha: Array) -> Any:
         return self.X
 
     def loss(self, alpha: Array) -> float:
         eta = self.predictor(alpha)
-        if self.barrier is not None and (eta.min() < self.low or eta.max() > self.high):
+        if self.domain.barrier is not None and (eta.min() < self.low or eta.max() > self.high):
             return np.inf
         total = float(self.weights @ self.family.loss(self.y, self.link, eta))
         return total if total < np.inf else np.inf
 
     def derivatives(self, alpha: Array) -> Quadratic:
-        first, second = self.family.derivatives(self.y, self.link, self.predictor(alpha))
+        first, second = self.family.loss_derivatives(self.y, self.link, self.predictor(alpha))
         curvature = self.weights * (np.maximum(second, 0) if self.convex else second)
         return design.quadratic((self.weights * first) @ self.X, self.X, curvature)
 
-    def expression(self, alpha: cp.Expression) -> cp.Expression:
+    def _expression(self, alpha: cp.Expression) -> cp.Expression:
         eta = self.X @ alpha + self.offset if self.offset.any() else self.X @ alpha
-        return self.family.expression(self.y, self.weights, self.link, eta)
+        return self.family.loss_expression(self.y, self.weights, self.link, eta)
 
     def variables(self, alpha: cp.Expression, at: Array) -> Mapping[str, Any]:
         model = self.model
         return {
             "eta": Lazy(lambda: model.X @ alpha + model.offset),
-            "names": self.names,
             "data": self.response,
         }
 
@@ -194,7 +228,7 @@ class GLMLikelihood(ResponseLikelihood):
     def fitted_at(self, eta: Any) -> Array:
         """The fitted value of every row, informative or not, at these linear predictors."""
         with np.errstate(all="ignore"):
-            return self.model.family.fitted(self.link.mean(np.clip(eta, self.low, self.high)))
+            return self.model.family.reported(self.link.mean(np.clip(eta, self.low, self.high)))
 
     def geometry(self, alpha: Array) -> Geometry:
         """A row of weight w stands for the average of w responses."""

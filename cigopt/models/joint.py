@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from cigopt.data.counts import Counts
+from cigopt.data.counts import Counts, resample_counts
 from cigopt.data.labels import Rows, by_name, column_labels, labels_of, positions_of
 from cigopt.errors import InputError
 from cigopt.models.curved import CurvedFamily, CurvedLikelihood, autodiff
-from cigopt.models.families import Normal, Poisson
-from cigopt.models.likelihood import Cases, Geometry, Likelihood
+from cigopt.models.families.normal import Normal
+from cigopt.models.families.poisson import Poisson
+from cigopt.models.parts import Cases, Geometry
+from cigopt.models.tables import TableLikelihood
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen, read_only
 from cigopt.util.validation import Array
@@ -61,14 +63,9 @@ class MultinomialLikelihood(CurvedLikelihood):
         return rng.multinomial(total, pi / pi.sum(), count).astype(float)
 
     def resample(self, rng: np.random.Generator) -> Self:
-        return Likelihood.resample(self, rng)
+        return self.with_data(resample_counts(self.data, rng))
 
-    def cases(self, alpha: Array) -> Cases:
-        return Likelihood.cases(self, alpha)
-
-    @property
-    def saturated_df(self) -> float:
-        return self.y.size - 1.0
+    cases, saturated_df = TableLikelihood.cases, TableLikelihood.saturated_df  # type: ignore[assignment]
 
     def misspecification(self, alpha: Array) -> str | None:
         return None

@@ -1,33 +1,68 @@
 """Link functions, with the logarithms of the mean computed so that tails keep their digits."""
 
+from abc import ABC, abstractmethod
 from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
 from scipy import special
 
+from cigopt.errors import InputError
+from cigopt.models.differences import differences, require_agreement
 from cigopt.util.validation import Array
 
 Derivatives: TypeAlias = tuple[Any, Any]
 
 
-class Link:
-    """eta = predictor(mean). A `_derivatives` method gives the first two derivatives in eta.
+class Link(ABC):
+    """eta = predictor(mean), monotone. Only `predictor` and `mean` are required.
 
-    The cvxpy expressions take a `scale` that multiplies the mean and brings it near 1.
+    The other methods have defaults, and are there for speed and for digits in the tails. The
+    cvxpy expressions take a `scale` that multiplies the mean and brings it near 1.
+
+    Attributes:
+        floor: The least eta that the link itself allows.
+        log_concave: Whether log(mean) and log(1 - mean) are concave, so that a binomial fit is global.
+        convex: Whether the mean is convex. With `log_concave`, a Poisson fit is global.
+        has_expression: Whether the cvxpy expressions are given.
     """
 
-    name: str
-    floor = -np.inf  # the least eta that the link itself allows
+    floor = -np.inf
+    log_concave = convex = has_expression = False
 
+    @property
+    def name(self) -> str:
+        """What summaries call it."""
+        return type(self).__name__.lower()
+
+    @abstractmethod
     def predictor(self, mean: Any) -> Any:
-        raise NotImplementedError
+        """The link itself."""
 
+    @abstractmethod
     def mean(self, eta: Array) -> Array:
-        raise NotImplementedError
+        """Its inverse."""
 
     def mean_derivatives(self, eta: Array) -> Derivatives:
-        raise NotImplementedError
+        """The first two derivatives of `mean`."""
+        first, second = differences(lambda t: self.mean(eta + t[0]), np.zeros(1))
+        return first[0], second[0, 0]
+
+    def verify(self, means: Array) -> None:
+        """Refuse methods that contradict `mean`, near these values of it."""
+        eta, own = self.predictor(means), type(self)
+        if not np.allclose(self.mean(eta), means, 1e-6, 0):
+            raise InputError(f"the predictor of link {self.name} is not the inverse of its mean")
+        for method in ("mean", "log_mean", "log_rest")[: 2 + (means.max() < 1)]:
+            function, given = getattr(self, method), f"{method}_derivatives"
+            if method != "mean" and not np.allclose(
+                function(eta), getattr(Link, method)(self, eta)
+            ):
+                raise InputError(f"the {method} of link {self.name} disagrees with its mean")
+            if getattr(own, given) is not getattr(Link, given):
+                first, second = differences(lambda t, f=function: f(eta + t[0]), np.zeros(1))  # type: ignore[misc]
+                found = first[0], second[0, 0]
+                require_agreement(f"{self.name}'s {method}", getattr(self, given)(eta), found)
 
     def log_mean(self, eta: Array) -> Array:
         return np.log(self.mean(eta))
@@ -55,7 +90,7 @@ class Link:
 
 
 class Identity(Link):
-    name = "identity"
+    log_concave = convex = has_expression = True
 
     def predictor(self, mean: Any) -> Any:
         return mean
@@ -71,7 +106,7 @@ class Identity(Link):
 
 
 class Log(Link):
-    name = "log"
+    log_concave = convex = has_expression = True
 
     def predictor(self, mean: Any) -> Any:
         return np.log(mean)
@@ -100,7 +135,7 @@ class Log(Link):
 
 
 class Sqrt(Link):
-    name = "sqrt"
+    log_concave = convex = has_expression = True
     floor = 0.0
 
     def predictor(self, mean: Any) -> Any:
@@ -120,7 +155,7 @@ class Sqrt(Link):
 
 
 class Inverse(Link):
-    name = "inverse"
+    convex = True
     floor = 0.0
 
     def predictor(self, mean: Any) -> Any:
@@ -148,7 +183,7 @@ class _Symmetric(Link):
 
 
 class Logit(_Symmetric):
-    name = "logit"
+    log_concave = has_expression = True
 
     def predictor(self, mean: Any) -> Any:
         return special.logit(mean)
@@ -174,7 +209,7 @@ class Logit(_Symmetric):
 class Probit(_Symmetric):
     """It has no cone form: cvxpy's `log_normcdf` is only an approximation."""
 
-    name = "probit"
+    log_concave = True
 
     def predictor(self, mean: Any) -> Any:
         return special.ndtri(mean)

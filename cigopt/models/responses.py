@@ -10,9 +10,10 @@ from scipy import special
 from cigopt.data import design
 from cigopt.errors import InputError
 from cigopt.models.dispersion import Dispersion
-from cigopt.models.families import Family
-from cigopt.models.likelihood import Cases, Likelihood
+from cigopt.models.families.exponential import ExponentialFamily
+from cigopt.models.likelihood import Likelihood, itself
 from cigopt.models.links import Link
+from cigopt.models.parts import Cases, ExponentialForm, Sampler
 from cigopt.util import validation as check
 from cigopt.util.linalg import EPS
 from cigopt.util.validation import Array
@@ -23,7 +24,7 @@ FINEST_RESIDUAL = 1e-7
 IMPLAUSIBLE = 1e-5
 
 
-class ResponseLikelihood(Likelihood):
+class ResponseLikelihood(Likelihood, ExponentialForm, Sampler):
     """Responses `y` whose means are  link.mean(predictor(alpha)).
 
     Attributes:
@@ -33,8 +34,9 @@ class ResponseLikelihood(Likelihood):
         weights: Their product, which multiplies the row's loss.
     """
 
+    sampler = exponential = itself
     response: Array
-    family: Family
+    family: ExponentialFamily
     link: Link
     y: Array
     frequencies: Array
@@ -61,14 +63,14 @@ class ResponseLikelihood(Likelihood):
         """For a row that stands for several observations, their average."""
         (family, copies), mean = self._law, self.link.mean(self.predictor(alpha))
         if (copies == 1).all():
-            return family.sample(np.tile(mean, (count, 1)), rng)
+            return family.draw(np.tile(mean, (count, 1)), rng)
         check.require("precision", copies, copies % 1 == 0, "be whole to simulate counts")
         check.within_limit("weights", float(copies.sum()), 1e8, "observations to simulate")
         copies = copies.astype(np.int64)
         unit, firsts = np.repeat(np.arange(copies.size), copies), copies.cumsum() - copies
         family, batch = family.for_units(copies.size, unit), 1 + design.BLOCK // unit.size
         sizes = (min(batch, count - done) for done in range(0, count, batch))
-        draws = (family.sample(np.tile(mean[unit], (size, 1)), rng) for size in sizes)
+        draws = (family.draw(np.tile(mean[unit], (size, 1)), rng) for size in sizes)
         return np.vstack([np.add.reduceat(each, firsts, axis=1) for each in draws]) / copies
 
     def fisher_weights(self, eta: Array) -> Array:
@@ -86,7 +88,7 @@ class ResponseLikelihood(Likelihood):
 
     def cases(self, alpha: Array) -> Cases:
         eta, rows = self.predictor(alpha), self.jacobian(alpha)
-        derivatives = self.precision * self.family.derivatives(self.y, self.link, eta)[0]
+        derivatives = self.precision * self.family.loss_derivatives(self.y, self.link, eta)[0]
         roots = np.sqrt(self.fisher_weights(eta) / self.frequencies)
         scores = design.scale_rows(rows, -derivatives)
         return Cases(scores, self.frequencies, design.scale_rows(rows, roots))
@@ -145,7 +147,9 @@ class ResponseLikelihood(Likelihood):
             return None
         return f"the responses are multiples of {factor:,} and vary too much to be counts"
 
-    def _observe(self, family: Family, y: Array, frequencies: Array, precision: Array) -> None:
+    def _observe(
+        self, family: ExponentialFamily, y: Array, frequencies: Array, precision: Array
+    ) -> None:
         """Take the rows in use. An sd or shape that is not given gets a working value."""
         self.y, self.frequencies, self.precision = y, frequencies, precision
         self.family, self.weights = family, frequencies * precision
@@ -168,7 +172,7 @@ class ResponseLikelihood(Likelihood):
         return float(copies @ family.saturated(self.y))
 
     @cached_property
-    def _law(self) -> tuple[Family, Array]:
+    def _law(self) -> tuple[ExponentialFamily, Array]:
         """Each row's family, and how many times the row counts."""
         if (self.precision == 1).all():
             return self.family, self.frequencies

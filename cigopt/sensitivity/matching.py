@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from cigopt.existence.face_program import decide_face
-from cigopt.existence.faces import Cone
 from cigopt.existence.limits import Limits
+from cigopt.models.cone import Cone
 from cigopt.models.finite_likelihood import normalise, safe_share
 from cigopt.solvers.records import Options
 from cigopt.util.linalg import EPS, dependent_columns

@@ -85,6 +85,8 @@ class ProfileLikelihood(Problem[ProfileFit], MeanVerbs):
         mean: The hypothesis for `solve`. `test`, `interval` and `profile` set their own.
     """
 
+    _machinery = frozenset({"mean_curve"})
+
     names = ("mean",)
     resampling = ("parametric", "case")
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from math import inf, sqrt
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -15,7 +15,7 @@ from cigopt.core.diagnosis import diagnose
 from cigopt.errors import Infeasible, SolverFailure, Unsupported
 from cigopt.inference.target import Linear
 from cigopt.models.finite_likelihood import FiniteLikelihood, normalise, safe_share
-from cigopt.models.likelihood import Geometry, Likelihood
+from cigopt.models.likelihood import Likelihood
 from cigopt.sensitivity.matching import tilt
 from cigopt.smooth.hypothesis import Hypothesis
 from cigopt.smooth.problem import SmoothProblem
@@ -117,15 +117,6 @@ class MixedLikelihood(Likelihood):
 
     def fitted(self, alpha: Array) -> Array:
         return np.exp(self.state(alpha).log_pi)
-
-    def geometry(self, alpha: Array) -> Geometry:
-        raise NotImplementedError("take the geometry in the natural parameters")
-
-    def simulate(self, alpha: Array, rng: np.random.Generator) -> Any:
-        return self.natural.simulate(self.state(alpha).alpha, rng)
-
-    def with_data(self, data: Any) -> Self:
-        return type(self)(self.natural.with_data(data))
 
 
 class HeldMean(SmoothProblem):

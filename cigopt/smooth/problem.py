@@ -104,17 +104,17 @@ class SmoothProblem(Problem[Any]):
     def formulate(self) -> Formulation:
         """The exact cone form, or else the convex model at the start."""
         likelihood, coordinates = self.likelihood, self._coordinates()
-        if not likelihood.has_cone_form:
+        if (conic := likelihood.conic) is None:
             model = likelihood.derivatives(coordinates.centre)
             loss = likelihood.loss(coordinates.centre) + quadratic_loss(coordinates, model)
-            return self._formulate(coordinates, loss, likelihood.domain)
-        loss = likelihood.expression(coordinates.x)
+            return self._formulate(coordinates, loss, likelihood.domain.closed)
+        loss = conic(coordinates.x)
 
         def read(point: dict[str, Any]) -> tuple[dict[str, Any], float]:
             alpha = coordinates.tidy(point["alpha"])
             return {"alpha": alpha}, -likelihood.loss(alpha) - self.penalty_at(alpha)
 
-        return replace(self._formulate(coordinates, loss, likelihood.domain), read=read)
+        return replace(self._formulate(coordinates, loss, likelihood.domain.closed), read=read)
 
     def direct(self, options: Options) -> Answer:
         def stepper(halfspaces: Polyhedron | None) -> newton.Stepper:
@@ -145,7 +145,7 @@ class SmoothProblem(Problem[Any]):
     def routes(self, options: Options) -> Routes:
         likelihood, base = self.likelihood, super().routes(options)
         closed = self.penalty is None or self.penalty.provides("gradient", "hessian", "proximal")
-        exact = likelihood.has_cone_form and not (self.constraints and likelihood.linearised)
+        exact = likelihood.conic is not None and not (self.constraints and likelihood.linearised)
         exact &= self.linearised == likelihood.linearised
         return Routes(
             direct=base.direct if closed else None,
@@ -173,7 +173,7 @@ class SmoothProblem(Problem[Any]):
         """What holds `alpha`, an optimum to within `gap`, in place."""
         likelihood, closeness = self.likelihood, float(np.clip(10 * np.sqrt(gap), 1e-8, 1e-3))
         with np.errstate(all="ignore"):
-            model, halfspaces = likelihood.derivatives(alpha), likelihood.halfspaces(alpha)
+            model, halfspaces = likelihood.derivatives(alpha), likelihood.domain.near(alpha)
             scale = 1 / np.linalg.norm(model.root, axis=0)
             touched = list(touched_edges(halfspaces, alpha, closeness * scale))
             found = list(kinks(self.penalty, alpha, scale, closeness))
@@ -193,7 +193,7 @@ class SmoothProblem(Problem[Any]):
                 found += active
         others = ActiveSet(scale, tuple(found))
         smooth = self.penalty is None or self.penalty.provides("gradient")
-        if touched and halfspaces is not likelihood.domain and smooth and not others.curved:
+        if touched and likelihood.domain.tangents and smooth and not others.curved:
             pull = model.gradient + (0 if self.penalty is None else self.penalty.gradient(alpha))
             touched = list(pressed_edges(touched, others, pull, closeness))
         return ActiveSet(scale, (*touched, *found))
@@ -202,7 +202,11 @@ class SmoothProblem(Problem[Any]):
     def first_point(self) -> Array:
         """Where the search begins."""
         with np.errstate(all="ignore"):
-            return self.likelihood.start() if self.start is None else self.start
+            return (
+                np.asarray(self.likelihood.start(), dtype=float)
+                if self.start is None
+                else self.start
+            )
 
     def starting_points(self) -> Iterable[Array]:
         """Where the searches begin, if the loss is not convex."""
@@ -236,8 +240,8 @@ class SmoothProblem(Problem[Any]):
             return
         self._diagnose_relaxation(options)
         coordinates, likelihood = self._coordinates(), self.likelihood
-        form = self._formulate(coordinates, None, likelihood.domain)
-        if (barrier := likelihood.barrier) is not None:
+        form = self._formulate(coordinates, None, likelihood.domain.closed)
+        if (barrier := likelihood.domain.barrier) is not None:
             room = barrier.bound - barrier.matrix @ coordinates.centre
             positive = (barrier.bound - barrier.matrix @ coordinates.x) / room
             form = replace(form, positive=positive)
@@ -259,9 +263,11 @@ class SmoothProblem(Problem[Any]):
         likelihood, started = self.likelihood, perf_counter()
 
         def descend(start: Array) -> newton.Descent:
-            stepper = steppers(likelihood.domain)
-            if type(likelihood).halfspaces is not Likelihood.halfspaces:
-                stepper = partial(step_within_domain, likelihood, stepper, steppers)
+            stepper = steppers(likelihood.domain.closed)
+            if likelihood.domain.tangents:
+                stepper = partial(
+                    step_within_domain, likelihood, likelihood.domain.near, stepper, steppers
+                )
             found = newton.minimize(
                 likelihood, self.penalty_at, start, stepper, options, target_gap
             )

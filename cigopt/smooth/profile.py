@@ -11,12 +11,13 @@ from cigopt.errors import Infeasible, InputError, SolverFailure
 from cigopt.inference.curve import Curve, Measure, Point, plain
 from cigopt.inference.search import find_end
 from cigopt.inference.target import Target
+from cigopt.models.dispersion import KNOWN
 from cigopt.smooth.hypothesis import HYPOTHESIS
 from cigopt.smooth.problem import SmoothProblem
 from cigopt.smooth.reach import furthest
 from cigopt.solvers.policy import without_fallback
 from cigopt.solvers.records import Answer, Options
-from cigopt.util.linalg import Polyhedron, dependent_columns
+from cigopt.util.linalg import dependent_columns
 from cigopt.util.validation import Array
 
 SET_BY_LIMIT = "an end is set by the constraints or the domain"
@@ -47,7 +48,8 @@ class ProfileCurve(Curve):
         if problem.penalty is not None:
             self.caveats["the fit is penalized"] = None
         likelihood = problem.likelihood
-        self.residual_df, self.shortfall = likelihood.residual_df, likelihood.shortfall
+        self._domain, dispersion = likelihood.domain, likelihood.dispersion or KNOWN
+        self.residual_df, self.shortfall = dispersion.df, dispersion.shortfall
         with np.errstate(all="ignore"):
             self.model = likelihood.derivatives(alpha)
             self._basis = basis = Coordinates(alpha, self.model).basis
@@ -86,7 +88,7 @@ class ProfileCurve(Curve):
         if answer is None:
             return
         alpha = answer.point["alpha"]
-        if problem.constraints or self._halfspaces(alpha) is not None:
+        if problem.constraints or self._domain.near(alpha) is not None:
             self.caveats |= dict.fromkeys(problem.face(alpha, answer.gap, answer.binding).reasons)
 
     def end(self, side: int, cut: float, measure: Measure = plain) -> float:
@@ -111,7 +113,7 @@ class ProfileCurve(Curve):
         except _Limited as limit:
             end = limit.args[0]
             # The likelihood may vanish at the limit, where no solver is at ease: close in by steps.
-            stages = (0.9, 0.999) if self.problem.likelihood.barrier is not None else ()
+            stages = (0.9, 0.999) if self._domain.barrier is not None else ()
             span = end - inside if side * (end - inside) > 1e-9 * self.unit else 0.0
             nears = (inside + share * span for share in (*stages, 1 - 1e-7) if span)
             near = next((one for one in nears if measured(one)[0] > cut), None)
@@ -144,8 +146,8 @@ class ProfileCurve(Curve):
             return None
         except SolverFailure:
             options.time_left()
-            edges = self._halfspaces(ahead)
-            is_curved = edges is not None and edges is not likelihood.domain
+            edges = self._domain.near(ahead)
+            is_curved = self._domain.tangents is not None
             if off_path or unreached or (is_curved and edges and edges.excess(ahead).max() > 0):
                 return None
             raise
@@ -195,19 +197,15 @@ class ProfileCurve(Curve):
                 return near, start, ahead
         return near, start, start
 
-    def _halfspaces(self, alpha: Array) -> Polyhedron | None:
-        with np.errstate(all="ignore"):
-            return self.problem.likelihood.halfspaces(alpha)
-
     def _limit(self, side: int, beyond: float) -> float | None:
         """How far toward `beyond` the constraints and the domain let the target go, if known."""
-        problem, edges, matrix = self.problem, self._halfspaces(self.alpha), self.target.matrix
+        problem, edges, matrix = self.problem, self._domain.near(self.alpha), self.target.matrix
         if matrix is None or (not problem.constraints and edges is None):
             return None
         alpha = furthest(problem, self.alpha, side * matrix[0], side * beyond, self.options)
-        limit, there = float(matrix[0] @ alpha), self._halfspaces(alpha)
+        limit, there = float(matrix[0] @ alpha), self._domain.near(alpha)
         # An edge that has turned between the two points is curved, and its tangent proves nothing.
-        curved = edges is not None and edges is not problem.likelihood.domain
+        curved = edges is not None and self._domain.tangents is not None
         if curved and not (there and edges and np.allclose(there.matrix, edges.matrix, 1e-9, 0)):
             return None
         if side * (beyond - limit) <= 1e-6 * self.unit and edges is None:

@@ -28,7 +28,7 @@ class _Reach(Problem[Solution]):
         likelihood = self.problem.likelihood
         coordinates = Coordinates(self.centre, likelihood.derivatives(self.centre))
         alpha, row = coordinates.x, self.contrast @ coordinates.basis
-        edges = (likelihood.halfspaces(self.centre), likelihood.barrier)
+        edges = (likelihood.domain.near(self.centre), likelihood.domain.barrier)
         return Formulation(
             cp.Maximize(row / np.linalg.norm(row) @ coordinates.z),
             self.problem.variables(coordinates),

@@ -58,7 +58,7 @@ def stability(
     options = table.options(solver, tolerance, time_limit)
     expansion = _expand(fit, alpha, size, penalty, options)
     # A large design that is known to be uncurved is never made dense, unless vectors are asked for.
-    uncurved, options_later = expansion.likelihood.uncurved, replace(options, deadline=inf)
+    uncurved, options_later = expansion.form.uncurved, replace(options, deadline=inf)
     curvature = Lazy(
         partial(Curvature, expansion, fixed, penalized, options_later if uncurved else options)
     )
@@ -128,6 +128,6 @@ def _planned_data(model: Model, alpha: Array, size: float | None) -> Likelihood:
         likelihood = model.planned(alpha, size)
     except InputError as error:
         raise InputError(f"no data can be planned at this alpha: {error}") from error
-    if likelihood.needs_dispersion:
+    if likelihood.dispersion is not None:
         raise InputError("with no data, the family's sd or shape must be given")
     return likelihood

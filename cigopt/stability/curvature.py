@@ -10,6 +10,7 @@ from scipy.linalg import solve_triangular
 from cigopt.errors import InputError
 from cigopt.fitting.information import Expansion, has_full_rank, hessian_on
 from cigopt.models.likelihood import Likelihood
+from cigopt.models.parts import need
 from cigopt.solvers.records import Options
 from cigopt.stability.spectrahedron import pack, unpack
 from cigopt.util import validation as check
@@ -21,6 +22,11 @@ MAX_CURVED_PARAMETERS = 80
 MAX_ENTRIES = 1e8
 # The numbers that are held at once, whatever n is.
 CHUNK = 1_000_000
+
+
+def data_vector(likelihood: Likelihood) -> Array:
+    """The likelihood's data, whose expectation its geometry gives."""
+    return need(likelihood.exponential, "exponential", "stability").observed()
 
 
 class Curvature(Frozen):
@@ -96,7 +102,7 @@ class Curvature(Frozen):
     def hessian_change_of(self, likelihood: Likelihood) -> Array:
         """`hessian_change` of a likelihood's data, if unbinned from (2.10) and (2.13) alone."""
         if self.expansion.geometry.mean is not None:
-            return self.hessian_change(self.standardise(likelihood.observed()[None]))[0]
+            return self.hessian_change(self.standardise(data_vector(likelihood)[None]))[0]
         with np.errstate(all="ignore"):
             model = likelihood.derivatives(self.expansion.alpha)
         velocity, held = self.velocity, self.held

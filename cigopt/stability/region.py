@@ -17,7 +17,7 @@ from cigopt.inference.resampling import MAX_REPLICATES
 from cigopt.solvers.records import Options
 from cigopt.stability.along import Subfamily, subfamily
 from cigopt.stability.bootstrap import RegionBootstrap
-from cigopt.stability.curvature import CHUNK, Curvature
+from cigopt.stability.curvature import CHUNK, Curvature, data_vector
 from cigopt.stability.shape import open_ray
 from cigopt.stability.spectrahedron import pack_squares, top_eigenvalue
 from cigopt.stability.summary import summarise
@@ -113,7 +113,7 @@ class Region(Result):
         """
         at, squares = self._at, self._squares(directions)
         if at.expansion.geometry.mean is None:
-            other = at.expansion.likelihood.with_data(y)
+            other = at.expansion.sampler.with_data(y)
             return (
                 0.0
                 if at.is_flat
@@ -147,13 +147,16 @@ class Region(Result):
         """
         count = check.integer("replicates", replicates, 1, MAX_REPLICATES)
         rng, squares = np.random.default_rng(check.integer("seed", seed)), self._squares(directions)
-        at, likelihood = self._at, self._at.expansion.likelihood
+        at = self._at
         alpha, geometry = at.expansion.alpha, at.expansion.geometry
         poisson = check.choice("sampling", sampling, ("model", "poisson")) == "poisson"
         if poisson and (geometry.total is None or geometry.mean is None):
             raise InputError("sampling 'poisson' is for a table of counts with a fixed total")
         if geometry.mean is None:
-            draws = (likelihood.simulate(alpha, rng) for _ in progress(range(count), "bootstrap"))
+            draws = (
+                at.expansion.sampler.simulate(alpha, rng)
+                for _ in progress(range(count), "bootstrap")
+            )
             found, places = np.array([self.proximity(y, directions) for y in draws]), None
         else:
             found, places = np.zeros(count), np.zeros((count, 2))
@@ -163,7 +166,7 @@ class Region(Result):
                 if poisson:
                     y = rng.poisson(geometry.mean, (size, geometry.mean.size)).astype(float)
                 else:
-                    y = likelihood.draw(alpha, rng, size)
+                    y = at.expansion.form.draw(alpha, rng, size)
                 z, rows = at.standardise(y), slice(first, first + size)
                 found[rows], places[rows] = self._proximities(z, squares), z @ self.plane.T
         polar = float(np.mean(found <= self._rounding))
@@ -181,7 +184,7 @@ class Region(Result):
         at, rng = self._at, np.random.default_rng(0)
         wanted = [] if self.direction is None else [self.along(self.direction).normal]
         if self.data_proximity is not None:
-            wanted.append(self.standardise(at.expansion.likelihood.observed()))
+            wanted.append(self.standardise(at.expansion.form.observed()))
         if not at.is_flat:
             wanted += list(at.spread(rng.standard_normal((1, at.A.shape[1]))))
         axes = np.zeros((2, at.live.size))
@@ -207,7 +210,7 @@ class Region(Result):
         """The fit's own data in `plane`."""
         if self.data_proximity is None:
             return None
-        return self.plane @ self.standardise(self._at.expansion.likelihood.observed())
+        return self.plane @ self.standardise(self._at.expansion.form.observed())
 
     def describe(self) -> list[str]:
         return summarise(self, self._expansion.face, self._data_ratio)
@@ -224,7 +227,7 @@ class Region(Result):
         return ROUNDING / self.distance
 
     def _rows(self, y: Any) -> tuple[Array, bool]:
-        size, likelihood = self._at.live.size, self._at.expansion.likelihood
+        size = self._at.live.size
         if labels_of(y) is not None and y.ndim == 1 and len(y) == size:
             # The likelihood knows how its rows or cells are labelled.
             y = y if self._at.expansion.geometry.total is None else Counts(y)
@@ -233,7 +236,7 @@ class Region(Result):
             if given.ndim in (1, 2) and given.shape[-1] == size:
                 _refuse_labels("y", y)
                 return np.atleast_2d(given), given.ndim == 1
-        return likelihood.with_data(y).observed()[None], True
+        return data_vector(self._at.expansion.sampler.with_data(y))[None], True
 
     def _squares(self, directions: ArrayLike | None) -> Array | None:
         if directions is None:

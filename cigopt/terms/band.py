@@ -4,6 +4,7 @@ import cvxpy as cp
 import numpy as np
 
 from cigopt.core.constraints import Variables
+from cigopt.core.hints import Hints
 from cigopt.data.counts import Counts
 from cigopt.terms.shapes import require_order
 from cigopt.util import validation as check
@@ -21,8 +22,6 @@ class CDFBand(Frozen):
     F-localization of Ignatiadis and Wager (2022).
     """
 
-    reads_cdf = True
-
     def __init__(self, confidence_level: float = 0.95) -> None:
         self.confidence_level = check.level("confidence_level", confidence_level)
 
@@ -31,17 +30,21 @@ class CDFBand(Frozen):
         constant = 2 * np.e if pooled else 2
         return float(np.sqrt(np.log(constant / (1 - self.confidence_level)) / (2 * total)))
 
+    @property
+    def hints(self) -> Hints:
+        return Hints(reach=self.reach, reads_cdf=True, describe=self.describe)
+
     def __call__(self, v: Variables) -> list[cp.Constraint]:
         require_order(v)
         data = v.data
-        width = self.half_width(data.total, getattr(v, "pooled", False))
+        width = self.half_width(data.total, "pooled" in v and v.pooled)
         empirical = data.frequencies.cumsum()[:-1]
         if not empirical.size:
             return []
         if len(data) <= WRITTEN_OUT:  # Better scaled than running totals, but it grows as cells^2.
             cdf = np.tri(len(data))[:-1] @ v.pi
         else:
-            cdf = (v.cdf if hasattr(v, "cdf") else cp.cumsum(v.pi))[:-1]
+            cdf = (v.cdf if "cdf" in v else cp.cumsum(v.pi))[:-1]
         return [cdf >= empirical - width, cdf <= empirical + width]
 
     def reach(self, data: Counts) -> float:

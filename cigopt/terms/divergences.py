@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cigopt.core.constraints import Variables
+from cigopt.core.hints import Hints
 from cigopt.data.counts import Counts
 from cigopt.terms import entropy
 from cigopt.util import validation as check
@@ -39,6 +41,10 @@ class KLBall(_Ball):
         centre: By default `v.best_fit`, the data's own frequencies or a mixture's NPMLE.
     """
 
+    @property
+    def hints(self) -> Hints:
+        return Hints(reach=self.reach)
+
     def __call__(self, v: Variables) -> list[cp.Constraint]:
         centre, pi, rest = _split(self._centre(v), v.pi)
         ratio, heavy = cp.multiply(1 / centre, pi), entropy.is_heavy(centre, self.radius)
@@ -64,12 +70,16 @@ class ChiSquareBall(_Ball):
         centre: By default `v.best_fit`, the data's own frequencies or a mixture's NPMLE.
     """
 
+    @property
+    def hints(self) -> Hints:
+        return Hints(reach=self.reach)
+
     def __call__(self, v: Variables) -> list[cp.Constraint]:
         centre, pi, rest = _split(self._centre(v), v.pi)
         standard = cp.multiply(1 / np.sqrt(self.radius * centre), pi - centre)
         return [self.radius * cp.sum_squares(standard) <= self.radius, *rest]
 
-    reach = KLBall.reach
+    reach: Any = KLBall.reach
 
 
 class TotalVariationBall(_Ball):

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse, special
 
 from cigopt.core.constraints import Constraint, Variables
+from cigopt.core.hints import Hints, hints_of
 from cigopt.core.result import frame
 from cigopt.data.counts import Counts
 from cigopt.data.labels import Rows
@@ -56,8 +57,6 @@ class SubsetBounds(Frozen):
         high: Your own upper limits, likewise.
     """
 
-    reads_cdf = True
-
     def __init__(
         self,
         confidence_level: float = 0.95,
@@ -83,6 +82,10 @@ class SubsetBounds(Frozen):
             for name, limit in (("low", low), ("high", high))
         )
         self.own_limits = low is not None or high is not None
+
+    @property
+    def hints(self) -> Hints:
+        return Hints(reach=self.reach, reads_cdf=True, describe=self.describe)
 
     def __call__(self, v: Variables) -> list[cp.Constraint]:
         data = v.data
@@ -197,6 +200,10 @@ class LikelihoodFloor(Frozen):
         self.deviance = None if deviance is None else check.scalar("deviance", deviance, low=0)
         self.loglik = None if loglik is None else check.scalar("loglik", loglik)
 
+    @property
+    def hints(self) -> Hints:
+        return Hints(reach=self.reach)
+
     def __call__(self, v: Variables) -> cp.Constraint:
         data, seen = v.data, v.data.counts > 0
         best_loglik = data.counts[seen] @ np.log(v.best_fit[seen])
@@ -242,9 +249,13 @@ class Support(Frozen):
         self.low = -np.inf if low is None else check.scalar("low", low)
         self.high = np.inf if high is None else check.scalar("high", high, low=self.low)
 
+    @property
+    def hints(self) -> Hints:
+        return Hints(for_grid=self.for_grid)
+
     def __call__(self, v: Variables) -> cp.Constraint:
         masses, values = distribution(v)
-        data = Counts(np.ones(values.size), values) if hasattr(v, "g") else v.data
+        data = Counts(np.ones(values.size), values) if "g" in v else v.data
         allowed = (self.low <= data.values) & (data.values <= self.high)
         if isinstance(self.cells, str) and self.cells == "observed":
             allowed &= data.counts > 0
@@ -264,8 +275,8 @@ def is_raw(data: Counts) -> bool:
 
 
 def describe(constraints: Mapping[str, Constraint], data: Counts) -> tuple[str, ...]:
-    """A line for each constraint that has a `describe(data)` method."""
-    described = {name: getattr(one, "describe", None) for name, one in constraints.items()}
+    """A line for each constraint that has one among its hints."""
+    described = {name: hints_of(one).describe for name, one in constraints.items()}
     return tuple(f"{name}: {say(data)}" for name, say in described.items() if say)
 
 

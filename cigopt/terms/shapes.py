@@ -1,7 +1,6 @@
 """Shapes and moments of a distribution: of the prior `v.g` if there is one, and else of `v.pi`.
 
-A prior's grid stands for a continuum, so its masses are compared per unit of length. A constraint
-that needs certain points may have a method `for_grid`, which a default grid is passed through.
+A prior's grid stands for a continuum, so its masses are compared per unit of length.
 """
 
 from collections.abc import Callable
@@ -11,6 +10,7 @@ import cvxpy as cp
 import numpy as np
 
 from cigopt.core.constraints import Variables
+from cigopt.core.hints import Hints
 from cigopt.data import grid as on_grid
 from cigopt.errors import InputError
 from cigopt.util import validation as check
@@ -26,6 +26,10 @@ class Unimodal(Frozen):
 
     def for_grid(self, grid: Array) -> Array:
         return on_grid.including(grid, self.mode)
+
+    @property
+    def hints(self) -> Hints:
+        return Hints(for_grid=self.for_grid)
 
     def __call__(self, v: Variables) -> list[cp.Constraint]:
         _, values = distribution(v)
@@ -59,6 +63,10 @@ class Symmetric(Frozen):
 
     def for_grid(self, grid: Array) -> Array:
         return np.union1d(grid, 2 * self.centre - grid[self._mirrors(grid) < 0])
+
+    @property
+    def hints(self) -> Hints:
+        return Hints(for_grid=self.for_grid)
 
     def __call__(self, v: Variables) -> list[cp.Constraint]:
         masses, values = distribution(v)
@@ -120,7 +128,7 @@ class Moment(Frozen):
 
 def distribution(v: Variables) -> tuple[Any, Array]:
     """The masses that a shape restricts, and their sorted values."""
-    if hasattr(v, "g"):
+    if "g" in v:
         return v.g, v.grid
     require_order(v)
     return v.pi, v.values
@@ -128,7 +136,7 @@ def distribution(v: Variables) -> tuple[Any, Array]:
 
 def require_order(v: Variables) -> None:
     """Refuse cells that are the rows of a table, whose order means nothing."""
-    if not hasattr(v, "g") and np.ndim(v.values) > 1:
+    if "g" not in v and np.ndim(v.values) > 1:
         raise InputError(
             "a shape, a support or a band needs one number in each cell, and these data have "
             "several; write the constraint on a column, as in v.values[:, 0] @ v.pi"
@@ -138,13 +146,13 @@ def require_order(v: Variables) -> None:
 def _ordered(v: Variables, signs: Array) -> list[cp.Constraint]:
     """Each pair of neighbours rises or falls as its sign says; a zero leaves it free."""
     # An end that stands for a whole half-line has no density, whatever its mass.
-    below, above = getattr(v, "open_ends", (False, False))
+    below, above = v.open_ends if "open_ends" in v else (False, False)
     signs[:1] *= ~(below & (signs[:1] > 0))
     signs[-1:] *= ~(above & (signs[-1:] < 0))
     (masses, values), pairs = distribution(v), np.flatnonzero(signs)
     if not pairs.size:
         return []
-    widths = on_grid.cell_widths(values) if hasattr(v, "g") else np.ones(values.size)
+    widths = on_grid.cell_widths(values) if "g" in v else np.ones(values.size)
     left, right = widths[pairs], widths[pairs + 1]
     weight = signs[pairs] / np.maximum(left, right)
     return [

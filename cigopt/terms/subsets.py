@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse, special
 
 from cigopt.core.constraints import Variables
+from cigopt.core.hints import Hints
 from cigopt.data.counts import Counts
 from cigopt.util.validation import Array
 
@@ -27,7 +28,10 @@ class Runs:
     stop: Array
     low: Array
     high: Array
-    reads_cdf = True
+
+    @property
+    def hints(self) -> Hints:
+        return Hints(reach=self.reach, reads_cdf=True)
 
     def __call__(self, v: Variables) -> list[cp.Constraint]:
         # In cumulative probabilities each row has two entries. Measured from the data's own, they
@@ -36,7 +40,7 @@ class Runs:
         ends = np.column_stack([self.start, self.stop]).ravel()
         entries = np.tile([-1.0, 1.0], count), ends, np.arange(0, 2 * count + 1, 2)
         rows = sparse.csr_array(entries, (count, frequencies.size + 1))[:, 1:]
-        if hasattr(v, "cdf"):
+        if "cdf" in v:
             masses = rows @ v.cdf
         else:
             masses = rows @ cp.cumsum(v.pi - frequencies) + self.masses(frequencies)

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import cigopt as cg
-from cigopt.existence.faces import Cone, prove
+from cigopt.existence.faces import prove
+from cigopt.models.cone import Cone
 from tests import closure_oracles as oracle
 from tests.support import CONIC, with_intercept
 

@@ -12,7 +12,7 @@ from cigopt.bayes.mixture.model import Mixture
 from cigopt.bayes.mixture.sample import require_possible
 from cigopt.data.labels import Rows, labels_of
 from cigopt.errors import InputError
-from cigopt.models.families import Family
+from cigopt.models.families.exponential import ExponentialFamily
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen
 from cigopt.util.validation import Array
@@ -72,7 +72,9 @@ class PosteriorMean(Functional):
         kernel: That of the unit at `x`. It is needed if the mixture's differs by unit.
     """
 
-    def __init__(self, x: ArrayLike, of: Term | None = None, kernel: Family | None = None) -> None:
+    def __init__(
+        self, x: ArrayLike, of: Term | None = None, kernel: ExponentialFamily | None = None
+    ) -> None:
         points = check.numbers("x", x)
         self.points = check.vector("x", np.atleast_1d(points))
         self.x = self.points if points.ndim else None

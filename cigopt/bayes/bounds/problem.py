@@ -19,6 +19,7 @@ from cigopt.bounds.fractional import Fraction, Search
 from cigopt.bounds.ranges import Band, Extreme, Range, joint_report
 from cigopt.core.diagnosis import diagnose
 from cigopt.core.formulation import BuiltProblem, Formulation
+from cigopt.core.hints import hints_of
 from cigopt.core.problem import Problem
 from cigopt.core.simplex import Simplex, simplex_for
 from cigopt.data import grid as on_grid
@@ -184,7 +185,7 @@ class Bounds(Problem[Any], ByCase):
         if self.mixture.grid is None:
             # Mass may be any distance away, and the outermost points stand for all of it.
             variables["open_ends"] = np.isinf(self.mixture.kernel.family.bounds)
-        if any(hasattr(one, "reach") for one in self.constraints.values()):
+        if any(hints_of(one).reach for one in self.constraints.values()):
             # A region gets the marginal as a variable on its own scale, tied to the prior once.
             variables["pi"] = simplex_for(marginal().data, self.constraints).pi
             domain.append(variables["pi"] == marginal().matrix @ simplex.pi)

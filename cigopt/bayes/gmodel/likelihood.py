@@ -10,7 +10,8 @@ from cigopt.bayes.mixture.marginal import marginal_variables
 from cigopt.bayes.mixture.sample import Sample
 from cigopt.bayes.mixture.units import blocks
 from cigopt.errors import InputError
-from cigopt.models.likelihood import Geometry, Likelihood
+from cigopt.models.parts import Geometry
+from cigopt.models.tables import TableLikelihood
 from cigopt.util.frozen import Lazy, read_only
 from cigopt.util.linalg import Quadratic, dependent_columns
 from cigopt.util.validation import Array
@@ -20,7 +21,7 @@ LONGEST_STEP = 3.0
 NEGLIGIBLE_UNITS = 1e-3
 
 
-class GLikelihood(Likelihood):
+class GLikelihood(TableLikelihood):
     """The marginal likelihood of a g-model, with the derivatives of Efron's Remark I."""
 
     linearised = frozenset({"g", "pi"})
@@ -125,10 +126,6 @@ class GLikelihood(Likelihood):
         if not self.sample.mixture.is_table:
             raise InputError("unbinned observations have no data vector; bin them with edges=")
         return self.sample.marginal.data.counts
-
-    def draw(self, alpha: Array, rng: np.random.Generator, count: int) -> Array:
-        pi = self.fitted(alpha)
-        return rng.multinomial(round(self.observed().sum()), pi / pi.sum(), count).astype(float)
 
     def simulate(self, alpha: Array, rng: np.random.Generator) -> Any:
         return self.sample.simulate(self.prior(alpha), rng)

@@ -12,7 +12,10 @@ import numpy as np
 from scipy import special
 
 from cigopt.errors import InputError
-from cigopt.models.families import Binomial, Family, Normal, Poisson
+from cigopt.models.families.binomial import Binomial
+from cigopt.models.families.exponential import ExponentialFamily
+from cigopt.models.families.normal import Normal
+from cigopt.models.families.poisson import Poisson
 from cigopt.models.links import LINKS
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen
@@ -33,7 +36,7 @@ class Kernel(Frozen):
 
     discrete: ClassVar[bool]
 
-    def __init__(self, family: Family) -> None:
+    def __init__(self, family: ExponentialFamily) -> None:
         self.family = family
 
     @property

@@ -13,7 +13,7 @@ from cigopt.data import grid as on_grid
 from cigopt.data.counts import Counts
 from cigopt.data.labels import Rows, by_name, labels_of, positions_of
 from cigopt.errors import InputError
-from cigopt.models.families import Family
+from cigopt.models.families.exponential import ExponentialFamily
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen, read_only
 from cigopt.util.tables import column_names
@@ -45,7 +45,10 @@ class Mixture(Frozen):
     _grid_labels: Any = None
 
     def __init__(
-        self, kernel: Family, grid: ArrayLike | None = None, edges: ArrayLike | None = None
+        self,
+        kernel: ExponentialFamily,
+        grid: ArrayLike | None = None,
+        edges: ArrayLike | None = None,
     ) -> None:
         self.kernel = kernel_for(kernel)
         self.grid = None
@@ -136,7 +139,7 @@ class Mixture(Frozen):
         """This mixture with no edges."""
         return self if self.edges is None else self._replace(edges=None)
 
-    def for_new_units(self, kernel: Family | None) -> "Mixture":
+    def for_new_units(self, kernel: ExponentialFamily | None) -> "Mixture":
         """The unbinned mixture for other units, which have this `kernel` or the common one."""
         if kernel is not None:
             return Mixture(kernel, self.grid)
@@ -325,7 +328,7 @@ class MatrixMixture(Mixture):
     def allows(self, theta: float) -> bool:
         return on_grid.find(self.grid, theta) is not None
 
-    def for_new_units(self, kernel: Family | None) -> Mixture:
+    def for_new_units(self, kernel: ExponentialFamily | None) -> Mixture:
         return self if kernel is None else Mixture(kernel, self.grid)
 
     def cell_of(self, x: Array) -> Array:

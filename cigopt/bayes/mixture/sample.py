@@ -182,7 +182,7 @@ class Sample(Frozen):
             argument = units.argument[units.row]
         theta = self.grid[np.searchsorted(g.cumsum()[:-1], rng.random(total), side="right")]
         # A unit of infinite sd says nothing, whatever it shows.
-        x = kernel.with_argument(np.where(argument < np.inf, argument, 1.0)).sample(theta, rng)
+        x = kernel.with_argument(np.where(argument < np.inf, argument, 1.0)).draw(theta, rng)
         return x if units.weights is None else Counts.from_samples(x)
 
     def crowded_ends(self, g: Array) -> tuple[float, ...]:

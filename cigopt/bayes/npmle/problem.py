@@ -135,6 +135,8 @@ class NPMLE(Problem[NonparametricPrior]):
             row for each unit.
     """
 
+    _machinery = frozenset({"can_take", "of", "sequential"})
+
     resampling = ("case", "parametric")
     _start: Array | None = None
 

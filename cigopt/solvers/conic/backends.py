@@ -14,6 +14,7 @@ from scipy import sparse
 
 from cigopt.errors import SolverFailure, Unsupported
 from cigopt.solvers import table
+from cigopt.solvers.conic.chain import Chain
 from cigopt.solvers.conic.cones import triangle
 from cigopt.solvers.conic.interrupts import keeping_ctrl_c
 from cigopt.solvers.conic.program import ConeProgram, Point
@@ -47,7 +48,9 @@ class Claim:
     ray: Array | None = None
 
 
-def run(program: ConeProgram, chain: Any, solver: Solver, accuracy: float, seconds: float) -> Claim:
+def run(
+    program: ConeProgram, chain: Chain, solver: Solver, accuracy: float, seconds: float
+) -> Claim:
     """Solve `program`, which `chain` compiled for Clarabel."""
     settings = solver.settings(accuracy, seconds)
     try:
@@ -61,12 +64,12 @@ def run(program: ConeProgram, chain: Any, solver: Solver, accuracy: float, secon
 
 
 def _run_compiled(
-    program: ConeProgram, chain: Any, settings: dict[str, Any], seconds: float
+    program: ConeProgram, chain: Chain, settings: dict[str, Any], seconds: float
 ) -> Claim:
     data = {"A": program.columns, "b": program.b, "c": program.c, "dims": program.cones.dims}
     if program.P is not None:
         data["P"] = sparse.csc_array(program.P)
-    call = partial(chain.solver.solve_via_data, data, False, False, settings)
+    call = partial(chain.run_on, data, settings)
     started = perf_counter()
     raw = _interruptible(program, call, seconds)
     effort = Effort(raw.iterations, 0.0, perf_counter() - started)
@@ -90,13 +93,13 @@ def _run_restated(
     constraints = [constraint for constraint, _ in parts] or [0 * x[0] <= 1]
     problem = cp.Problem(cp.Minimize(objective), constraints)
     try:
-        data, chain, inverse = problem.get_problem_data(solver.name, solver_opts=settings)
+        chain = Chain(problem, solver.name, **settings)
     except cp.SolverError as error:
         raise Unsupported(f"{solver.name} does not take this problem's cones") from error
     compiled = perf_counter()
 
     def solve(**changes: Any) -> Any:
-        call = partial(chain.solve_via_data, problem, data, False, False, settings | changes)
+        call = partial(chain.run, **changes)
         raw = _interruptible(program, keeping_ctrl_c()(call), seconds)
         if solver.was_interrupted(raw):
             raise KeyboardInterrupt
@@ -104,16 +107,15 @@ def _run_restated(
 
     raw = _within(seconds, solve) if solver.name == "ECOS" and _is_long(program) else solve()
     solve_time = perf_counter() - compiled
-    solution = chain.invert(raw, inverse)
-    effort = Effort(int(solution.attr.get("num_iters") or 0), compiled - started, solve_time)
-    if solution.status not in cp.settings.SOLUTION_PRESENT:
-        return Claim(solution.status, None, effort)
-    problem.unpack(solution)
+    status, iterations, has_point = chain.read(raw)
+    effort = Effort(iterations, compiled - started, solve_time)
+    if not has_point:
+        return Claim(status, None, effort)
     y = np.zeros(program.b.size)
     for constraint, read in parts:
         if constraint.dual_variables[0].value is not None:
             read(y, constraint.dual_value)
-    return Claim(solution.status, Point(np.array(x.value), y), effort)
+    return Claim(status, Point(np.array(x.value), y), effort)
 
 
 def _is_long(program: ConeProgram) -> bool:

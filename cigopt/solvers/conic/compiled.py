@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from time import perf_counter
-from types import SimpleNamespace
 
 import cvxpy as cp
 import numpy as np
 
 from cigopt.errors import InputError
 from cigopt.solvers.conic import screening
+from cigopt.solvers.conic.chain import Chain
 from cigopt.solvers.conic.polish import can_polish, polish
 from cigopt.solvers.conic.program import ConeProgram, Point
 from cigopt.solvers.conic.scaling import condition
@@ -48,25 +48,19 @@ class Compiled:
     ) -> None:
         started = perf_counter()
         self.problem, self.solver = problem, solver
-        settings = {"use_quad_obj": solver.takes_quadratics}
-        data, self._chain, self._inverse = problem.get_problem_data(
-            "CLARABEL", ignore_dpp=True, solver_opts=settings
-        )
+        self._chain = chain = Chain(problem, use_quad_obj=solver.takes_quadratics)
+        data = chain.data
         if not np.isfinite(data["A"].data.sum() + data["c"].sum() + data["b"].min(initial=0)):
             raise InputError("the problem holds a NaN or infinite number")
-        self._first_column = data["param_prob"].var_id_to_col
         standardised = np.zeros(data["c"].size, dtype=bool)
         for variable in variables:
-            if variable.id in self._first_column:
-                standardised[self.columns(variable)] = True
-        offset = float(self._inverse[-1][cp.settings.OFFSET])
-        self.program, self._scaling = condition(data, offset, standardised)
+            standardised[chain.columns(variable)] = True
+        self.program, self._scaling = condition(data, chain.offset, standardised)
         self.effort = Effort(compile_time=perf_counter() - started)
 
     def columns(self, variable: cp.Variable) -> slice:
         """Where `variable` lies in the program's x."""
-        start = self._first_column[variable.id]
-        return slice(start, start + variable.size)
+        return self._chain.columns(variable)
 
     def solve(self, options: Options, program: ConeProgram | None = None) -> Outcome:
         """Solve the program, or a copy of it with another objective."""
@@ -108,12 +102,4 @@ class Compiled:
     def unpack(self, point: Point) -> None:
         """Set the cvxpy problem's variables and multipliers to `point`."""
         original = self._scaling.undo(point)
-        raw = SimpleNamespace(
-            status="Solved", x=original.x, z=original.y, obj_val=0.0, solve_time=0.0, iterations=0
-        )
-        solution = self._chain.invert(raw, self._inverse)
-        for variable in self.problem.variables():
-            variable.save_value(solution.primal_vars[variable.id])
-        for constraint in self.problem.constraints:
-            if constraint.id in solution.dual_vars:
-                constraint.save_dual_value(solution.dual_vars[constraint.id])
+        self._chain.unpack(original.x, original.y)

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from cigopt.solvers.conic import backends
 from cigopt.solvers.conic.backends import Claim
+from cigopt.solvers.conic.chain import Chain
 from cigopt.solvers.conic.cones import Cones
 from cigopt.solvers.conic.program import ConeProgram, Point
 from cigopt.solvers.records import Effort, Options
@@ -28,7 +29,7 @@ SLACK = 0.1
 
 
 def run(
-    program: ConeProgram, chain: Any, solver: Solver, accuracy: float, options: Options
+    program: ConeProgram, chain: Chain, solver: Solver, accuracy: float, options: Options
 ) -> Claim:
     """What `solver` makes of `program`, which `chain` compiled."""
 

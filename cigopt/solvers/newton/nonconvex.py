@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Protocol
 
 import numpy as np
 
@@ -14,13 +13,6 @@ from cigopt.util.validation import Array
 
 Descend = Callable[[Array], Descent]
 Steppers = Callable[[Polyhedron | None], Stepper]
-
-
-class Bounded(Loss, Protocol):
-    """A loss whose domain may have curved edges."""
-
-    def halfspaces(self, x: Array, /) -> Polyhedron | None:
-        """Their tangents near `x`."""
 
 
 def scatter(loss: Loss, start: Array, count: int, seed: int) -> Iterator[Array]:
@@ -99,12 +91,17 @@ def lower_points(
 
 
 def step_within_domain(
-    loss: Bounded, free: Stepper, steppers: Steppers, x: Array, model: Quadratic
+    loss: Loss,
+    tangents: Callable[[Array], Polyhedron | None],
+    free: Stepper,
+    steppers: Steppers,
+    x: Array,
+    model: Quadratic,
 ) -> Step:
     """A step that minds curved edges, by Kelley's cutting planes: those it crosses join as tangents."""
     step, cuts = free(x, model), Polyhedron(np.zeros((0, x.size)), np.zeros(0))
     for _ in range(60):
-        if loss.loss(step.target) < np.inf or (halfspaces := loss.halfspaces(step.target)) is None:
+        if loss.loss(step.target) < np.inf or (halfspaces := tangents(step.target)) is None:
             break
         if not (crossed := halfspaces.crossed(step.target, np.zeros(0, dtype=int))).size:
             break
@@ -115,7 +112,7 @@ def step_within_domain(
             return replace(step, target=back)
         # A tangent drawn far away, on an edge that bends outward, could cut off x itself.
         wrong = Polyhedron(rows, bound).excess(x) > 0
-        if wrong.any() and (near := loss.halfspaces(x)) is not None:
+        if wrong.any() and (near := tangents(x)) is not None:
             rows[wrong], bound[wrong] = near.matrix[crossed[wrong]], near.bound[crossed[wrong]]
         cuts = Polyhedron(np.vstack([cuts.matrix, rows]), np.append(cuts.bound, bound))
         before, step = step.target, steppers(cuts)(x, model)

@@ -2,27 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property, singledispatch
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cigopt.data import design
 from cigopt.data.counts import Counts
 from cigopt.data.design import Design
-from cigopt.errors import SolverFailure
-from cigopt.existence.faces import Cone, balance, find_face
-from cigopt.models.finite import FiniteLikelihood
-from cigopt.models.glm import GLMLikelihood
-from cigopt.models.likelihood import Likelihood
-from cigopt.solvers.records import Options
-from cigopt.util.linalg import WEAK_PIVOT, cholesky
+from cigopt.models.cone import Cone
 from cigopt.util.validation import Array
 
-# The rows for each parameter in a first look.
-SAMPLE = 20
-# Stands in for a positive weight that has underflowed.
-TINY = 1e-100
+if TYPE_CHECKING:
+    from cigopt.models.finite_likelihood import FiniteLikelihood
+    from cigopt.models.glm import GLMLikelihood
+    from cigopt.models.likelihood import Likelihood
 
 # Gives the limits of some linear functions of alpha, from their values in the limiting model.
 LimitsOf = Callable[[Design, Array], Array]
@@ -53,39 +47,6 @@ class RecessionCone(ABC):
         spread[self.units] = values
         return spread
 
-    def is_proved_by(self, alpha: Array) -> bool:
-        """Whether the residuals at a fit are the weights of a proof that no direction is left."""
-        cone = self.cone
-        with np.errstate(all="ignore"):
-            weights = self.residuals(alpha)
-            weights = np.where(cone.tight, weights, np.maximum(weights, TINY))
-            return balance(cone.rows, cone.tight, weights) is not None
-
-    def is_plainly_bounded(self, options: Options) -> bool:
-        """Whether a few of the rows already leave no direction, as they mostly do."""
-        cone = self.cone
-        few = SAMPLE * (cone.rows.shape[1] + 10)
-        tight = np.flatnonzero(cone.tight)
-        if tight.size >= cone.rows.shape[1] and self._spans(tight[:: 1 + tight.size // few]):
-            return True
-        if cone.tight.size < 3 * few:
-            return False
-        # A random sample, since every k-th row of a sorted design can miss a level.
-        sample = np.random.default_rng(0).integers(cone.tight.size, size=few)
-        if not self._spans(sample):
-            return False
-        try:
-            return not find_face(Cone(cone.rows[sample], cone.tight[sample]), options).fixed.any()
-        except SolverFailure:
-            return False
-
-    def _spans(self, chosen: Array) -> bool:
-        """Whether these rows have full rank by a wide margin."""
-        rows = self.cone.rows[chosen]
-        root = cholesky(design.dense(rows.T @ rows), WEAK_PIVOT)
-        whole = design.lengths(self.cone.rows, 0)
-        return root is not None and bool((root.diagonal() > WEAK_PIVOT**2 * whole).all())
-
     @abstractmethod
     def residuals(self, alpha: Array) -> Array:
         """The weights that sum the rows of `cone` to the gradient of the loss."""
@@ -95,11 +56,11 @@ class RecessionCone(ABC):
         """For each row, the log weight or signed predictor that goes to -inf if it is fixed."""
 
     @abstractmethod
-    def subset(self, kept: Array, columns: Any) -> Likelihood:
+    def subset(self, kept: Array, columns: Any) -> "Likelihood":
         """The likelihood of the `kept` rows, as a function of the coefficients of `columns`."""
 
     @abstractmethod
-    def in_limit(self, kept: Array) -> Likelihood:
+    def in_limit(self, kept: Array) -> "Likelihood":
         """A likelihood whose `variables` are those that constraints see in the limit."""
 
     @abstractmethod
@@ -107,19 +68,12 @@ class RecessionCone(ABC):
         """The fitted values of all rows or cells in the limit."""
 
 
-@singledispatch
-def recession_of(likelihood: Likelihood) -> RecessionCone | None:
-    """The likelihood's `RecessionCone`, or None if its existence is not a linear program."""
-    return None
-
-
-@recession_of.register(GLMLikelihood)
-class Rows(RecessionCone):
+class RowCone(RecessionCone):
     """A row recedes if its response is at an end of its range that no finite predictor reaches."""
 
     noun = "row"
 
-    def __init__(self, likelihood: GLMLikelihood) -> None:
+    def __init__(self, likelihood: "GLMLikelihood") -> None:
         self.likelihood, self.size = likelihood, likelihood.response.size
         self.units = np.arange(self.size)[likelihood.rows]
         least, greatest = likelihood.family.at_bounds(likelihood.y)
@@ -133,16 +87,16 @@ class Rows(RecessionCone):
 
     def residuals(self, alpha: Array) -> Array:
         bound = self.likelihood
-        derivatives = bound.family.derivatives(bound.y, bound.link, bound.predictor(alpha))[0]
+        derivatives = bound.family.loss_derivatives(bound.y, bound.link, bound.predictor(alpha))[0]
         return self.signs * bound.weights * derivatives
 
     def heights(self, alpha: Array) -> Array:
         return self.cone.rows @ alpha + self.signs * self.likelihood.offset
 
-    def subset(self, kept: Array, columns: Any) -> Likelihood:
+    def subset(self, kept: Array, columns: Any) -> "Likelihood":
         return self.likelihood.subset(kept, columns)
 
-    def in_limit(self, kept: Array) -> Likelihood:
+    def in_limit(self, kept: Array) -> "Likelihood":
         return self.likelihood
 
     def fitted(self, alpha: Array, kept: Array, limits: LimitsOf) -> Array:
@@ -156,13 +110,12 @@ class Rows(RecessionCone):
         return np.where(at_zero == 0, 0.0, fitted)  # No exposure means no count, at any rate.
 
 
-@recession_of.register(FiniteLikelihood)
-class Cells(RecessionCone):
+class CellCone(RecessionCone):
     """A direction recedes if the cells that were seen all lie on the face that it exposes."""
 
     noun = "cell"
 
-    def __init__(self, likelihood: FiniteLikelihood) -> None:
+    def __init__(self, likelihood: "FiniteLikelihood") -> None:
         data, statistics = likelihood.data, likelihood.model.statistics
         self.likelihood, self.size, self.units = likelihood, len(data), np.arange(len(data))
         # Differences from a cell that was seen are exact, which those from the mean are not.
@@ -175,7 +128,7 @@ class Cells(RecessionCone):
     def heights(self, alpha: Array) -> Array:
         return self.cone.rows @ alpha + self.likelihood.log_base
 
-    def subset(self, kept: Array, columns: Any) -> Likelihood:
+    def subset(self, kept: Array, columns: Any) -> "Likelihood":
         model = self.likelihood.model
         family = model._replace(
             log_base=model.log_base[kept],
@@ -184,9 +137,9 @@ class Cells(RecessionCone):
             values=model.values[kept],
             labels=None,
         )
-        return FiniteLikelihood(family, Counts(self.likelihood.data.counts[kept], family.values))
+        return family.likelihood(Counts(self.likelihood.data.counts[kept], family.values))
 
-    def in_limit(self, kept: Array) -> Likelihood:
+    def in_limit(self, kept: Array) -> "Likelihood":
         return self.likelihood._replace(log_base=np.where(kept, self.likelihood.log_base, -np.inf))
 
     def fitted(self, alpha: Array, kept: Array, limits: LimitsOf) -> Array:

@@ -1,0 +1,92 @@
+"""Binomial responses."""
+
+import cvxpy as cp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cigopt.data.labels import labels_of
+from cigopt.models.families.exponential import ExponentialFamily
+from cigopt.models.families.terms import divergence, log_poisson_at_mean, times, weighted_logs
+from cigopt.models.links import Derivatives, Link
+from cigopt.util import validation as check
+from cigopt.util.validation import Array
+
+
+class Binomial(ExponentialFamily):
+    """y successes out of `trials`, each with probability `mean`."""
+
+    argument = "trials"
+    links = ("logit", "probit", "log", "identity", "sqrt")
+    bounds = (0.0, 1.0)
+    is_discrete = True
+
+    def __init__(self, trials: ArrayLike = 1) -> None:
+        self.trials = check.non_negative("trials", check.numbers("trials", trials))
+        check.require("trials", self.trials, self.trials % 1 == 0, "be whole numbers")
+        self.index = labels_of(trials)
+
+    def is_concave(self, link: Link) -> bool:
+        return link.log_concave
+
+    def at_bounds(self, y: Array) -> tuple[Array, Array]:
+        return y == 0, y == self.trials
+
+    def expectation(self, mean: Array) -> Array:
+        return self.trials * mean
+
+    def reported(self, mean: Array) -> Array:
+        return mean
+
+    def check_response(self, name: str, y: Array) -> None:
+        check.non_negative(name, y)
+        check.require(name, y, y <= self.trials, "count successes, so not exceed trials")
+
+    def check_counts(self, name: str, y: Array, weights: Array) -> None:
+        """With one trial a fraction is a proportion. With more, it could be either."""
+        totals = weights * y
+        counted = (np.abs(totals - np.rint(totals)) <= 1e-9 * totals) | (self.trials <= 1)
+        rule = "hold counts of successes, not proportions (multiply those by trials)"
+        check.require(name, y, counted | (y % 1 == 0), rule)
+
+    def guess(self, y: Array) -> Array:
+        return (y + 0.5) / (self.trials + 1)
+
+    def saturated(self, y: Array) -> Array:
+        mixed = (y > 0) & (y < self.trials)
+        trials, saturated = np.broadcast_to(self.trials, y.shape)[mixed], np.zeros(y.shape)
+        saturated[mixed] = (
+            log_poisson_at_mean(y[mixed])
+            + log_poisson_at_mean(trials - y[mixed])
+            - log_poisson_at_mean(trials)
+        )
+        return saturated
+
+    def loss(self, y: Array, link: Link, eta: Array) -> Array:
+        log_trials = np.log(self.trials)
+        successes = divergence(y, link.log_mean(eta) + log_trials)
+        return successes + divergence(self.trials - y, link.log_rest(eta) + log_trials)
+
+    def loss_derivatives(self, y: Array, link: Link, eta: Array) -> Derivatives:
+        pairs = zip(link.log_mean_derivatives(eta), link.log_rest_derivatives(eta), strict=True)
+        first, second = (-times(y, hit) - times(self.trials - y, miss) for hit, miss in pairs)
+        return first, second
+
+    def loss_expression(
+        self, y: Array, weights: Array, link: Link, eta: cp.Expression
+    ) -> cp.Expression:
+        sides = (y, link.log_mean_expression), (self.trials - y, link.log_rest_expression)
+        hits, misses = (
+            weighted_logs(weights * count, log, eta, self.trials / np.where(count > 0, count, 1))
+            for count, log in sides
+        )
+        return -hits - misses
+
+    def variance(self, link: Link, eta: Array) -> Array:
+        return self.trials * np.exp(link.log_mean(eta) + link.log_rest(eta))
+
+    def natural_derivatives(self, link: Link, eta: Array) -> Derivatives:
+        hit, miss = link.log_mean_derivatives(eta), link.log_rest_derivatives(eta)
+        return hit[0] - miss[0], hit[1] - miss[1]
+
+    def draw(self, mean: Array, rng: np.random.Generator) -> Array:
+        return np.asarray(rng.binomial(self.trials.astype(np.int64), mean), dtype=float)

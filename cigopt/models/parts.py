@@ -1,0 +1,152 @@
+"""The optional parts of a likelihood. Each is needed only by the features that name it."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from cigopt.errors import InputError
+from cigopt.util.linalg import Polyhedron
+from cigopt.util.validation import Array
+
+if TYPE_CHECKING:
+    from cigopt.models.likelihood import Likelihood
+
+T = TypeVar("T")
+
+
+def need(part: T | None, name: str, feature: str) -> T:
+    """`part`, or the one error for a likelihood that lacks it."""
+    if part is None:
+        raise InputError(f"{feature} needs a likelihood whose {name} is not None")
+    return part
+
+
+@dataclass(frozen=True)
+class Domain:
+    """Where alpha may lie, besides wherever the loss is finite.
+
+    Attributes:
+        closed: Halfspaces on whose edges the loss stays finite.
+        barrier: Halfspaces on whose edges it becomes infinite.
+        tangents: For edges that are curved, gives the halfspaces that touch them near a point.
+    """
+
+    closed: Polyhedron | None = None
+    barrier: Polyhedron | None = None
+    tangents: Callable[[Array], Polyhedron | None] | None = None
+
+    def near(self, alpha: Array) -> Polyhedron | None:
+        """The halfspaces that an estimate near `alpha` may lie on."""
+        with np.errstate(all="ignore"):
+            return self.closed if self.tangents is None else self.tangents(alpha)
+
+
+class Sampler:
+    """New data sets, for the bootstrap."""
+
+    @abstractmethod
+    def simulate(self, alpha: Array, rng: np.random.Generator) -> Any:
+        """A data set drawn at `alpha`, in a form that `with_data` takes."""
+
+    @abstractmethod
+    def with_data(self, data: Any) -> "Likelihood":
+        """The same likelihood, with the same dispersion, grid and bins, for other data."""
+
+    def resample(self, rng: np.random.Generator) -> "Likelihood":
+        """The likelihood of cases drawn with replacement."""
+        raise InputError("these data have no cases to resample; use the parametric bootstrap")
+
+
+class ExponentialForm:
+    """The model as a curved exponential family, for stability and influence.
+
+    Attributes:
+        uncurved: Whether the responses are independent and their natural parameter is linear.
+        rows: Which of the user's observations the rows of `geometry` are.
+    """
+
+    uncurved: bool = False
+    rows: Any = slice(None)
+
+    @abstractmethod
+    def geometry(self, alpha: Array) -> "Geometry":
+        """The derivatives of the natural parameter, Efron (2.7)-(2.8), standardised."""
+
+    @abstractmethod
+    def observed(self) -> Array:
+        """The data vector, whose expectation is `geometry(alpha).mean`."""
+
+    @abstractmethod
+    def draw(self, alpha: Array, rng: np.random.Generator, count: int) -> Array:
+        """`count` simulated data vectors, in rows."""
+
+    def information_root(self, alpha: Array) -> Array:
+        """Any matrix whose cross-product is the expected information of Efron (2.12).
+
+        A mean at the end of its range has no variance, and is left out.
+        """
+        velocity = self.geometry(alpha).velocity
+        if np.isfinite(velocity.sum()):
+            return velocity
+        return velocity[np.isfinite(velocity).all(axis=1)]
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """A curved exponential family at one alpha, in the standardised coordinates of Efron (3.2).
+
+    Attributes:
+        velocity: M eta', n by p, so that the expected information (2.12) is velocity' velocity.
+        acceleration: Given a slice of the n rows and a p by k `basis`, basis' (M eta'') basis for
+            them, rows by k by k. It is asked for in chunks, so that memory does not grow as
+            n p^2. None for a family that is known to be uncurved.
+        mean: The expectation of the data vector. None where the rows are quadrature nodes that
+            stand in for unbinned observations, so that there is no such vector.
+        root_variance: M of Efron (3.1): its diagonal, or a matrix with M M' = V. None as for `mean`.
+        total: For multinomial data, the unit vector sqrt(f) along which the total would change.
+    """
+
+    velocity: Array
+    acceleration: Callable[[slice, Array], Array] | None
+    mean: Array | None
+    root_variance: Array | None
+    total: Array | None = None
+
+    def standardise(self, rows: Array) -> Array:
+        """M^-1 times each row."""
+        root = self._root()
+        return rows / root if root.ndim == 1 else np.linalg.solve(root, rows.T).T
+
+    def per_response(self, rows: Array) -> Array:
+        """Each row times M^-1: slopes in the standardised data, as slopes in the data."""
+        root = self._root()
+        return rows / root if root.ndim == 1 else np.linalg.solve(root.T, rows.T).T
+
+    def restore(self, rows: Array) -> Array:
+        """M times each row."""
+        root = self._root()
+        return rows * root if root.ndim == 1 else rows @ root.T
+
+    def _root(self) -> Array:
+        if self.root_variance is None:
+            raise InputError("unbinned observations have no data vector; bin them with edges=")
+        return self.root_variance
+
+
+@dataclass(frozen=True)
+class Cases:
+    """What each independent case contributes at one alpha, for robust standard errors.
+
+    Attributes:
+        scores: The gradient of each case's log-likelihood, in rows; dense or sparse.
+        frequencies: How many identical cases each row stands for.
+        roots: Rows whose outer products are each case's expected information, which give its
+            leverage. None if a case's information is not of rank one.
+    """
+
+    scores: Any
+    frequencies: Array
+    roots: Any = None
