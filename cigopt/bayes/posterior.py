@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cigopt.bayes.mixture.model import MAX_ENTRIES, Mixture
+from cigopt.bayes.mixture.model import Mixture
 from cigopt.bayes.mixture.sample import require_possible
 from cigopt.bayes.mixture.units import Units, blocks
 from cigopt.bayes.most_null import MostNullPrior, NullHeavyPrior
@@ -19,6 +19,7 @@ from cigopt.data.counts import Counts
 from cigopt.data.labels import labels_of
 from cigopt.errors import InputError
 from cigopt.models.families.exponential import ExponentialFamily
+from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen, read_only
 from cigopt.util.validation import Array
@@ -105,7 +106,9 @@ class Posterior(Frozen, Result):
     @property
     def weights(self) -> Array:
         """The whole posteriors: a row for each unit, and a column for each grid point."""
-        check.within_limit("the posterior", self.x.size * self.grid.size, MAX_ENTRIES, "entries")
+        check.within_limit(
+            "the posterior", self.x.size * self.grid.size, limits.MIXTURE_ENTRIES, "entries"
+        )
         weights = np.zeros((self.x.size, self.grid.size))
         weights[:, self._support] = self._by_unit(lambda block: block).T
         return weights

@@ -21,6 +21,7 @@ from cigopt.models.families.poisson import Poisson
 from cigopt.models.finite import FiniteFamily, normalise
 from cigopt.models.glm import GLM
 from cigopt.solvers import policy, table
+from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import read_only
 from cigopt.util.validation import Array
@@ -28,8 +29,6 @@ from cigopt.util.validation import Array
 if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
-
-MAX_ENTRIES = 50_000_000
 
 
 def boundary(model: FiniteFamily | GLM) -> "Boundary":
@@ -253,7 +252,9 @@ def _given_total(model: GLM) -> FiniteFamily:
             f"model must be a finite family or a log-linear Poisson GLM; got {model!r}. "
             f"cg.Recession(model, data) finds the face that a regression's data lie on"
         )
-    check.within_limit("X", np.prod(model.X.shape), MAX_ENTRIES, "entries", "Use cg.Recession.")
+    check.within_limit(
+        "X", np.prod(model.X.shape), limits.BOUNDARY_ENTRIES, "entries", "Use cg.Recession."
+    )
     base = check.positive("exposure times weights", family.exposure * model.weights)
     cells = FiniteFamily(base, design.dense(model.X))
     log_base = read_only(cells.log_base + model.offset)

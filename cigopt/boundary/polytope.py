@@ -13,11 +13,10 @@ from scipy.linalg import qr
 
 from cigopt.data.design import BLOCK
 from cigopt.errors import InputError, SolverFailure
+from cigopt.util import limits
 from cigopt.util.linalg import triangular_factor
 from cigopt.util.validation import Array
 
-MAX_FACETS = 20_000
-MAX_FACES = 100_000
 # Limits on the multiplications in finding the facets, and in finding the points on each.
 MAX_WORK = 3e10
 MAX_INCIDENCES = 2e9
@@ -85,8 +84,8 @@ def list_faces(hull: Hull) -> Iterator[tuple[int, int, list[int], set[int]]]:
     Yields its vertices as bits, its dimension, the facets that hold it, and its own facets as bits.
     """
     dimension = hull.normals.shape[1]
-    too_many = refuse(f"it has over {MAX_FACES:,} faces")
-    if max(2**dimension, len(hull.normals)) > MAX_FACES:
+    too_many = refuse(f"it has over {limits.FACES:,} faces")
+    if max(2**dimension, len(hull.normals)) > limits.FACES:
         raise too_many
     incidence = hull.incidence[:, hull.vertices]
     facets, around = masks(incidence), masks(incidence.T)
@@ -102,7 +101,7 @@ def list_faces(hull: Hull) -> Iterator[tuple[int, int, list[int], set[int]]]:
             else:
                 own = _largest({face & facets[f] for f in bits(reduce(or_, stars))} - {face})
             below |= own
-            if count + len(level) + len(below) > MAX_FACES:
+            if count + len(level) + len(below) > limits.FACES:
                 raise too_many
             yield face, height, list(bits(reduce(and_, stars))), own
         level, count = below, count + len(level)
@@ -135,7 +134,9 @@ def _planes(points: Array) -> tuple[Array, Array]:
     size, dimension = points.shape
     if dimension == 1:
         return np.array([[-1.0], [1.0]]), np.array([points.argmin(), points.argmax()])
-    if dimension > 3 and (dimension > QHULL_DIMENSION or _most_facets(size, dimension) > MAX_FACES):
+    if dimension > 3 and (
+        dimension > QHULL_DIMENSION or _most_facets(size, dimension) > limits.FACES
+    ):
         return _double_description(points)
     try:
         hull = ConvexHull(points)
@@ -156,8 +157,8 @@ class _Budget:
             raise refuse("its facets would take too long to find")
 
     def admit(self, planes: int) -> None:
-        if planes > MAX_FACETS:
-            raise refuse(f"finding its facets takes over {MAX_FACETS:,} planes")
+        if planes > limits.FACETS:
+            raise refuse(f"finding its facets takes over {limits.FACETS:,} planes")
 
 
 def _double_description(points: Array) -> tuple[Array, Array]:

@@ -7,7 +7,8 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.constraints import Equality, Inequality
 
-from cigopt.util.linalg import DAMPING, Quadratic
+from cigopt.util.linalg import Quadratic
+from cigopt.util.tolerances import DAMPING
 from cigopt.util.validation import Array
 
 # The step of the finite differences, in standard errors.

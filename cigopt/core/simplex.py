@@ -13,6 +13,7 @@ from cigopt.core.hints import hints_of
 from cigopt.core.result import frame
 from cigopt.core.solution import Solution
 from cigopt.data.counts import Counts
+from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Lazy
 from cigopt.util.validation import Array
@@ -20,7 +21,6 @@ from cigopt.util.validation import Array
 if TYPE_CHECKING:
     import pandas as pd
 
-MAX_CELLS = 200_000
 # Below this a weight of order 1 is the rounding of a zero.
 DUST = 1e-13
 # A region of smaller Fisher radius is posed as a `Neighbourhood`.
@@ -40,7 +40,7 @@ class Simplex:
     def __init__(self, data: Counts, unit: Array | None = None, bounded: Array | None = None):
         size = len(data)
         check.within_limit(
-            "data", size, MAX_CELLS, "distinct values for a cone program", "Bin them."
+            "data", size, limits.CONE_CELLS, "distinct values for a cone program", "Bin them."
         )
         self.data, self.weights = data, cp.Variable(size, name="weights")
         self.unit = np.full(size, 1 / size) if unit is None else unit

@@ -9,21 +9,12 @@ from scipy import linalg, sparse
 from cigopt.errors import InputError
 from cigopt.util import validation as check
 from cigopt.util.frozen import read_only
-from cigopt.util.linalg import (
-    EPS,
-    RANK_TOLERANCE,
-    WEAK_PIVOT,
-    Quadratic,
-    cholesky,
-    dependent_columns,
-    triangular_factor,
-)
+from cigopt.util.linalg import Quadratic, cholesky, dependent_columns, triangular_factor
+from cigopt.util.tolerances import EPS, RANK_TOLERANCE, TIE, WEAK_PIVOT
 from cigopt.util.validation import Array
 
 Design: TypeAlias = Any  # A numpy array or a scipy csr_array.
 
-# A combination of columns is zero when it cancels to this share of its terms.
-TIE = 1e-13
 # The entries of a sparse matrix that are expanded at one time.
 BLOCK = 1_000_000
 

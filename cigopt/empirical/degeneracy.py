@@ -9,7 +9,8 @@ from scipy.linalg import null_space
 
 from cigopt.empirical.equations import Equations
 from cigopt.util.frozen import Frozen
-from cigopt.util.linalg import EPS, dependent_columns
+from cigopt.util.linalg import dependent_columns
+from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
 # A sum is zero when it cancels to this share of its terms.

@@ -8,12 +8,11 @@ from numpy.typing import ArrayLike
 
 from cigopt.data.labels import Rows, column_labels
 from cigopt.errors import InputError
+from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen
 from cigopt.util.linalg import dependent_columns
 from cigopt.util.validation import Array
-
-MAX_EQUATIONS = 1_000
 
 
 class Equations(Frozen):
@@ -64,7 +63,7 @@ class Equations(Frozen):
         return theta
 
     def _check_shape(self, name: str) -> None:
-        check.within_limit(name, self.shape[1], MAX_EQUATIONS, "equations")
+        check.within_limit(name, self.shape[1], limits.EQUATIONS, "equations")
         if self.surplus < 0:
             raise InputError(
                 f"{name} gives {self.shape[1]} equations, too few for {len(self.names)} parameters"

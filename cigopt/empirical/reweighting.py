@@ -25,7 +25,7 @@ from cigopt.solvers import table
 from cigopt.solvers.conic.program import Point
 from cigopt.solvers.policy import Routes, outside_hull
 from cigopt.solvers.records import Answer, Options
-from cigopt.util.linalg import EPS
+from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:

@@ -20,13 +20,13 @@ from cigopt.existence.curved_cones import curved_blocks
 from cigopt.existence.face_program import decide_face
 from cigopt.existence.faces import Face
 from cigopt.models.cone import Cone
-from cigopt.models.glm import MAX_COLUMNS
 from cigopt.models.likelihood import Likelihood
 from cigopt.smooth.variables import parameter_variables
 from cigopt.solvers import table
 from cigopt.solvers.conic.chain import Chain
 from cigopt.solvers.conic.cones import Cones
 from cigopt.solvers.records import Options
+from cigopt.util import limits
 from cigopt.util import validation as check
 
 MAX_ROUNDS = 100
@@ -51,7 +51,9 @@ def restricted_face(
     linear, A = _without_simple_bounds(A, cones, cone.rows.shape[1])
     advice = "They decide whether the estimate exists; write them on v.alpha, or linearly."
     extra = A.shape[1] - cone.rows.shape[1]
-    check.within_limit("the set of constraints", extra, MAX_COLUMNS, "auxiliary variables", advice)
+    check.within_limit(
+        "the set of constraints", extra, limits.DESIGN_COLUMNS, "auxiliary variables", advice
+    )
     blocks = list(curved_blocks(A, cones))
     for _ in range(MAX_ROUNDS):
         halfspaces = design.stack([linear, *(block.halfspaces() for block in blocks)])

@@ -10,12 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from cigopt.data import design
-from cigopt.data.design import TIE, Design, Span
+from cigopt.data.design import Design, Span
 from cigopt.errors import SolverFailure
 from cigopt.models.cone import Cone
 from cigopt.solvers.newton import loop as newton
 from cigopt.solvers.records import Options
-from cigopt.util.linalg import EPS, Quadratic
+from cigopt.util.linalg import Quadratic
+from cigopt.util.tolerances import EPS, TIE
 from cigopt.util.validation import Array
 
 # Among rows of length 1, a column this short is measured against the whole matrix's scale.

@@ -8,7 +8,8 @@ from cigopt.existence.faces import balance, find_face
 from cigopt.models.cone import Cone
 from cigopt.models.recession import RecessionCone
 from cigopt.solvers.records import Options
-from cigopt.util.linalg import WEAK_PIVOT, cholesky
+from cigopt.util.linalg import cholesky
+from cigopt.util.tolerances import WEAK_PIVOT
 from cigopt.util.validation import Array
 
 # The rows for each parameter in a first look.

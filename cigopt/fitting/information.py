@@ -10,7 +10,8 @@ from cigopt.models.likelihood import Likelihood
 from cigopt.models.parts import ExponentialForm, Geometry, Sampler, need
 from cigopt.smooth.active_set import ActiveSet
 from cigopt.util.frozen import Frozen
-from cigopt.util.linalg import RANK_TOLERANCE, Quadratic, cholesky, triangular_factor
+from cigopt.util.linalg import Quadratic, cholesky, triangular_factor
+from cigopt.util.tolerances import RANK_TOLERANCE
 from cigopt.util.validation import Array
 
 

@@ -15,6 +15,7 @@ from cigopt.data.counts import Counts, resample_counts
 from cigopt.errors import Error, InputError, SolverFailure
 from cigopt.solvers import table
 from cigopt.solvers.records import Options
+from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen, FrozenMap
 from cigopt.util.progress import progress
@@ -23,7 +24,6 @@ from cigopt.util.validation import Array
 if TYPE_CHECKING:
     import pandas as pd
 
-MAX_REPLICATES = 10_000_000
 Task = Callable[[np.random.Generator, Options], Any]
 
 
@@ -87,7 +87,7 @@ def replicate(task: Task, count: int, seed: int, n_jobs: int, options: Options) 
     """Run `task` on `count` random streams. Each depends only on `seed` and its own position."""
     from joblib import Parallel, delayed, effective_n_jobs
 
-    count = check.integer("the number of replicates", count, 1, MAX_REPLICATES)
+    count = check.integer("the number of replicates", count, 1, limits.REPLICATES)
     seed, n_jobs = check.integer("seed", seed), check.integer("n_jobs", n_jobs, -(2**15))
     if n_jobs == 0:
         raise InputError("n_jobs must be a number of processes, or -1 for all cores; got 0")

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from cigopt.data import design
 from cigopt.data.design import Design
-from cigopt.util.linalg import EPS
+from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
 

@@ -16,13 +16,13 @@ from cigopt.models.likelihood import Model
 from cigopt.models.links import LINKS
 from cigopt.models.parts import Domain, Geometry
 from cigopt.models.responses import ResponseLikelihood
+from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Lazy
-from cigopt.util.linalg import EPS, Polyhedron, Quadratic, cholesky
+from cigopt.util.linalg import Polyhedron, Quadratic, cholesky
+from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
-MAX_PARAMETERS = 500
-MAX_SECOND_DERIVATIVES = 2e8
 # A parameter is flat if its standard error is 1 / FLAT times both its size and the start's error.
 FLAT = 1e-6
 
@@ -72,7 +72,7 @@ class CurvedFamily(Model):
             labels, start = list(start), list(start.values())
         self.start = check.vector("start", np.atleast_1d(check.numbers("start", start)))
         width = self.start.size
-        check.within_limit("start", width, MAX_PARAMETERS, "parameters")
+        check.within_limit("start", width, limits.CURVED_PARAMETERS, "parameters")
         self.names = column_labels(None, width, "alpha") if labels is None else tuple(labels)
         given = {self.scale: mean or natural, "jacobian": jacobian, "hessian": hessian}
         given = {name: function for name, function in given.items() if function is not None}
@@ -265,7 +265,7 @@ class CurvedLikelihood(ResponseLikelihood):
         @cache
         def hessians() -> Array:
             count = size * alpha.size**2
-            check.within_limit("the model", count, MAX_SECOND_DERIVATIVES, "second derivatives")
+            check.within_limit("the model", count, limits.SECOND_DERIVATIVES, "second derivatives")
             return autodiff().second_derivatives(self.traced, alpha, size)
 
         def acceleration(rows: slice, basis: Array) -> Array:

@@ -13,7 +13,7 @@ from autograd import make_vjp
 from autograd.extend import defvjp, primitive
 
 from cigopt.errors import InputError
-from cigopt.util.linalg import EPS
+from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
 Function = Callable[[Any], Any]

@@ -14,13 +14,12 @@ from cigopt.data.labels import Rows, by_name, column_labels, labels_of, position
 from cigopt.errors import InputError
 from cigopt.models.finite_likelihood import FiniteLikelihood, normalise
 from cigopt.models.likelihood import Model
+from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import read_only
 from cigopt.util.linalg import dependent_columns
 from cigopt.util.tables import column_names
 from cigopt.util.validation import Array, Labels
-
-MAX_CELLS = 10_000_000
 
 Statistic: TypeAlias = ArrayLike | Callable[[Array], ArrayLike]
 
@@ -77,7 +76,7 @@ class FiniteFamily(Model):
             trials: The largest count.
             extension: "zero_inflated", "altham" (multiplicative) or "double" (Efron's).
         """
-        size = check.integer("trials", trials, 1, MAX_CELLS)
+        size = check.integer("trials", trials, 1, limits.FAMILY_CELLS)
         hits = np.arange(size + 1.0)
         misses = hits[::-1]
         added = {
@@ -94,7 +93,9 @@ class FiniteFamily(Model):
     def poisson(cls, largest: int, smallest: int = 0) -> "FiniteFamily":
         """The Poisson family, given that the count is from `smallest` to `largest`."""
         low = check.integer("smallest", smallest)
-        counts = np.arange(low, check.integer("largest", largest, low + 1, low + MAX_CELLS) + 1.0)
+        counts = np.arange(
+            low, check.integer("largest", largest, low + 1, low + limits.FAMILY_CELLS) + 1.0
+        )
         return _counting(-special.gammaln(counts + 1), counts, f"Poisson({low}..{counts[-1]:.0f})")
 
     @classmethod

@@ -19,12 +19,11 @@ from cigopt.models.parts import Domain, Geometry
 from cigopt.models.recession import RowCone
 from cigopt.models.regression import RegressionLikelihood
 from cigopt.models.responses import ResponseLikelihood
+from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Lazy
 from cigopt.util.linalg import Polyhedron, Quadratic
 from cigopt.util.validation import Array
-
-MAX_COLUMNS = 5_000
 
 
 class GLM(Model):
@@ -52,7 +51,7 @@ class GLM(Model):
     ) -> None:
         self.X = design.design("X", X)
         size, width = self.X.shape
-        check.within_limit("X", width, MAX_COLUMNS, "columns")
+        check.within_limit("X", width, limits.DESIGN_COLUMNS, "columns")
         check.instance("family", family, Family, "a sampling family, such as cg.Poisson()")
         self.names = (*column_labels(X, width, "alpha"), *family.parameters[1:])
         self.link: Any = None

@@ -16,11 +16,10 @@ from cigopt.models.families.normal import Normal
 from cigopt.models.families.poisson import Poisson
 from cigopt.models.parts import Cases, Geometry
 from cigopt.models.tables import TableLikelihood
+from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen, read_only
 from cigopt.util.validation import Array
-
-MAX_CORRELATED = 5_000
 
 
 class MultinomialLikelihood(CurvedLikelihood):
@@ -178,7 +177,7 @@ class MultivariateNormal(Frozen):
         columns = column_labels(covariance, 0, "")
         if self.index is not None and set(columns) == set(self.index):
             matrix = matrix[:, np.argsort(positions_of("covariance", columns, self.index))]
-        check.within_limit("covariance", len(matrix), MAX_CORRELATED, "rows")
+        check.within_limit("covariance", len(matrix), limits.CORRELATED_RESPONSES, "rows")
         sd = np.sqrt(check.positive("the diagonal of covariance", matrix.diagonal()))
         correlation = matrix / np.outer(sd, sd)
         check.require(

@@ -14,8 +14,9 @@ from cigopt.models.families.exponential import ExponentialFamily
 from cigopt.models.likelihood import Likelihood, itself
 from cigopt.models.links import Link
 from cigopt.models.parts import Cases, ExponentialForm, Sampler
+from cigopt.util import limits
 from cigopt.util import validation as check
-from cigopt.util.linalg import EPS
+from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
 # Residuals under this share of the responses keep too few digits to be the unit of a certificate.
@@ -65,7 +66,12 @@ class ResponseLikelihood(Likelihood, ExponentialForm, Sampler):
         if (copies == 1).all():
             return family.draw(np.tile(mean, (count, 1)), rng)
         check.require("precision", copies, copies % 1 == 0, "be whole to simulate counts")
-        check.within_limit("weights", float(copies.sum()), 1e8, "observations to simulate")
+        check.within_limit(
+            "weights",
+            float(copies.sum()),
+            limits.SIMULATED_OBSERVATIONS,
+            "observations to simulate",
+        )
         copies = copies.astype(np.int64)
         unit, firsts = np.repeat(np.arange(copies.size), copies), copies.cumsum() - copies
         family, batch = family.for_units(copies.size, unit), 1 + design.BLOCK // unit.size

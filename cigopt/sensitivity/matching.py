@@ -12,7 +12,8 @@ from cigopt.existence.limits import Limits
 from cigopt.models.cone import Cone
 from cigopt.models.finite_likelihood import normalise, safe_share
 from cigopt.solvers.records import Options
-from cigopt.util.linalg import EPS, dependent_columns
+from cigopt.util.linalg import dependent_columns
+from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
 MAX_STEPS = 300

@@ -19,14 +19,13 @@ from cigopt.models.finite import FiniteFamily, along_last_axis
 from cigopt.models.finite_likelihood import normalise
 from cigopt.sensitivity.matching import limit_of, match_means, tilt
 from cigopt.solvers.records import Answer, Options
+from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
     import pandas as pd
 
-MAX_ENTRIES = 50_000_000
-MAX_CONE_ENTRIES = 200_000
 # Entries handled at once.
 BLOCK = 200_000
 # A cell with less probability than this may be on its way to none.
@@ -99,7 +98,9 @@ class MeanParameters(Problem[Member]):
 
     def formulate(self) -> Formulation:
         log_weights, leading = self._log_weights, self._leading
-        check.within_limit("mean", log_weights.size, MAX_CONE_ENTRIES, "cells for a cone program")
+        check.within_limit(
+            "mean", log_weights.size, limits.MIXED_CONE_ENTRIES, "cells for a cone program"
+        )
         shape = log_weights.shape if self.shape else log_weights.shape[1:]
         cells, mean = shape[-1], self.mean if self.shape else self.mean[0]
         weights = cp.Variable(shape, name="weights")  # cells * pi
@@ -159,7 +160,9 @@ class MeanParameters(Problem[Member]):
                 f"and {nuisance.shape[:-1]}"
             ) from error
         count = int(np.prod(shape))
-        check.within_limit("mean", count * model.values.size, MAX_ENTRIES, "cells over its grid")
+        check.within_limit(
+            "mean", count * model.values.size, limits.MIXED_ENTRIES, "cells over its grid"
+        )
         self.model, self.shape = model, shape
         self.mean, self.nuisance = (
             np.broadcast_to(one, (*shape, one.shape[-1])).reshape(count, one.shape[-1])

@@ -24,7 +24,8 @@ from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Options, OutOfTime
 from cigopt.solvers.table import Solver
 from cigopt.util.frozen import Lazy
-from cigopt.util.linalg import EPS, Quadratic
+from cigopt.util.linalg import Quadratic
+from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
 # A descent that starts outside the constraints is given up after this many trial points.

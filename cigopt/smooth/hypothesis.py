@@ -13,7 +13,8 @@ from cigopt.solvers.newton.loop import Step
 from cigopt.solvers.newton.steps import equality_step
 from cigopt.terms.penalty import Penalty
 from cigopt.util.frozen import Frozen, Lazy
-from cigopt.util.linalg import EPS, Polyhedron, Quadratic
+from cigopt.util.linalg import Polyhedron, Quadratic
+from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
 HYPOTHESIS = "value under test"

@@ -13,13 +13,12 @@ from cigopt.models.likelihood import Likelihood
 from cigopt.models.parts import need
 from cigopt.solvers.records import Options
 from cigopt.stability.spectrahedron import pack, unpack
+from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen
 from cigopt.util.linalg import triangular_factor
 from cigopt.util.validation import Array
 
-MAX_CURVED_PARAMETERS = 80
-MAX_ENTRIES = 1e8
 # The numbers that are held at once, whatever n is.
 CHUNK = 1_000_000
 
@@ -49,10 +48,12 @@ class Curvature(Frozen):
         self.expansion, self.penalized = expansion, penalized
         basis, order = expansion.basis, expansion.basis.shape[1]
         entries = expansion.likelihood.fitted(expansion.alpha).size * len(basis)
-        check.within_limit("the model", entries, MAX_ENTRIES, "first derivatives")
+        check.within_limit("the model", entries, limits.STABILITY_ENTRIES, "first derivatives")
         geometry = expansion.geometry
         if geometry.acceleration is not None:
-            check.within_limit("a curved model", order, MAX_CURVED_PARAMETERS, "free parameters")
+            check.within_limit(
+                "a curved model", order, limits.STABILITY_PARAMETERS, "free parameters"
+            )
         with np.errstate(all="ignore"):
             velocity = geometry.velocity @ basis
         # A response with no variance is a constant, and no part of the sample space.
@@ -113,7 +114,9 @@ class Curvature(Frozen):
 
     def spread(self, packed: Array) -> Array:
         """normal times each row of `packed`, as rows of length n."""
-        check.within_limit("the result", len(packed) * len(self.live), MAX_ENTRIES, "entries")
+        check.within_limit(
+            "the result", len(packed) * len(self.live), limits.STABILITY_ENTRIES, "entries"
+        )
         return np.hstack([packed @ chunk.T for _, chunk in self._chunks()])
 
     def project(self, z: Array) -> Array:

@@ -13,7 +13,6 @@ from cigopt.data.counts import Counts
 from cigopt.data.labels import labels_of
 from cigopt.errors import InputError
 from cigopt.fitting.information import Expansion
-from cigopt.inference.resampling import MAX_REPLICATES
 from cigopt.solvers.records import Options
 from cigopt.stability.along import Subfamily, subfamily
 from cigopt.stability.bootstrap import RegionBootstrap
@@ -21,6 +20,7 @@ from cigopt.stability.curvature import CHUNK, Curvature, data_vector
 from cigopt.stability.shape import open_ray
 from cigopt.stability.spectrahedron import pack_squares, top_eigenvalue
 from cigopt.stability.summary import summarise
+from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Lazy
 from cigopt.util.progress import progress
@@ -87,7 +87,7 @@ class Region(Result):
 
     def directions(self, count: int = 5000, seed: int = 0) -> Array:
         """Unit vectors drawn uniformly, as in (5.17), for the paper's sampled version."""
-        count = check.integer("count", count, 1, MAX_REPLICATES)
+        count = check.integer("count", count, 1, limits.REPLICATES)
         span = np.linalg.qr(self._at.expansion.face.basis())[0]
         rng = np.random.default_rng(check.integer("seed", seed))
         u = rng.standard_normal((count, span.shape[1])) @ span.T
@@ -145,7 +145,7 @@ class Region(Result):
             directions: As for `proximity`.
             sampling: "poisson" draws a table's cells as independent Poisson counts (6.28).
         """
-        count = check.integer("replicates", replicates, 1, MAX_REPLICATES)
+        count = check.integer("replicates", replicates, 1, limits.REPLICATES)
         rng, squares = np.random.default_rng(check.integer("seed", seed)), self._squares(directions)
         at = self._at
         alpha, geometry = at.expansion.alpha, at.expansion.geometry

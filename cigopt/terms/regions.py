@@ -23,6 +23,7 @@ from cigopt.models.finite import cells_of
 from cigopt.terms import entropy
 from cigopt.terms.shapes import distribution, require_order
 from cigopt.terms.subsets import Runs, all_runs, clopper_pearson, sparse_runs, totals
+from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen
 from cigopt.util.validation import Array
@@ -32,8 +33,6 @@ if TYPE_CHECKING:
 
 # Past this many cells the default system of subsets is the sparse one.
 ALL_RUNS_BY_DEFAULT = 1_200
-ALL_RUNS_LIMIT = 1_500
-SPARSE_LIMIT = 30_000
 
 Limit: TypeAlias = ArrayLike | Callable[[Array, float], ArrayLike] | None
 
@@ -177,10 +176,12 @@ class SubsetBounds(Frozen):
 
     def _ends(self, data: Counts) -> tuple[Array, Array]:
         cells, is_sparse = len(data), self.system(data) == "sparse"
-        check.within_limit("data", cells, SPARSE_LIMIT, "cells", "Bin them, or use CDFBand.")
+        check.within_limit(
+            "data", cells, limits.SPARSE_RUNS_CELLS, "cells", "Bin them, or use CDFBand."
+        )
         if not is_sparse:
             advice = 'Use subsets="sparse".'
-            check.within_limit("data", cells, ALL_RUNS_LIMIT, "cells for every run", advice)
+            check.within_limit("data", cells, limits.ALL_RUNS_CELLS, "cells for every run", advice)
         start, stop = sparse_runs(cells) if is_sparse else all_runs(cells)
         if self.own_limits:  # These need not treat a run and its complement alike.
             return np.append(start, np.arange(1, cells)), np.append(stop, [cells] * (cells - 1))

@@ -7,15 +7,8 @@ from typing import Self
 import numpy as np
 from scipy.linalg import lapack
 
+from cigopt.util.tolerances import DAMPING, EPS, RANK_TOLERANCE, WEAK_PIVOT
 from cigopt.util.validation import Array
-
-EPS = float(np.finfo(float).eps)
-# Below this pivot, forming X'X has cost half the digits.
-WEAK_PIVOT = 1e-4
-# A column is taken as a combination of the others when less than this share of it is new.
-RANK_TOLERANCE = 1e-11
-# Gives a flat direction a little curvature, so that a step along it is long but finite.
-DAMPING = 1e-5
 
 
 @dataclass(frozen=True)

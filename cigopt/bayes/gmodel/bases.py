@@ -3,18 +3,17 @@
 import numpy as np
 
 from cigopt.errors import InputError
+from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen
 from cigopt.util.validation import Array
-
-MAX_COLUMNS = 200
 
 
 class Polynomial(Frozen):
     """Orthonormal polynomials of degrees 1 to `degree` on the grid: R's `poly`. Efron (5.16)."""
 
     def __init__(self, degree: int = 7) -> None:
-        self.degree = check.integer("degree", degree, 1, MAX_COLUMNS)
+        self.degree = check.integer("degree", degree, 1, limits.BASIS_COLUMNS)
 
     def __call__(self, grid: Array) -> Array:
         """The matrix, with a row for each point of the sorted `grid`."""
@@ -39,7 +38,7 @@ class Spline(Frozen):
     """
 
     def __init__(self, df: int = 5) -> None:
-        self.df = check.integer("df", df, 1, MAX_COLUMNS)
+        self.df = check.integer("df", df, 1, limits.BASIS_COLUMNS)
 
     def __call__(self, grid: Array) -> Array:
         """The matrix, with a row for each point of the sorted `grid`."""

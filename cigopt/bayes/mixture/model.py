@@ -14,13 +14,12 @@ from cigopt.data.counts import Counts
 from cigopt.data.labels import Rows, by_name, labels_of, positions_of
 from cigopt.errors import InputError
 from cigopt.models.families.exponential import ExponentialFamily
+from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen, read_only
 from cigopt.util.tables import column_names
 from cigopt.util.validation import Array
 
-MAX_GRID = 5_000
-MAX_ENTRIES = 400_000_000
 # Quadrature covers this many standard errors about each grid point, at this many nodes to each.
 REACH, NODES_PER_ERROR = 8, 4
 FEW_COUNTS, EVERY_COUNT_UP_TO = 200, 1_000
@@ -58,7 +57,7 @@ class Mixture(Frozen):
             check.require("grid", points, within, f"lie from {low:g} to {high:g} for {kernel!r}")
             self.grid, self._given = read_only(np.unique(points)), points
             self._grid_labels = labels_of(grid)
-            check.within_limit("grid", self.grid.size, MAX_GRID, "points")
+            check.within_limit("grid", self.grid.size, limits.GRID_POINTS, "points")
         if edges is not None:
             self.edges = check.vector("edges", edges, infinite=True)
             if self.edges.size < 3 or not (self.edges[1:] > self.edges[:-1]).all():
@@ -224,7 +223,7 @@ class Mixture(Frozen):
         if self.grid is not None:
             return self.grid
         seen = units.counts > 0
-        most = min(grids.MOST_POINTS, max(int(0.75 * MAX_ENTRIES / seen.sum()), 100))
+        most = min(grids.MOST_POINTS, max(int(0.75 * limits.MIXTURE_ENTRIES / seen.sum()), 100))
         return grids.default_grid(self.kernel, units.x[seen], units.argument[seen], most)
 
     def log_matrix(self, x: Array, argument: Array, grid: Array) -> Array:
@@ -272,7 +271,7 @@ class MatrixMixture(Mixture):
     def __init__(self, P: ArrayLike, grid: ArrayLike | None) -> None:
         matrix = check.non_negative("P", check.matrix("P", P))
         width = matrix.shape[1]
-        check.within_limit("P", width, MAX_GRID, "columns")
+        check.within_limit("P", width, limits.GRID_POINTS, "columns")
         self._grid_labels = column_names(P) if matrix.shape[1] > 1 else None
         points: Any = np.arange(width) if grid is None else grid
         if self._grid_labels is None:

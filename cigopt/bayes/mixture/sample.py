@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from cigopt.bayes.mixture.marginal import Marginal, Nodes
-from cigopt.bayes.mixture.model import MAX_ENTRIES, Mixture, describe_grid
+from cigopt.bayes.mixture.model import Mixture, describe_grid
 from cigopt.bayes.mixture.units import Units, blocks
 from cigopt.data import grid as on_grid
 from cigopt.data.counts import Counts, resample_frequencies
 from cigopt.errors import InputError
+from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen, read_only
 from cigopt.util.validation import Array
@@ -20,7 +21,6 @@ from cigopt.util.validation import Array
 NEGLIGIBLE = -300.0
 # At a point that can have no mass, a likelihood ratio past exp(14) would only cost solvers digits.
 CAP = 14.0
-MAX_DRAWS = 10**8
 
 
 class Sample(Frozen):
@@ -51,7 +51,9 @@ class Sample(Frozen):
         self.total = float(self.counts.sum())
         advice = "Bin the data with edges=, or use fewer grid points."
         entries = self.x.size * grid.size
-        check.within_limit("the mixture", entries, MAX_ENTRIES, "rows times grid points", advice)
+        check.within_limit(
+            "the mixture", entries, limits.MIXTURE_ENTRIES, "rows times grid points", advice
+        )
         if mixture.is_table and table is None:
             table = mixture.log_matrix(np.asarray(mixture.cells), self.argument[0], grid)
         self.table, self.is_capped = table, False
@@ -177,7 +179,9 @@ class Sample(Frozen):
             if (widths == 1).all():
                 pi = g @ np.exp(mixture.log_matrix(x, argument, self.grid))
                 return Counts(rng.multinomial(total, pi / pi.sum()), x)
-        check.within_limit("data", total, MAX_DRAWS, "units to draw", "Bin them with edges=.")
+        check.within_limit(
+            "data", total, limits.SIMULATED_OBSERVATIONS, "units to draw", "Bin them with edges=."
+        )
         if units.weights is None:
             argument = units.argument[units.row]
         theta = self.grid[np.searchsorted(g.cumsum()[:-1], rng.random(total), side="right")]

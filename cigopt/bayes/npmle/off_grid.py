@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from cigopt.bayes.mixture import grids
-from cigopt.bayes.mixture.model import MAX_ENTRIES, MAX_GRID
 from cigopt.bayes.mixture.sample import Sample
 from cigopt.bayes.npmle import atoms
 from cigopt.data import grid as on_grid
 from cigopt.errors import InputError, SolverFailure
 from cigopt.solvers.records import OutOfTime
-from cigopt.util.linalg import EPS
+from cigopt.util import limits
+from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
 MAX_EXCHANGES, PARABOLAS, MOST_ATOMS = 40, 3, 300
@@ -163,4 +163,4 @@ def _attempt(solve: Solve, fit: Candidate, grid: Array) -> Candidate | None:
 
 
 def _fits(sample: Sample, points: int) -> bool:
-    return points <= min(MAX_GRID, MAX_ENTRIES / sample.x.size)
+    return points <= min(limits.GRID_POINTS, limits.MIXTURE_ENTRIES / sample.x.size)

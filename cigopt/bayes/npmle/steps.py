@@ -7,7 +7,8 @@ from cigopt.bayes.mixture.sample import Sample
 from cigopt.bayes.mixture.units import blocks
 from cigopt.errors import SolverFailure
 from cigopt.solvers.newton.loop import Step
-from cigopt.util.linalg import EPS, Quadratic, cholesky, nnls
+from cigopt.util.linalg import Quadratic, cholesky, nnls
+from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
 STARTING_POINTS = 12

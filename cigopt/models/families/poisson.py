@@ -10,7 +10,7 @@ from cigopt.models.families.exponential import ExponentialFamily
 from cigopt.models.families.terms import divergence, log_poisson_at_mean, times, weighted_logs
 from cigopt.models.links import LINKS, Derivatives, Link
 from cigopt.util import validation as check
-from cigopt.util.linalg import EPS
+from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
 

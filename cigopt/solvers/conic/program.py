@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from cigopt.solvers.conic.cones import Cones
-from cigopt.util.linalg import EPS, Polyhedron
+from cigopt.util.linalg import Polyhedron
+from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
 ROUNDING = 16 * EPS

@@ -6,7 +6,8 @@ import numpy as np
 
 from cigopt.errors import SolverFailure, Unsupported
 from cigopt.solvers.newton.loop import Step
-from cigopt.util.linalg import EPS, Polyhedron, Quadratic, cholesky, triangular_factor
+from cigopt.util.linalg import Polyhedron, Quadratic, cholesky, triangular_factor
+from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
 # Each pass of the method of multipliers cuts the miss by about this factor.
