@@ -7,7 +7,7 @@ OLDEST ?= .venv-oldest
 export OMP_NUM_THREADS := 1
 export OPENBLAS_NUM_THREADS := 1
 
-.PHONY: demo test test-oldest bench stress docs
+.PHONY: demo test test-oldest bench stress coverage docs
 
 demo: $(READY)
 	$(BIN)/python examples/demo.py
@@ -23,6 +23,9 @@ test-oldest: $(OLDEST)/.installed
 
 bench: $(READY)
 	$(BIN)/python -m tests.benchmarks $(JOBS)
+
+coverage: $(READY)
+	$(BIN)/python -m tests.coverage $(STUDIES)
 
 docs: $(READY)
 	$(BIN)/python -m pip install --quiet --editable '.[docs]'

@@ -55,8 +55,8 @@ from .existence.verdict import Existence as Existence
 from .fitting.fit import Fit as Fit
 from .fitting.limit_fit import BoundaryWarning as BoundaryWarning
 from .fitting.limit_fit import LimitFit as LimitFit
-from .fitting.limit_fit import RunawayFit as RunawayFit
 from .fitting.penalized import PenalizedMLE as PenalizedMLE
+from .fitting.runaway_fit import RunawayFit as RunawayFit
 from .graphs.family import GraphFamily as GraphFamily
 from .graphs.fit import GraphFit as GraphFit
 from .graphs.fit import GraphLimitFit as GraphLimitFit

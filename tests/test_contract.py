@@ -2,15 +2,19 @@
 
 An idle constraint changes nothing, a hand-written twin gives what the built-in gives, a binding
 constraint holds everywhere, and what is not supported raises an `InputError`.
+
+Each module of `tests/contract` may add to `MODELS`, to `VERBS`, and to the verbs that `MAY_REFUSE`.
 """
 
 from functools import cache
+from importlib import import_module
 
 import numpy as np
 import pytest
 
 import cigopt as cg
-from tests.contract import MODELS, constraints, penalties
+from tests.contract.core import constraints, penalties
+from tests.support import ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore::cigopt.BoundaryWarning")
 
@@ -36,13 +40,18 @@ VERBS = {
 }
 # A verb that is not listed must answer.
 MAY_REFUSE = {"robust errors", "deviance", "stability", "bootstrap"}
+MODELS = {}
+for path in sorted((ROOT / "tests/contract").glob("*.py")):
+    added = vars(import_module(f"tests.contract.{path.stem}"))
+    MODELS |= added.get("MODELS", {})
+    VERBS |= added.get("VERBS", {})
+    MAY_REFUSE |= added.get("MAY_REFUSE", set())
 
 
 @cache
 def setting(model, penalty):
-    made, data = MODELS[model]()
-    size = cg.PenalizedMLE(made, data).solve().alpha.size
-    problem = cg.PenalizedMLE(made, data, penalties(size)[penalty])
+    plain = MODELS[model]()
+    problem = plain.replace(penalty=penalties(len(plain.names))[penalty])
     if penalty == "own":
         return problem, *setting(model, "built in")[1:]
     fit = problem.solve()

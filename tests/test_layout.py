@@ -10,7 +10,7 @@ import cigopt as cg
 from tests.support import ROOT
 
 LAYERS = """__version__ errors util data solvers core inference models terms smooth existence fitting
-stability empirical bounds boundary sensitivity bayes graphs plots comparison problem_files cli
+stability empirical bounds boundary sensitivity bayes graphs plots audit comparison problem_files cli
 __main__""".split()  # noqa: SIM905
 SOURCES = set((ROOT / "cigopt").rglob("*.py")) - {ROOT / "cigopt/__init__.py"}
 

@@ -193,6 +193,14 @@ class Limiting(Likelihood, ExponentialForm):
     def observed(self) -> Array:
         return self._form.observed()
 
+    def natural(self, alpha: Array) -> Array:
+        return self._form.natural(self.reduction @ alpha)
+
+    def score_covariances(self, alpha: Array, other: Array) -> tuple[Array, Array] | None:
+        reduction = self.reduction
+        found = self._form.score_covariances(reduction @ alpha, reduction @ other)
+        return found and (reduction.T @ found[0] @ reduction, found[1] @ reduction)
+
     def draw(self, alpha: Array, rng: np.random.Generator, count: int) -> Array:
         return self._form.draw(self.reduction @ alpha, rng, count)
 
@@ -236,7 +244,7 @@ class Limiting(Likelihood, ExponentialForm):
         if (cases := self.reduced.cases(self.reduction @ alpha)) is None:
             return None
         roots = None if cases.roots is None else cases.roots @ self.reduction
-        return Cases(cases.scores @ self.reduction, cases.frequencies, roots)
+        return replace(cases, scores=cases.scores @ self.reduction, roots=roots)
 
     def _spread(self, rows: Array) -> Array:
         """rows @ reduction, most of whose columns are those of the identity."""

@@ -8,9 +8,11 @@ import numpy as np
 from cigopt.errors import InputError
 from cigopt.existence.closure import Closure
 from cigopt.existence.recession import CLOSE_CALL
-from cigopt.existence.verdict import OnFace, RunsOff
-from cigopt.fitting.curves import NO_ESTIMATE, FitCurve, LimitCurve, RunawayCurve, limit_along
+from cigopt.existence.verdict import OnFace
+from cigopt.fitting.curves import NO_ESTIMATE, FitCurve
 from cigopt.fitting.fit import Fit
+from cigopt.fitting.limit_curve import LimitCurve
+from cigopt.fitting.runaway_curve import RunawayCurve, limit_along
 from cigopt.inference.curve import Curve
 from cigopt.inference.target import Function, Target
 from cigopt.smooth.active_set import ActiveSet, Restriction
@@ -114,45 +116,6 @@ class LimitFit(Fit):
         near = self.locate(options)
         limit = limit_along(target, near, near - self.closure.far_along(self.point, 0.0))
         return RunawayCurve(self, target, options, self.closure.original, near, limit)
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class RunawayFit(Fit):
-    """A fit whose likelihood keeps rising as the infinite entries of `alpha` grow.
-
-    The verdict is numerical and local, where that of a `LimitFit` is proved. NaN marks a parameter
-    that the limit leaves free. `fitted` and `loglik` are those of the limit, to within `gap`.
-    """
-
-    existence: RunsOff
-
-    def covariance(self, kind: str = "auto") -> Array:
-        raise InputError(f"there is no covariance, since {NO_ESTIMATE}; add a penalty")
-
-    @property
-    def influence(self) -> Array:
-        raise InputError(f"there is no influence, since {NO_ESTIMATE}; add a penalty")
-
-    @property
-    def alerts(self) -> tuple[str, ...]:
-        return (
-            f"No maximum likelihood estimate was found: the likelihood keeps rising as parameters "
-            f"run off ({name_limits(self.alpha, self.names)}). interval() gives one-sided bounds",
-        )
-
-    @property
-    def caveats(self) -> tuple[str, ...]:
-        return ()
-
-    def headline(self) -> list[str]:
-        return [*super().headline(), *self.alerts]
-
-    def curve(self, target: Target, options: Options) -> Curve:
-        if target.matrix is None:  # A finite function of parameters that run off has no other end.
-            limit = float(target.value(self.point)[0])
-        else:
-            limit = self.existence.limit(target.matrix[0], options)
-        return RunawayCurve(self, target, options, self.existence.problem, self.point, limit)
 
 
 def name_limits(alpha: Array, names: Labels) -> str:

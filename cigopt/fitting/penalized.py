@@ -15,7 +15,8 @@ from cigopt.errors import InputError
 from cigopt.existence.decide import decide
 from cigopt.fitting.dispersion import with_dispersion
 from cigopt.fitting.fit import Fit
-from cigopt.fitting.limit_fit import BoundaryWarning, LimitFit, RunawayFit
+from cigopt.fitting.limit_fit import BoundaryWarning, LimitFit
+from cigopt.fitting.runaway_fit import RunawayFit
 from cigopt.inference.verbs import Verbs
 from cigopt.models.likelihood import Given, Likelihood, Model
 from cigopt.models.parts import Sampler, need

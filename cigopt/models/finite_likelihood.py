@@ -120,6 +120,9 @@ class FiniteLikelihood(TableLikelihood):
         counts = rng.multinomial(max(round(self.data.total), 1), self.fitted(alpha))
         return Counts(counts, self.data.values)._replace(labels=self.data.labels)
 
+    def score_covariances(self, alpha: Array, other: Array) -> None:
+        """The family is canonical, given its total."""
+
     def observed(self) -> Array:
         return self.data.counts
 

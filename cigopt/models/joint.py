@@ -113,6 +113,9 @@ class CorrelatedLikelihood(CurvedLikelihood):
     def observed(self) -> Array:
         return self.response
 
+    def natural(self, alpha: Array) -> Array:
+        return self.predictor(alpha) @ self.joint.whitener
+
     def draw(self, alpha: Array, rng: np.random.Generator, count: int) -> Array:
         return self.fitted(alpha) + rng.standard_normal((count, self.y.size)) @ self.joint.root.T
 

@@ -107,6 +107,13 @@ class Likelihood(Frozen):
         """This likelihood with its `dispersion` estimated at `alpha`, a fit of that dimension."""
         return self
 
+    def likeliest_precision(self, alpha: Array) -> tuple[float, float] | None:
+        """The factor on `loss` that is likeliest at `alpha`, and the information about it.
+
+        None if there is no `dispersion`, or if the F law allows for it exactly.
+        """
+        return None
+
     def variables(self, alpha: cp.Expression, at: Array) -> Mapping[str, Any]:
         """What constraints see besides `v.alpha`; those in `linearised` are expanded about `at`."""
         return {}

@@ -83,6 +83,28 @@ class ExponentialForm:
     def draw(self, alpha: Array, rng: np.random.Generator, count: int) -> Array:
         """`count` simulated data vectors, in rows."""
 
+    @abstractmethod
+    def natural(self, alpha: Array) -> Array:
+        """The natural parameter of the data vector, Efron (2.3)."""
+
+    def score_covariances(self, alpha: Array, other: Array) -> tuple[Array, Array] | None:
+        """Skovgaard's (1996) S and q; None if the model is uncurved, so that they are not needed.
+
+        They are the covariances, at `alpha`, of the score there with the score at `other`, and with
+        the log-likelihood at `alpha` less that at `other`.
+        """
+        if self.uncurved:
+            return None
+        here, there = self.geometry(alpha), self.geometry(other)
+        slopes, change = (
+            there.per_response(there.velocity.T),
+            self.natural(alpha) - self.natural(other),
+        )
+        moves = here.restore(here.velocity.T)
+        # A response with no variance is a constant.
+        live = np.isfinite(moves + slopes + change).all(axis=0)
+        return moves[:, live] @ slopes[:, live].T, moves[:, live] @ change[live]
+
     def information_root(self, alpha: Array) -> Array:
         """Any matrix whose cross-product is the expected information of Efron (2.12).
 
@@ -145,8 +167,10 @@ class Cases:
         frequencies: How many identical cases each row stands for.
         roots: Rows whose outer products are each case's expected information, which give its
             leverage. None if a case's information is not of rank one.
+        logliks: Each case's log-likelihood, up to a constant. With them r* needs no `exponential`.
     """
 
     scores: Any
     frequencies: Array
     roots: Any = None
+    logliks: Array | None = None

@@ -102,7 +102,8 @@ class RegressionLikelihood(Likelihood, Sampler):
         scores = sum(
             design.dense(design.scale_rows(rows, precision * slope)) for rows, slope in parts
         )
-        return Cases(scores, self.model.weights[self.rows])
+        logliks = precision * self.family.log_density(self.y, *self.predictors(alpha))
+        return Cases(scores, self.model.weights[self.rows], logliks=logliks)
 
     def aliased(self) -> list[Any]:
         return [self.names[j] for j in design.dependent(self.X)]

@@ -55,6 +55,33 @@ class ResponseLikelihood(Likelihood, ExponentialForm, Sampler):
     def observed(self) -> Array:
         return self.y
 
+    def natural(self, alpha: Array) -> Array:
+        return self.weights * self.family.natural(self.link, self.predictor(alpha))
+
+    def score_covariances(self, alpha: Array, other: Array) -> tuple[Array, Array] | None:
+        if self.uncurved:
+            return None
+        family, link, here, there = self.family, self.link, *map(self.predictor, (alpha, other))
+        spread = (
+            self.weights * family.variance(link, here) * family.natural_derivatives(link, here)[0]
+        )
+        slope = spread * family.natural_derivatives(link, there)[0]
+        change = spread * (family.natural(link, here) - family.natural(link, there))
+        live, rows = np.isfinite(slope + change), self.jacobian(alpha)
+        held = design.scale_rows(self.jacobian(other), np.where(live, slope, 0.0))
+        return design.dense(rows.T @ held), np.where(live, change, 0.0) @ rows
+
+    def likeliest_precision(self, alpha: Array) -> tuple[float, float] | None:
+        if self.dispersion is None:
+            return None
+        deviance = 2 * self.loss(alpha) * self.dispersion.working
+        best = self.family.likeliest_dispersion(deviance, self.frequencies, self.precision)
+        each = self.family.precision_information(best, self.precision)
+        if each is None:
+            return None
+        working = self.dispersion.working
+        return working / best, float(self.frequencies @ each) / working**2
+
     def simulate(self, alpha: Array, rng: np.random.Generator) -> Any:
         response = self.response.copy()
         response[self.rows] = self.draw(alpha, rng, 1)[0]

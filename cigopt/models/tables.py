@@ -29,6 +29,9 @@ class TableLikelihood(Likelihood, ExponentialForm, Sampler):
         assert geometry.root_variance is not None
         return Cases(geometry.velocity[seen] / geometry.root_variance[seen, None], counts[seen])
 
+    def natural(self, alpha: Array) -> Array:
+        return np.log(self.fitted(alpha))
+
     def draw(self, alpha: Array, rng: np.random.Generator, count: int) -> Array:
         pi, total = self.fitted(alpha), max(round(self.observed().sum()), 1)
         return rng.multinomial(total, pi / pi.sum(), count).astype(float)

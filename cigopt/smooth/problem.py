@@ -58,7 +58,7 @@ class SmoothProblem(Problem[Any]):
     Attributes:
         penalty: None, or a `Penalty`.
         start: Where Newton's method begins, if not at the likelihood's own start.
-        starts: The only points to search from, if the likelihood is not concave.
+        starts: The only points to search from, once a search has found them.
         restarts: How many random starts to try as well, if the likelihood is not concave.
         seed: Their seed.
         precision: The gap at which the direct route stops.
@@ -276,7 +276,7 @@ class SmoothProblem(Problem[Any]):
             return found
 
         if likelihood.convex:
-            found = descend(self.first_point)
+            found = descend(self.starts[0] if self.starts and options.refine else self.first_point)
         else:
             found = best_of(descend, self.starting_points(), options)
             found = past_saddles(descend, found, self._ways_down, options)

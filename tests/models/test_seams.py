@@ -9,7 +9,7 @@ from statsmodels.othermod.betareg import BetaModel
 
 import cigopt as cg
 from examples import new_family, new_likelihood, new_link
-from tests.contract import COUNTS, X
+from tests.contract.core import COUNTS, X
 from tests.support import CONIC, SAXONY, with_intercept
 
 

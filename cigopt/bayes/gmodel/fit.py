@@ -19,7 +19,7 @@ from cigopt.core.constraints import Constraint
 from cigopt.core.result import Result, frame
 from cigopt.errors import InputError, SolverFailure
 from cigopt.fitting.fit import Fit
-from cigopt.fitting.limit_fit import RunawayFit
+from cigopt.fitting.runaway_fit import RunawayFit
 from cigopt.solvers import table
 from cigopt.terms.penalties import Norm
 from cigopt.util import validation as check

@@ -84,6 +84,9 @@ class Binomial(ExponentialFamily):
     def variance(self, link: Link, eta: Array) -> Array:
         return self.trials * np.exp(link.log_mean(eta) + link.log_rest(eta))
 
+    def natural(self, link: Link, eta: Array) -> Array:
+        return link.log_mean(eta) - link.log_rest(eta)
+
     def natural_derivatives(self, link: Link, eta: Array) -> Derivatives:
         hit, miss = link.log_mean_derivatives(eta), link.log_rest_derivatives(eta)
         return hit[0] - miss[0], hit[1] - miss[1]

@@ -84,6 +84,10 @@ class ExponentialFamily(Family):
         """The maximum likelihood dispersion, given the deviance at dispersion 1."""
         return deviance / float(frequencies.sum())
 
+    def precision_information(self, dispersion: float, precision: Array) -> Array | None:
+        """Each row's information about 1 / dispersion, unless the F law makes it needless."""
+        return None
+
     def working_dispersion(self, y: Array) -> float:
         """A dispersion of the right order, to fit with before it is estimated."""
         return 1.0
@@ -132,6 +136,10 @@ class ExponentialFamily(Family):
     @abstractmethod
     def variance(self, link: Link, eta: Array) -> Array:
         """var(y)."""
+
+    @abstractmethod
+    def natural(self, link: Link, eta: Array) -> Array:
+        """The natural parameter."""
 
     @abstractmethod
     def natural_derivatives(self, link: Link, eta: Array) -> Derivatives:

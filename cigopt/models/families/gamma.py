@@ -55,6 +55,11 @@ class Gamma(ExponentialFamily):
                 break
         return dispersion
 
+    def precision_information(self, dispersion: float, precision: Array) -> Array:
+        shape = precision / dispersion
+        excess = special.polygamma(1, shape) - 1 / shape
+        return precision**2 * np.where(shape > 1e5, (0.5 + 1 / (6 * shape)) / shape**2, excess)
+
     def check_response(self, name: str, y: Array) -> None:
         check.require(name, y, y > 0, "be positive for a gamma response")
 
@@ -84,6 +89,9 @@ class Gamma(ExponentialFamily):
 
     def variance(self, link: Link, eta: Array) -> Array:
         return link.mean(eta) ** 2 / self.shape
+
+    def natural(self, link: Link, eta: Array) -> Array:
+        return -self.shape / link.mean(eta)
 
     def natural_derivatives(self, link: Link, eta: Array) -> Derivatives:
         rate, (first, second) = self.shape / link.mean(eta), link.log_mean_derivatives(eta)

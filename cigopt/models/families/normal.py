@@ -61,6 +61,9 @@ class Normal(ExponentialFamily):
     def variance(self, link: Link, eta: Array) -> Array:
         return np.broadcast_to(self.sd**2, eta.shape)
 
+    def natural(self, link: Link, eta: Array) -> Array:
+        return link.mean(eta) / self.sd**2
+
     def natural_derivatives(self, link: Link, eta: Array) -> Derivatives:
         first, second = link.mean_derivatives(eta)
         return first / self.sd**2, second / self.sd**2

@@ -92,6 +92,9 @@ class Poisson(ExponentialFamily):
         count, expected = self.exposure * mean, self.expectation(mean)
         return expected * np.maximum(count + (1 - expected), 0) if self.truncated else count
 
+    def natural(self, link: Link, eta: Array) -> Array:
+        return link.log_mean(eta)
+
     def natural_derivatives(self, link: Link, eta: Array) -> Derivatives:
         return link.log_mean_derivatives(eta)
 

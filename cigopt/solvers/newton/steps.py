@@ -43,6 +43,11 @@ def equality_step(
         sd = np.minimum(sd, np.linalg.norm(rows / np.linalg.norm(model.root, axis=0), axis=1))
     pull = model.gradient if penalty is None else model.gradient + penalty.gradient(x)
     multipliers = whiten.T @ (whiten @ (miss - whitened @ (pull @ model.basis)))
+    if penalty is None and domain is None and model.indefinite is None:
+        target = x - model.basis @ (pull @ model.basis + multipliers @ whitened)
+        # A second pass removes the rounding of a long step.
+        left = whiten.T @ (whiten @ (miss + rows @ (target - x)))
+        return target - model.basis @ (left @ whitened), multipliers + left
     for stiffness in STIFFNESS * 10.0 ** np.arange(12):
         spring = np.sqrt(stiffness) * whiten
         gradient = model.gradient + (multipliers + spring.T @ (spring @ miss)) @ rows

@@ -27,25 +27,25 @@ def genotypes(a):
     return anp.array([0, a[0], 2 * a[0] + a[1], 3 * a[0] + a[1] ** 2])
 
 
-# Each gives a model and its data. The verbs ask about parameter 1, whose estimate is finite.
+# Each gives a problem. The verbs ask about parameter 1, whose estimate is finite.
 MODELS = {
-    "normal": lambda: (cg.GLM(X, cg.Normal()), REAL),
-    "normal, log link": lambda: (cg.GLM(X, cg.Normal(), "log"), REAL),
-    "gamma": lambda: (cg.GLM(X, cg.Gamma(), "log", precision=1.5 + x), REAL),
-    "poisson": lambda: (cg.GLM(X, cg.Poisson()), COUNTS),
-    "poisson, identity link": lambda: (cg.GLM(X, cg.Poisson(), "identity"), COUNTS),
-    "probit": lambda: (cg.GLM(X, cg.Binomial(5), "probit"), HITS),
-    "separated": lambda: (cg.GLM(EMPTY_GROUP, cg.Binomial(5)), HITS * (x > -0.7)),
-    "curve": lambda: (cg.CurvedFamily(cg.Normal(), growth, start=[1, 0]), REAL),
-    "multinomial curve": lambda: (
+    "normal": lambda: cg.PenalizedMLE(cg.GLM(X, cg.Normal()), REAL),
+    "normal, log link": lambda: cg.PenalizedMLE(cg.GLM(X, cg.Normal(), "log"), REAL),
+    "gamma": lambda: cg.PenalizedMLE(cg.GLM(X, cg.Gamma(), "log", precision=1.5 + x), REAL),
+    "poisson": lambda: cg.PenalizedMLE(cg.GLM(X, cg.Poisson()), COUNTS),
+    "poisson, identity link": lambda: cg.PenalizedMLE(cg.GLM(X, cg.Poisson(), "identity"), COUNTS),
+    "probit": lambda: cg.PenalizedMLE(cg.GLM(X, cg.Binomial(5), "probit"), HITS),
+    "separated": lambda: cg.PenalizedMLE(cg.GLM(EMPTY_GROUP, cg.Binomial(5)), HITS * (x > -0.7)),
+    "curve": lambda: cg.PenalizedMLE(cg.CurvedFamily(cg.Normal(), growth, start=[1, 0]), REAL),
+    "multinomial curve": lambda: cg.PenalizedMLE(
         cg.CurvedFamily(cg.Multinomial(), natural=genotypes, start=[0, 0]),
         [10, 14, 30, 31],
     ),
-    "finite": lambda: (cg.FiniteFamily.binomial(6, "altham"), TABLE),
-    "own link": lambda: (new_link.model, new_link.killed),
-    "own family": lambda: (new_family.model, new_family.shares),
-    "own likelihood": lambda: (new_likelihood.likelihood, None),
-    "g-model": lambda: (
+    "finite": lambda: cg.PenalizedMLE(cg.FiniteFamily.binomial(6, "altham"), TABLE),
+    "own link": lambda: cg.PenalizedMLE(new_link.model, new_link.killed),
+    "own family": lambda: cg.PenalizedMLE(new_family.model, new_family.shares),
+    "own likelihood": lambda: cg.PenalizedMLE(new_likelihood.likelihood, None),
+    "g-model": lambda: cg.PenalizedMLE(
         cg.GModel(cg.Mixture(cg.Normal(1), np.linspace(-3, 4, 15)), cg.Polynomial(2)),
         Z,
     ),

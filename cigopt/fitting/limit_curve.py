@@ -1,0 +1,70 @@
+"""The profile of a fit in the closure of its family."""
+
+from math import inf, isfinite, isnan, sqrt
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cigopt.errors import InputError, SolverFailure
+from cigopt.existence.closure import Closure, allowed_face
+from cigopt.fitting.curves import FitCurve
+from cigopt.inference.curve import Measure, Point, plain
+from cigopt.inference.resampling import Task
+from cigopt.inference.target import Target
+from cigopt.solvers.records import Options
+from cigopt.util.validation import Array
+
+if TYPE_CHECKING:
+    from cigopt.fitting.limit_fit import LimitFit
+
+
+class LimitCurve(FitCurve):
+    """The profile of a linear target, where each held value has a limit fit of its own.
+
+    Holding the target takes away the directions that move it, whatever value it is held at.
+    """
+
+    def __init__(self, fit: "LimitFit", target: Target, options: Options) -> None:
+        closure, start, rows = fit.closure, fit.point, target.jacobian(fit.point)
+        limits = np.array([fit.existence.limit(row, options) for row in rows])
+        self.is_flat = bool(len(rows) == 1 and isnan(limits[0]) and closure.is_plain)
+        if np.isinf(limits).any() or (len(rows) > 1 and np.isnan(limits).any()):
+            cone = closure.recession.cone.restrict(rows, np.ones(len(rows), dtype=bool))
+            face = allowed_face(closure.original, cone, options)
+            closure = Closure(closure.original, closure.recession, face)
+            with np.errstate(all="ignore"):
+                start = closure.likelihood.start()
+        super().__init__(fit, target, options, closure.problem, start)
+        self.closure, self.estimate = closure, float(limits[0]) if len(rows) == 1 else limits
+        if not closure.is_plain:  # A flat parameter's error would make the first step overflow.
+            self.unit = min(self.unit, float(np.abs(rows[0]) @ closure.recession.cone.standard[2]))
+
+    def evaluate(self, value: Any) -> Point:
+        return Point(value, 0.0, 0.0) if self.is_flat else super().evaluate(value)
+
+    def end(self, side: int, cut: float, measure: Measure = plain) -> float:
+        estimate, row = self.estimate, self.target.jacobian(self.alpha)[0]
+        if self.is_flat or estimate == side * inf:
+            return side * inf
+        if isnan(estimate) and self.closure.can_grow(side * row, self.options):
+            return side * inf
+        if estimate == -side * inf:
+            return self.bounded_end(side, cut, measure)
+        return super().end(side, cut, measure)
+
+    def replicate(self, null: Point | None) -> Task:
+        if self.is_flat and null is not None:
+            raise InputError("these data say nothing about the target, so no test has a null law")
+        return super().replicate(null)
+
+    def in_model(self, alpha: Array) -> Array:
+        return self.closure.far_along(alpha)
+
+    def bounded_end(self, side: int, cut: float, measure: Measure) -> float:
+        """The end on the side where an infinite estimate is bounded."""
+        step, inside = -side * sqrt(cut) * self.unit, self.centre
+        while measure(self.evaluate(inside))[0] >= cut:
+            inside, step = inside + step, 2 * step
+            if not isfinite(inside):
+                raise SolverFailure("no value of the parameter comes near the supremum")
+        return self.end_beyond(inside, inside - step / 2, cut, measure)

@@ -1,0 +1,58 @@
+"""The profile of a fit that runs off, measured from its supremum."""
+
+from math import copysign, inf, isfinite, isnan, nan
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cigopt.fitting.curves import FitCurve
+from cigopt.inference.curve import Measure, plain
+from cigopt.inference.target import Target
+from cigopt.smooth.problem import SmoothProblem
+from cigopt.solvers.records import Options
+from cigopt.util.validation import Array
+
+if TYPE_CHECKING:
+    from cigopt.fitting.fit import Fit
+
+
+class RunawayCurve(FitCurve):
+    """A profile from a point on the way to the supremum, toward which the target tends to `limit`."""
+
+    def __init__(
+        self,
+        fit: "Fit",
+        target: Target,
+        options: Options,
+        problem: SmoothProblem,
+        start: Array,
+        limit: float,
+    ) -> None:
+        sizes = np.maximum(abs(start), abs(problem.first_point))
+        super().__init__(fit, target, options, problem, start)
+        self.target = self.target.scaled(sizes + (sizes == 0))
+        if self.df == 1 and (self.target.matrix is None or not isfinite(limit)):
+            self.estimate = self.estimate if isfinite(limit) else limit
+            size = float(np.abs(self.target.jacobian(start)[0]) @ sizes)
+            self.unit = min(self.unit, size / (1 if self.target.matrix is not None else 10) or 1.0)
+
+    def end(self, side: int, cut: float, measure: Measure = plain) -> float:
+        if self.estimate == side * inf:
+            return side * inf
+        if self.estimate != -side * inf:
+            return super().end(side, cut, measure)
+        # The search may have stopped astronomically far out, so come back by factors.
+        inside = self.centre
+        for _ in range(25 * (side * inside < 0)):
+            if measure(self.evaluate(inside / 4))[0] >= cut:
+                return self.end_beyond(inside, inside / 2, cut, measure)
+            inside /= 4
+        return self.end_beyond(inside, inside + side * self.unit / 100, cut, measure)
+
+
+def limit_along(target: Target, near: Array, move: Array) -> float:
+    """What a function of the parameters tends to along a ray."""
+    first, second, third = (target.value(near + far * move)[0] for far in (1e2, 1e4, 1e6))
+    if abs(third - second) <= 0.1 * abs(second - first) and isfinite(third):
+        return float(third)
+    return nan if isnan(third) else copysign(inf, third if abs(third) == inf else third - second)
