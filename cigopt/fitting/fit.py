@@ -14,10 +14,10 @@ from cigopt.existence.verdict import Existence
 from cigopt.fitting.curves import FitCurve
 from cigopt.fitting.information import Expansion
 from cigopt.fitting.robust import sandwich
+from cigopt.fitting.verbs import FitVerbs
 from cigopt.inference.curve import Curve
 from cigopt.inference.question import Question, target_of
 from cigopt.inference.target import Target
-from cigopt.inference.verbs import Verbs
 from cigopt.models.dispersion import KNOWN
 from cigopt.models.likelihood import Likelihood
 from cigopt.models.parts import need
@@ -33,7 +33,7 @@ KINDS = ("expected", "observed", "robust")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Fit(Solution, Verbs):
+class Fit(Solution, FitVerbs):
     """A penalized maximum likelihood estimate.
 
     `value` is the log-likelihood less the penalty, with any sd or shape held at its estimate.

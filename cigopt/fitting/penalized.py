@@ -17,7 +17,7 @@ from cigopt.fitting.dispersion import with_dispersion
 from cigopt.fitting.fit import Fit
 from cigopt.fitting.limit_fit import BoundaryWarning, LimitFit
 from cigopt.fitting.runaway_fit import RunawayFit
-from cigopt.inference.verbs import Verbs
+from cigopt.fitting.verbs import FitVerbs
 from cigopt.models.likelihood import Given, Likelihood, Model
 from cigopt.models.parts import Sampler, need
 from cigopt.smooth.problem import SmoothProblem
@@ -28,7 +28,7 @@ from cigopt.util import validation as check
 from cigopt.util.validation import Array
 
 
-class PenalizedMLE(Problem[Fit], Verbs):
+class PenalizedMLE(Problem[Fit], FitVerbs):
     """maximise  loglik(alpha) - penalty(alpha).
 
     No starting value is needed, and every mean stays within its family's range. An sd or shape

@@ -33,6 +33,7 @@ class Likelihood(Frozen):
         saturated: The constant in  loglik = saturated - loss.
         size: The entries in the Jacobian, by which the default route is chosen.
         linearised: The `variables` that are right only to first order.
+        own_ratio: Why its ratio is to be read as it stands, with no correction, if it is.
         domain: The halfspaces that alpha must lie in.
         conic: The loss as a function of a cvxpy vector, so that a fit is one cone program.
         sampler: New data sets, for the bootstrap.
@@ -47,6 +48,7 @@ class Likelihood(Frozen):
     saturated: float = 0.0
     size: int = 0
     linearised: frozenset[str] = frozenset()
+    own_ratio: str | None = None
     domain: Domain = Domain()
     conic: Callable[[cp.Expression], cp.Expression] | None = None
     sampler: Sampler | None = None
