@@ -1,0 +1,134 @@
+"""A regression's rows in standard units, and the polynomials along which their laws can change."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from cigopt.data import design
+from cigopt.errors import InputError
+from cigopt.fitting.fit import Fit
+from cigopt.models.families.exponential import ExponentialFamily
+from cigopt.models.links import LINKS
+from cigopt.models.responses import ResponseLikelihood
+from cigopt.util import validation as check
+from cigopt.util.validation import Array
+
+# The step over which a variance function is differenced, as a share of the means' size.
+STEP = 1e-3
+# Below this, a polynomial's variance is the rounding of those differences.
+NO_ROOM = 1e-6
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    """One polynomial of each row's residual: its `values`, and its moments under the model."""
+
+    values: Array
+    variance: Array
+    third: Array
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """The rows that carry information. To first order, alpha errs by  basis velocity' (f z).
+
+    Attributes:
+        rows: Their positions among the responses.
+        z: Pearson's residuals.
+        frequencies: f, how many observations each row stands for.
+        velocity: Each row's standardised mean, differentiated along `basis`.
+        basis: Directions of alpha along which the information is 1.
+        skewness: That of each row's law, V' / sqrt(V).
+        bend: V'' / 2, for the variance V as a function of the mean.
+    """
+
+    rows: Array
+    z: Array
+    frequencies: Array
+    velocity: Array
+    basis: Array
+    skewness: Array
+    bend: Array
+
+    @classmethod
+    def of(cls, fit: Fit) -> Self:
+        """Those of a regression on a one-parameter exponential family, linear or not."""
+        likelihood: Any = fit.expansion.likelihood
+        wanted = "a regression with normal, Poisson, binomial or gamma responses"
+        check.instance("the fit's likelihood", likelihood, ResponseLikelihood, wanted)
+        if not fit.exists:
+            raise InputError(
+                "fit has no estimate whose sensitivity could be measured: it is a limit on the "
+                "boundary. Leave out the terms that run off, which the fit's summary names"
+            )
+        if likelihood.dispersion is not None and likelihood.dispersion.shortfall < 1:
+            raise InputError("fit is exact, so it has no residuals to test the model with")
+        family, link, eta = likelihood.family, likelihood.link, likelihood.predictor(fit.point)
+        precision, basis = likelihood.precision, fit.expansion.basis
+        with np.errstate(all="ignore"):
+            mean, sd = link.mean(eta), np.sqrt(family.variance(link, eta) / precision)
+            first, second = _variance_slopes(family, mean)
+            z, skewness = (likelihood.y - family.expectation(mean)) / sd, first / (precision * sd)
+            slopes = sd * precision * family.natural_derivatives(link, eta)[0]
+        # A mean at the end of its range has no variance, and its law cannot change.
+        live = np.isfinite(z + skewness + slopes)
+        velocity = design.dense(likelihood.jacobian(fit.point) @ basis)
+        return cls(
+            np.arange(likelihood.response.size)[likelihood.rows],
+            np.where(live, z, 0.0),
+            likelihood.frequencies,
+            velocity * np.where(live, slopes, 0.0)[:, None],
+            basis,
+            np.where(live, skewness, 0.0),
+            np.where(live, second / (2 * precision), -1.0),
+        )
+
+    @cached_property
+    def leverage(self) -> Array:
+        """Each observation's share in its own fitted value."""
+        return np.minimum(np.vecdot(self.velocity, self.velocity), 1.0)
+
+    def loadings(self, contrasts: Array) -> Array:
+        """a, with a row per contrast: its estimate errs by  sum_i f_i a_i z_i."""
+        return contrasts @ self.basis @ self.velocity.T
+
+    # These follow from the three-term recurrence of Morris (1982), for a quadratic V.
+
+    @cached_property
+    def quadratic(self) -> Polynomial:
+        """q = z^2 - 1 - skewness z,  the part of the square that leaves the mean alone."""
+        variance = _unless_rounding(2 + 2 * self.bend)
+        values = (self.z**2 - 1 - self.skewness * self.z) * (variance > 0)
+        return Polynomial(values, variance, variance * (2 * self.skewness**2 + 4 + 8 * self.bend))
+
+    @cached_property
+    def cubic(self) -> Polynomial:
+        """The part of the cube that leaves the mean and the variance alone."""
+        square, skewness = self.quadratic, self.skewness
+        variance = square.variance * _unless_rounding(3 + 6 * self.bend)
+        values = (self.z - 2 * skewness) * square.values - square.variance * self.z
+        third = variance * 6 * skewness * (skewness**2 + 6 + 18 * self.bend)
+        return Polynomial(values * (variance > 0), variance, third)
+
+
+def _unless_rounding(variance: Array) -> Array:
+    return np.where(variance > NO_ROOM, variance, 0.0)
+
+
+def _variance_slopes(family: ExponentialFamily, mean: Array) -> tuple[Array, Array]:
+    """V' and V'' in E(y), from a parabola through three means: exact wherever V is one."""
+    low, high = family.bounds
+    if high - low < np.inf:
+        step = STEP * np.where(mean - low < high - mean, high - low, low - high)
+    else:
+        step = STEP * ((np.abs(mean) + np.abs(mean).mean()) + (not mean.any()))
+    means = [mean + count * step for count in range(3)]
+    x, y = (
+        np.array([read(one) for one in means])
+        for read in (family.expectation, lambda one: family.variance(LINKS["identity"], one))
+    )
+    slopes = np.diff(y, axis=0) / np.diff(x, axis=0)
+    half = (slopes[1] - slopes[0]) / (x[2] - x[0])
+    return slopes[0] - half * (x[1] - x[0]), 2 * half
