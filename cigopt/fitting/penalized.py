@@ -1,7 +1,7 @@
 """Penalized maximum likelihood: Efron (4.1)."""
 
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from cigopt.core.formulation import Formulation
 from cigopt.core.problem import Problem
-from cigopt.data.labels import by_name
+from cigopt.data.labels import by_name, positions_of
 from cigopt.errors import InputError
 from cigopt.existence.decide import decide
 from cigopt.fitting.dispersion import with_dispersion
@@ -37,7 +37,10 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
     Args:
         model: Such as a `GLM` or a `FiniteFamily`; or a `Likelihood`, which holds its own data.
         data: The responses or counts.
-        penalty: `Norm`, `Ridge`, `Lasso`, or any object with a convex `expression(alpha)`.
+        penalty: `Norm`, `Ridge`, `Lasso`, or any object with a convex `expression(alpha)`; or a sum
+            of them.
+        unpenalized: The names of parameters that the penalty leaves alone, unless its own weights
+            say otherwise.
         start: Where to begin, in place of the model's own start.
         restarts: How many random starts to try as well, where the likelihood is not concave.
         seed: Their seed.
@@ -51,6 +54,7 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
         data: Any = None,
         penalty: Any = None,
         *,
+        unpenalized: Iterable[Hashable] | None = None,
         start: ArrayLike | Mapping[Any, float] | None = None,
         restarts: int = 0,
         seed: int = 0,
@@ -59,7 +63,9 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
         check.instance("model", model, Model, "a model, such as cg.GLM(X, cg.Poisson())")
         self.model = model
         self._bound = bound = data if isinstance(data, Likelihood) else model.likelihood(data)
-        self.penalty = bind_penalty(model.default_penalty if penalty is None else penalty, bound)
+        penalty = model.default_penalty if penalty is None else penalty
+        spared = _mask(() if unpenalized is None else unpenalized, bound.names)
+        self.penalty = bind_penalty(penalty, bound, spared)
         self.restarts, self.seed = check.integer("restarts", restarts), check.integer("seed", seed)
         self.start = None if start is None else by_name("start", start, bound.names)
         if self.start is not None and not _is_possible(bound, self.start):
@@ -146,6 +152,14 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
     def _on(self, likelihood: Likelihood, alpha: Array) -> Self:
         usable = np.isfinite(alpha).all() and _is_possible(likelihood, alpha)
         return self._replace(_bound=likelihood, start=alpha if usable else None)
+
+
+def _mask(chosen: Any, names: tuple[Hashable, ...]) -> Array:
+    labels = list(chosen) if np.iterable(chosen) and not isinstance(chosen, str) else [chosen]
+    mask = np.zeros(len(names), dtype=bool)
+    if labels:
+        mask[positions_of("unpenalized", labels, names, complete=False)] = True
+    return mask
 
 
 def _is_possible(likelihood: Likelihood, alpha: Array) -> bool:

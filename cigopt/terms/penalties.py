@@ -12,13 +12,16 @@ from numpy.typing import ArrayLike
 from cigopt.data.labels import by_name, labels_of
 from cigopt.errors import InputError, SolverFailure
 from cigopt.models.likelihood import Likelihood
-from cigopt.terms.penalty import Penalty
+from cigopt.terms.penalty import Graded, Penalty
 from cigopt.util import validation as check
 from cigopt.util.linalg import Quadratic, triangular_factor
 from cigopt.util.validation import Array
 
+# The weights that a summary lists.
+SHOWN = 6
 
-class _Weighted(Penalty):
+
+class _Weighted(Graded):
     """c times a function of weights * alpha.
 
     A zero weight leaves a parameter unpenalized. Weights by name, in a dictionary or a Series,
@@ -31,6 +34,7 @@ class _Weighted(Penalty):
         self.c = check.scalar("c", c, low=0)
         self.weights = None
         self._named: Any = None
+        self._unsaid: Any = weights is None
         if weights is not None:
             if isinstance(weights, Mapping):
                 self._named, weights = dict(weights), list(weights.values())
@@ -42,15 +46,16 @@ class _Weighted(Penalty):
         if self._named is None:
             self.weights_for(len(likelihood.names))
             return self
-        weights = by_name("the penalty's weights", self._named, likelihood.names, 1.0)
-        return self._replace(weights=weights)
+        weights = by_name("the penalty's weights", self._named, likelihood.names, np.nan)
+        return self._replace(weights=np.nan_to_num(weights, nan=1.0), _unsaid=np.isnan(weights))
+
+    def sparing(self, spared: Array) -> Penalty:
+        return self._replace(
+            weights=np.where(spared & self._unsaid, 0.0, self.weights_for(spared.size))
+        )
 
     def unpenalized(self, size: int) -> Array:
         return self.weights_for(size) == 0
-
-    @property
-    def is_zero(self) -> bool:
-        return self.c == 0
 
     def weights_for(self, size: int) -> Array:
         """The weight of each of `size` parameters."""
@@ -66,8 +71,11 @@ class _Weighted(Penalty):
         return alpha if self.weights is None else cp.multiply(self.weights_for(alpha.size), alpha)
 
     def __repr__(self) -> str:
-        weights = "" if self.weights is None else f", weights={self.weights.tolist()}"
-        return f"{type(self).__name__}({self.c:g}{weights})"
+        if self.weights is None:
+            return f"{self.name}({self.c:g})"
+        shown = [str(weight) for weight in self.weights[:SHOWN].tolist()]
+        more = ", ..." * (self.weights.size > SHOWN)
+        return f"{self.name}({self.c:g}, weights=[{', '.join(shown)}{more}])"
 
 
 class Ridge(_Weighted):
@@ -88,6 +96,13 @@ class Ridge(_Weighted):
     def proximal(self, alpha: Array, model: Quadratic) -> Array:
         roots = np.sqrt(2 * self.c) * self.weights_for(alpha.size)
         return alpha + _with_ridge(alpha, model, roots).newton_step
+
+    def elastic(self, size: int) -> tuple[Array, Array]:
+        return np.zeros(size), 2 * self.c * self.weights_for(size) ** 2
+
+    @property
+    def is_quadratic(self) -> bool:
+        return True
 
 
 class Norm(_Weighted):
@@ -149,6 +164,9 @@ class Lasso(_Weighted):
 
     def hessian(self, alpha: Array) -> Array:
         return np.zeros((alpha.size, alpha.size))
+
+    def elastic(self, size: int) -> tuple[Array, Array]:
+        return self.c * self.weights_for(size), np.zeros(size)
 
     def proximal(self, alpha: Array, model: Quadratic) -> Array:
         """An active-set search over sign patterns, which gives exact zeros."""

@@ -9,6 +9,7 @@ import numpy as np
 from cigopt.core.convexity import exact
 from cigopt.errors import Error, InputError, NotConvex, Unsupported
 from cigopt.models.likelihood import Likelihood
+from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen
 from cigopt.util.linalg import Quadratic
 from cigopt.util.validation import Array
@@ -22,6 +23,8 @@ class Penalty(Frozen):
 
     With `gradient` and `hessian` a fit has standard errors, a bias and a region of stability. With
     `proximal` as well it takes the direct route. Each is checked against `expression` before use.
+
+    Penalties add, and a number multiplies one:  cg.Lasso(1) + 2 * own.
     """
 
     @abstractmethod
@@ -51,6 +54,38 @@ class Penalty(Frozen):
         """
         return None
 
+    def elastic(self, size: int) -> tuple[Array, Array] | None:
+        """a and b, if  s = sum_j a_j |alpha_j| + b_j alpha_j^2 / 2.  A wide fit is then quick."""
+        return None
+
+    def sparing(self, spared: Array) -> "Penalty":
+        """The bound penalty with the parameters of this mask left alone, unless it singles them out.
+
+        By default it sees zeros in their place. If it would then be constant or infinite, it is
+        about those very parameters, and stays as it is.
+        """
+        from cigopt.terms.combined import Sparing
+
+        blind, points = Sparing(self, spared), np.random.default_rng(0).random((3, spared.size))
+        with np.errstate(all="ignore"):
+            values = np.array([blind.value(point * 100.0**k) for k, point in enumerate(points, -1)])
+            values = np.append(values, blind.value(-100 * points[0]))
+        return blind if np.unique(values[np.isfinite(values)]).size > 1 else self
+
+    def scaled(self, factor: float) -> "Penalty":
+        """`factor` times the penalty."""
+        from cigopt.terms.combined import Multiple
+
+        return Multiple(factor, self)
+
+    def own_strength(self) -> float:
+        """The argument at which `with_strength` gives this very penalty."""
+        return 1.0
+
+    def with_strength(self, strength: float) -> "Penalty":
+        """A built-in penalty with this for its c; any other, and a sum, multiplied by it."""
+        return self.scaled(strength)
+
     def bind(self, likelihood: Likelihood) -> Self:
         """The penalty as it applies to these parameters. A problem calls this once."""
         with np.errstate(all="ignore"):
@@ -66,6 +101,16 @@ class Penalty(Frozen):
     def is_zero(self) -> bool:
         """Whether this is no penalty at all."""
         return False
+
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether `gradient` and `hessian` at one point give s everywhere."""
+        return False
+
+    @property
+    def summands(self) -> tuple["Penalty", ...]:
+        """The terms of a sum; otherwise the penalty alone."""
+        return (self,)
 
     def provides(self, *methods: str) -> bool:
         """Whether it has its own version of each of these methods."""
@@ -86,8 +131,43 @@ class Penalty(Frozen):
             raise NotConvex(f"penalty {self.name} is not convex by cvxpy's rules", self.name)
         return term
 
+    def __add__(self, other: Any) -> "Penalty":
+        from cigopt.terms.combined import Sum
+
+        if isinstance(other, int) and other == 0:  # What the built-in sum() starts from.
+            return self
+        return Sum([*self.summands, *as_penalty(other).summands])
+
+    def __radd__(self, other: Any) -> "Penalty":
+        return self + other if isinstance(other, int) else as_penalty(other) + self
+
+    def __mul__(self, factor: float) -> "Penalty":
+        return self.scaled(check.scalar("a penalty's factor", factor, low=0))
+
+    __rmul__ = __mul__
+    __array_ufunc__ = None  # So that a numpy number on the left defers to `__rmul__`.
+
     def __repr__(self) -> str:
         return self.name
+
+
+class Graded(Penalty):
+    """A penalty that is proportional to its own `c`."""
+
+    c: float
+
+    def scaled(self, factor: float) -> Penalty:
+        return self.with_strength(factor * self.c)
+
+    def with_strength(self, strength: float) -> Penalty:
+        return self._replace(c=strength)
+
+    def own_strength(self) -> float:
+        return self.c
+
+    @property
+    def is_zero(self) -> bool:
+        return self.c == 0
 
 
 class _Adapter(Penalty):
@@ -114,17 +194,24 @@ class _Adapter(Penalty):
         return self.name if shown == object.__repr__(self.given) else shown
 
 
-def bind_penalty(penalty: Any, likelihood: Likelihood) -> Penalty | None:
-    """What a user gave as a penalty, ready for this likelihood; None if it is none."""
-    if penalty is None:
-        return None
+def as_penalty(penalty: Any) -> Penalty:
+    """What a user gave as a penalty, as a `Penalty`."""
     if isinstance(penalty, type) or not hasattr(penalty, "expression"):
         raise InputError(
             f"penalty must be an object with an expression(alpha) method, such as cg.Norm(1); "
             f"got {penalty!r}"
         )
-    typed = penalty if isinstance(penalty, Penalty) else _Adapter(penalty)
-    return None if typed.is_zero else typed.bind(likelihood)
+    return penalty if isinstance(penalty, Penalty) else _Adapter(penalty)
+
+
+def bind_penalty(
+    penalty: Any, likelihood: Likelihood, spared: Array | None = None
+) -> Penalty | None:
+    """`penalty`, ready for this likelihood and `sparing` that mask; None if it is none."""
+    if penalty is None or (typed := as_penalty(penalty)).is_zero:
+        return None
+    bound = typed.bind(likelihood)
+    return bound.sparing(spared) if spared is not None and spared.any() else bound
 
 
 def _evaluate(penalty: Penalty, alpha: Array) -> float:
@@ -133,7 +220,7 @@ def _evaluate(penalty: Penalty, alpha: Array) -> float:
 
 def _verify(penalty: Penalty, size: int) -> None:
     """Refuse a method that disagrees with the expression, at random points of several sizes."""
-    if not any(penalty.provides(one) for one in ("value", "gradient", "proximal")):
+    if not any(penalty.provides(one) for one in ("value", "gradient", "proximal", "elastic")):
         return
     rng = np.random.default_rng(0)
     for scale in (0.1, 1.0, 10.0):
@@ -145,6 +232,8 @@ def _verify(penalty: Penalty, size: int) -> None:
         if not np.isfinite(here + ahead + behind):
             continue
         _require(penalty, "value", _call(penalty, "value", (), point), here, 0.0)
+        if (parts := penalty.elastic(size)) is not None:
+            _require(penalty, "elastic", parts[0] @ np.abs(point) + parts[1] @ point**2 / 2, here)
         if not penalty.provides("gradient"):
             continue
         slope, before, after = (

@@ -12,13 +12,13 @@ from scipy import sparse
 from cigopt.data.labels import by_name, labels_of, positions_of
 from cigopt.errors import InputError
 from cigopt.models.likelihood import Likelihood
-from cigopt.terms.penalty import Penalty
+from cigopt.terms.penalty import Graded, Penalty
 from cigopt.util import validation as check
 from cigopt.util.linalg import Quadratic, triangular_factor
 from cigopt.util.validation import Array
 
 
-class Roughness(Penalty):
+class Roughness(Graded):
     """s = c sum_j (Delta^order alpha)_j^2, which leaves polynomials below that order free.
 
     Args:
@@ -45,9 +45,12 @@ class Roughness(Penalty):
             return self._replace(over=tuple(np.flatnonzero(by_name("over", over, names, 0.0))))
         return self
 
+    def sparing(self, spared: Array) -> Penalty:
+        return self._replace(over=tuple(np.flatnonzero(~spared))) if self.over is None else self
+
     @property
-    def is_zero(self) -> bool:
-        return self.c == 0
+    def is_quadratic(self) -> bool:
+        return True
 
     def expression(self, alpha: cp.Expression) -> cp.Expression:
         return cp.sum_squares(self._root(alpha.size) @ alpha) / 2
