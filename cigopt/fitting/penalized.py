@@ -64,7 +64,7 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
         self.model = model
         self._bound = bound = data if isinstance(data, Likelihood) else model.likelihood(data)
         penalty = model.default_penalty if penalty is None else penalty
-        spared = _mask(() if unpenalized is None else unpenalized, bound.names)
+        spared = _mask(model.unpenalized if unpenalized is None else unpenalized, bound.names)
         self.penalty = bind_penalty(penalty, bound, spared)
         self.restarts, self.seed = check.integer("restarts", restarts), check.integer("seed", seed)
         self.start = None if start is None else by_name("start", start, bound.names)

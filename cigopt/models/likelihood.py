@@ -7,13 +7,15 @@ from typing import Any, ClassVar, Self
 import cvxpy as cp
 import numpy as np
 
-from cigopt.data.labels import column_labels
+from cigopt.data.labels import Rows, column_labels
 from cigopt.errors import InputError
 from cigopt.models.differences import differences, require_agreement
 from cigopt.models.dispersion import Dispersion
+from cigopt.models.new_rows import NewRows
 from cigopt.models.parts import Cases, Domain, ExponentialForm, Sampler
 from cigopt.models.recession import RecessionCone
-from cigopt.util.frozen import Frozen
+from cigopt.solvers.newton.pilot import Pilot
+from cigopt.util.frozen import Frozen, FrozenMap
 from cigopt.util.linalg import Quadratic
 from cigopt.util.validation import Array
 
@@ -41,6 +43,9 @@ class Likelihood(Frozen):
         recession: The directions along which the loss never rises, which prove whether the
             estimate exists. None has the answer probed.
         dispersion: An sd or shape that is left to the data; see `with_dispersion`.
+        pilot: Bounds and residuals, with which scipy's codes approach the optimum before Newton's
+            method.
+        rows: Which of the user's observations its `cases` are.
     """
 
     names: tuple[Hashable, ...] = ()
@@ -55,6 +60,8 @@ class Likelihood(Frozen):
     exponential: ExponentialForm | None = None
     recession: RecessionCone | None = None
     dispersion: Dispersion | None = None
+    pilot: Pilot | None = None
+    rows: Any = slice(None)
 
     @abstractmethod
     def start(self) -> Array:
@@ -101,6 +108,10 @@ class Likelihood(Frozen):
         """Each independent case's score, for robust errors."""
         return None
 
+    def residuals(self, alpha: Array, kind: str) -> Array:
+        """Each observation's "deviance", "pearson" or "response" residual."""
+        raise InputError(f"{type(self).__name__} has no {kind} residuals")
+
     def misspecification(self, alpha: Array) -> str | None:
         """Why these data cannot have come from the family at all, if they cannot."""
         return None
@@ -127,6 +138,10 @@ class Likelihood(Frozen):
         """
         return None
 
+    def escapes(self, alpha: Array) -> list[Array]:
+        """Better points that Newton's method cannot see from `alpha`, where the loss is not convex."""
+        return []
+
     def step_limit(self, alpha: Array, step: Array) -> float:
         """The largest share of a Newton step that is worth trying."""
         return 1.0
@@ -150,9 +165,19 @@ class Model(Frozen):
         default_penalty: What a fit takes when it is given no penalty.
         fit_type: The class of its fits, if it has more to report than a `Fit` does.
         limit_type: That of its fits when the estimate does not exist.
+        unpenalized: The parameters that a penalty leaves alone unless it weights them.
+        rows: The order of the observations, by which labelled arguments are matched to them.
+        formula_terms: The positions of the parameters of each of a formula's terms.
+        dropped: The labels of the rows that were left out.
+        notes: Lines for a summary, on how the data were read.
     """
 
     names: tuple[Hashable, ...]
+    unpenalized: tuple[Hashable, ...] = ()
+    rows: Rows = Rows("the data", None)
+    formula_terms: Mapping[str, Array] = FrozenMap()
+    dropped: tuple[Hashable, ...] = ()
+    notes: tuple[str, ...] = ()
     default_penalty: ClassVar[Any] = None
     fit_type: ClassVar[Any] = None
     limit_type: ClassVar[Any] = None
@@ -167,6 +192,24 @@ class Model(Frozen):
         `size` is the number of observations, for a model that does not fix it.
         """
         raise InputError(f"{type(self).__name__} needs data; pass a problem in place of the model")
+
+    def new_rows(self, new: Any, kind: str) -> NewRows:
+        """The targets of `fit.predict(new, kind)`. None stands for the model's own rows."""
+        raise InputError(f"{type(self).__name__} has no rows to predict")
+
+    def per_row(self, name: str, value: Any) -> Any:
+        """An argument with an entry for each observation, in the order of the model's own."""
+        if isinstance(value, str):
+            raise InputError(f"{name} can name a column only in a fit of cg.glm; pass its values")
+        return self.rows.align(name, value)[1]
+
+    def ratios(self) -> tuple[str, Array] | None:
+        """What the exponential of a coefficient is called, and a mask of those that have one."""
+        return None
+
+    def wider_terms(self, term: str) -> list[str]:
+        """The interactions that contain one of `formula_terms`."""
+        return []
 
 
 class Given(Model):
