@@ -14,16 +14,15 @@ from cigopt.core.problem import Problem
 from cigopt.core.solution import Solution
 from cigopt.empirical.degeneracy import Plane
 from cigopt.empirical.equations import Means
+from cigopt.empirical.overidentification import Overidentification
+from cigopt.empirical.parameter_loss import ParameterLoss
 from cigopt.empirical.ratio import LikelihoodRatio
 from cigopt.empirical.reweighting import Reweighting
 from cigopt.empirical.tilting import least_loss
 from cigopt.errors import Infeasible, SolverFailure
 from cigopt.inference.curve import Measure, Point, plain
 from cigopt.inference.search import find_end
-from cigopt.inference.target import Linear, Target
-from cigopt.models.likelihood import Likelihood
-from cigopt.smooth.problem import SmoothProblem
-from cigopt.smooth.profile import ProfileCurve
+from cigopt.inference.target import Linear
 from cigopt.solvers import table
 from cigopt.solvers.newton import loop as newton
 from cigopt.solvers.newton.steps import direct_step
@@ -66,9 +65,10 @@ class EquationRatio(LikelihoodRatio):
         return self.plane.surplus if self.problem.equations.surplus else 0
 
     @property
-    def overidentification(self) -> float:
-        """-2 log R of the best parameter, against the constraints alone."""
-        return max(2 * (self._best[1] - self._free[1]), 0.0)
+    def overidentification(self) -> Overidentification:
+        """The test of the best parameter, against the side information alone."""
+        statistic = max(2 * (self._unconstrained[1] - self._free[1]), 0.0)
+        return Overidentification(statistic=statistic, df=self.surplus, tested="the equations")
 
     @property
     def unit(self) -> float:  # type: ignore[override]
@@ -87,6 +87,10 @@ class EquationRatio(LikelihoodRatio):
         problem = self.problem
         if isinstance(problem.equations, Means):  # Their terms have no rounding.
             return problem.at(theta)
+        if problem.equations.jumps is not None or not np.isfinite(
+            problem.equations.terms(theta).sum()
+        ):
+            return problem._replace(equations=problem.equations.under(self._free[0]), theta=theta)
         plane = Plane(problem.equations, theta, problem.data.frequencies, problem.open_cells)
         return self._on(plane).at(theta)
 
@@ -126,9 +130,10 @@ class EquationRatio(LikelihoodRatio):
             return inf, None
         return answer.point["loss"], answer if answer.point["loss"] < inf else None
 
-    def gradient(self, answer: Answer) -> Array:
+    def gradient(self, theta: Array, answer: Answer) -> Array:
         """Of the loss in theta."""
-        return -self.reduced.multiplier(answer) @ self.reduced.equations.slope(answer.point["pi"])
+        slope = self.reduced.equations.tangent(theta).slope(answer.point["pi"])
+        return -self.reduced.multiplier(answer) @ slope
 
     def _solve(self, problem: Problem[Any]) -> Answer:
         """An equality moves the null and the alternative alike, but a binding inequality does not."""
@@ -144,12 +149,22 @@ class EquationRatio(LikelihoodRatio):
         """The best distribution under the constraints alone, and its loss."""
         if not self.problem.constraints:
             return self.problem.data.frequencies, 0.0
-        point = self._solve(self.problem.at(None)).point
-        return point["pi"], point["loss"]
+        if against := self.side_information.contradiction:
+            self.caveats[against] = None
+        return self._constrained.point["pi"], self._constrained.point["loss"]
+
+    @cached_property
+    def _constrained(self) -> Answer:
+        return self._solve(self.problem.at(None))
+
+    @cached_property
+    def side_information(self) -> Overidentification:
+        """The test of the constraints alone."""
+        return self.problem.at(None).against_data(self._constrained)
 
     @property
     def _least_loss(self) -> float:
-        if self.surplus:
+        if self.surplus or self.problem.equations.constraints:
             return self._best[1]
         return self._free[1] if self.problem.constraints else 0.0
 
@@ -157,7 +172,7 @@ class EquationRatio(LikelihoodRatio):
     def plane(self) -> Plane:
         """Where the search for the estimate starts, and the directions that it may take."""
         equations, pi, cells = self.problem.equations, self._free[0], self.problem.open_cells
-        plane = Plane(equations, equations.root(pi), pi, cells)
+        plane = Plane(equations.under(pi), equations.root(pi), pi, cells)
         for _ in range(MOMENT_ROUNDS * bool(equations.surplus)):
             if plane.dimension:
                 step = plane.directions @ self._sandwich(plane).newton_step
@@ -187,7 +202,7 @@ class EquationRatio(LikelihoodRatio):
         pi, total = self._free[0], self.problem.data.total
         terms = plane.equations.terms(plane.origin)
         spread = Quadratic.from_rows(pi @ terms, terms, pi)
-        rows = spread.basis.T @ plane.equations.slope(pi) @ plane.directions
+        rows = spread.basis.T @ plane.equations.tangent(plane.origin).slope(pi) @ plane.directions
         gradient = -total * (spread.gradient @ spread.basis) @ rows
         return Quadratic.from_rows(gradient, rows, np.full(len(rows), total))
 
@@ -201,6 +216,18 @@ class EquationRatio(LikelihoodRatio):
 
     @cached_property
     def _best(self) -> tuple[Array, float]:
+        theta, least = self._unconstrained
+        if self.surplus and (against := self.overidentification.contradiction):
+            self.caveats[against] = None
+        if not self.problem.equations.constraints:
+            return theta, least
+        loss = ParameterLoss(self, theta, self.errors)
+        answer = loss.problem().answer(self.options)
+        self.caveats |= dict.fromkeys(f"constraint {name!r} binds" for name in answer.binding)
+        return loss.theta(answer.point["alpha"]), -answer.value
+
+    @cached_property
+    def _unconstrained(self) -> tuple[Array, float]:
         if not self.surplus:
             return self.plane.origin, self._free[1]
         found = self._descend(self.plane.origin, self.errors)
@@ -213,7 +240,7 @@ class EquationRatio(LikelihoodRatio):
 
     def _descend(self, start: Array, directions: Array, final: bool = True) -> Optimum | None:
         """The least loss near `start` along `directions`, or None if it is infinite at `start`."""
-        loss, x = _Nuisance(self, start, directions), np.zeros(directions.shape[1])
+        loss, x = ParameterLoss(self, start, directions), np.zeros(directions.shape[1])
         if loss.loss(x) == inf:
             return None
         if x.size:
@@ -233,7 +260,9 @@ class EquationRatio(LikelihoodRatio):
             return self._best[1] if self.plane.is_level(contrast, value) else inf, 0.0
         if contrast.size == 1:
             loss, answer = self.loss_at(value / contrast)
-            return loss, 0.0 if answer is None else float(self.gradient(answer)[0] / contrast[0])
+            return loss, 0.0 if answer is None else float(
+                self.gradient(value / contrast, answer)[0] / contrast[0]
+            )
         errors = self.errors
         lean = contrast @ errors
         forward, sideways = errors @ lean / (lean @ lean), errors @ null_space(lean[None])
@@ -252,7 +281,7 @@ class EquationRatio(LikelihoodRatio):
                 found = self._with_restarts(found, sideways)
             self._path.append(found[0])
             if move == left:
-                return found[1], float(self.gradient(found[2]) @ forward)
+                return found[1], float(self.gradient(found[0], found[2]) @ forward)
             here, heading, stride = found[0], (found[0] - here) / move, 2 * stride
         raise SolverFailure("the profile could not be followed to this value")
 
@@ -290,73 +319,28 @@ class EquationRatio(LikelihoodRatio):
         return self._solve(end).value
 
 
-class ProfiledRatio(LikelihoodRatio):
-    """Any other target: the loss in theta is profiled as a smooth likelihood is."""
-
-    def __init__(self, problem: "EmpiricalLikelihood", target: Target, options: Options) -> None:
-        super().__init__(problem, target, options)
-        whole = EquationRatio(problem, None, options)
-        loss, self.caveats = _Nuisance(whole, whole.estimate, whole.errors), whole.caveats
-        self.caveats[LOCAL] = None
-        start, inner = loss.start(), target.after(loss.origin, loss.directions)
-        self._profile = ProfileCurve(
-            SmoothProblem(loss, {}), inner, start, -loss.loss(start), options
-        )
-        self.estimate, self.unit = self._profile.estimate, self._profile.unit
+class StepRatio(EquationRatio):
+    """One equation whose terms jump, so that the curve has no slope and its ends are at jumps."""
 
     def evaluate(self, value: Any) -> Point:
-        return self._profile.evaluate(value)
+        assert self.contrast is not None
+        return Point(value, self.against_best(self._whole_loss(value / self.contrast)))
+
+    def end(self, side: int, cut: float, measure: Measure = plain) -> float:
+        assert self.contrast is not None
+        jumps, unit = self.contrast * self.problem.equations.jumps, self._reach
+        guess = self.estimate + side * unit
+        end = find_end(self.measured(measure), self.estimate, guess, side * inf, cut, self.options)
+        near = jumps[np.abs(jumps - end) <= 1e-11 * unit + 8 * np.spacing(abs(end))]
+        return float(near[np.abs(near - end).argmin()]) if near.size else end
+
+    @cached_property
+    def _reach(self) -> float:
+        return self.unit if 0 < self.unit < inf else abs(self.estimate) or 1.0
 
 
 class _NeedsCone(Exception):
     """A search has met an edge, or steps that each cost as much as the whole end."""
-
-
-class _Nuisance(Likelihood):
-    """The loss at  origin + directions x,  for the Newton loop."""
-
-    def __init__(self, ratio: EquationRatio, origin: Array, directions: Array) -> None:
-        self.ratio, self.origin, self.directions = ratio, origin, directions
-        self.names = tuple(range(directions.shape[1]))
-        self._solved: dict[bytes, tuple[float, Any]] = {}
-
-    def start(self) -> Array:
-        return np.zeros(len(self.names))
-
-    def loss(self, x: Array) -> float:
-        if (key := x.tobytes()) not in self._solved:
-            self._solved.clear()
-            self._solved[key] = self.ratio.loss_at(self.origin + self.directions @ x)
-        return self._solved[key][0]
-
-    def answer(self, x: Array) -> Any:
-        self.loss(x)
-        return self._solved[x.tobytes()][1]
-
-    def derivatives(self, x: Array) -> Quadratic:
-        problem, answer = self.ratio.reduced, self.answer(x)
-        gradient = self.ratio.gradient(answer) @ self.directions
-        closed = not problem.constraints and not answer.point["pi"][problem.data.counts == 0].any()
-        hessian = self._exact_hessian(x, answer) if closed else self._differenced(x, gradient)
-        return Quadratic.from_hessian(gradient, hessian)
-
-    def _exact_hessian(self, x: Array, answer: Answer) -> Array:
-        """By implicit differentiation of the multipliers' equation."""
-        problem, pi = self.ratio.reduced, answer.point["pi"]
-        equations, counts, total = problem.equations, problem.data.counts, problem.data.total
-        weights = np.divide((total * pi) ** 2, counts, out=np.zeros(pi.size), where=counts > 0)
-        terms = equations.terms(self.origin + self.directions @ x)
-        pulled = equations.pulled(problem.multiplier(answer) / total) @ self.directions
-        cross = (terms.T * weights) @ pulled - total * equations.slope(pi) @ self.directions
-        whitened = Quadratic.from_rows(cross, terms, weights).basis.T @ cross
-        return whitened.T @ whitened - (pulled.T * weights) @ pulled
-
-    def _differenced(self, x: Array, gradient: Array) -> Array:
-        hessian = np.eye(x.size)
-        for j, nudge in enumerate(1e-3 * np.eye(x.size)):
-            if (answer := self.answer(x + nudge)) is not None:
-                hessian[j] = (self.ratio.gradient(answer) @ self.directions - gradient) / 1e-3
-        return (hessian + hessian.T) / 2
 
 
 class _ExtremeMean(Problem[Solution]):

@@ -1,77 +1,26 @@
-"""Linear estimating equations  E(a - B theta) = 0,  which define a parameter without a model."""
+"""The estimating equations that users give, which define a parameter without a model."""
 
-from abc import abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cigopt.data.counts import Counts
 from cigopt.data.labels import Rows, column_labels
+from cigopt.empirical.base import Affine, Equations, Instrumented, LinearEquations
+from cigopt.empirical.nonlinear import FunctionEquations
+from cigopt.empirical.scores import scores_of
+from cigopt.empirical.statistics import Correlation, Quantile, Variance
 from cigopt.errors import InputError
-from cigopt.util import limits
 from cigopt.util import validation as check
-from cigopt.util.frozen import Frozen
-from cigopt.util.linalg import dependent_columns
 from cigopt.util.validation import Array
 
 
-class Equations(Frozen):
-    """m equations in p parameters, with a term  a_i - B_i theta  for each of n observations.
-
-    Attributes:
-        names: A label for each parameter.
-        shape: n and m.
-        values: What constraints see as `v.values`, a row per observation.
-        rows: The order of the observations, for whatever else has a row for each.
-    """
-
-    names: tuple[Hashable, ...]
-    shape: tuple[int, int]
-    values: Array
-    rows: Rows = Rows("data", None)
-
-    @abstractmethod
-    def terms(self, theta: Array) -> Array:
-        """a_i - B_i theta, n by m."""
-
-    @abstractmethod
-    def slope(self, weights: Array) -> Array:
-        """sum_i weights_i B_i, m by p."""
-
-    @abstractmethod
-    def pulled(self, multiplier: Array) -> Array:
-        """B_i' multiplier, n by p."""
-
-    @property
-    def surplus(self) -> int:
-        """How many more equations there are than parameters."""
-        return self.shape[1] - len(self.names)
-
-    def root(self, pi: Array) -> Array:
-        """The theta that solves the equations under `pi`; by least squares if there is a surplus."""
-        slope, theta = self.slope(pi), np.zeros(len(self.names))
-        rows = np.abs(slope).max(axis=1, keepdims=True)
-        slope = slope / np.where(rows > 0, rows, 1)
-        if aliased := [self.names[j] for j in dependent_columns(slope)]:
-            raise InputError(
-                f"the equations do not tell {', '.join(map(repr, aliased))} from earlier parameters"
-            )
-        columns = np.abs(slope).max(axis=0)
-        for _ in range(3):  # Refinement wins back the digits that forming the slope lost.
-            miss = pi @ self.terms(theta) / np.where(rows > 0, rows, 1)[:, 0]
-            theta = theta + np.linalg.lstsq(slope / columns, miss)[0] / columns
-        return theta
-
-    def _check_shape(self, name: str) -> None:
-        check.within_limit(name, self.shape[1], limits.EQUATIONS, "equations")
-        if self.surplus < 0:
-            raise InputError(
-                f"{name} gives {self.shape[1]} equations, too few for {len(self.names)} parameters"
-            )
-
-
-class EstimatingEquations(Equations):
+class EstimatingEquations(Affine):
     """E(a - B theta) = 0. A ratio of means E(y) / E(x) is `EstimatingEquations(y, x)`.
+
+    The static methods give equations that are not linear in theta.
 
     Args:
         a: n by m, or a vector if m is 1. Constraints see it as `v.values`.
@@ -80,7 +29,7 @@ class EstimatingEquations(Equations):
     """
 
     def __init__(self, a: ArrayLike, B: ArrayLike, names: Sequence[Hashable] | None = None) -> None:
-        self.values = check.matrix("a", a)
+        self.values, self.origin = check.matrix("a", a), 0.0
         self.rows, B = Rows("a", a).align("B", B)
         size, count = self.shape = self.values.shape
         self.B = check.numbers("B", B)
@@ -94,17 +43,45 @@ class EstimatingEquations(Equations):
             raise InputError(f"names must have length {width}; got length {len(self.names)}")
         self._check_shape("a")
 
-    def terms(self, theta: Array) -> Array:
-        return self.values - self.B @ theta
+    @staticmethod
+    def from_function(g: Callable[[Any, Any], Any], data: Any, start: Any) -> Equations:
+        """E g(data, theta) = 0, for any `g` written in numpy.
 
-    def slope(self, weights: Array) -> Array:
-        return np.tensordot(weights, self.B, 1)
+        Args:
+            g: Gives a row for each case and a column for each equation. Names can index theta.
+            data: Whatever `g` takes. If it is all numbers, constraints see it as `v.values`.
+            start: Where the search for theta begins: a list, or a dictionary that names each.
+        """
+        return FunctionEquations(g, data, start)
 
-    def pulled(self, multiplier: Array) -> Array:
-        return multiplier @ self.B
+    @staticmethod
+    def variance(x: Counts | ArrayLike) -> Equations:
+        """The "variance" of a sample, with its "mean" profiled out."""
+        return Variance(x)
+
+    @staticmethod
+    def quantile(x: Counts | ArrayLike, q: float = 0.5) -> Equations:
+        """The quantile at level `q`. Ties are allowed for."""
+        return Quantile(x, q)
+
+    @staticmethod
+    def correlation(x: ArrayLike, y: ArrayLike) -> Equations:
+        """Pearson's "correlation", with "mean x", "mean y", "sd x" and "sd y" profiled out."""
+        return Correlation(x, y)
+
+    @staticmethod
+    def glm(model: Any, data: Any = None) -> Equations:
+        """A regression's score equations, which do not assume its family's variance.
+
+        Args:
+            model: A fit, a problem such as `cg.glm(...)`, or a `GLM`. Its constraints, offset and
+                weights hold; a penalty does not.
+            data: The responses, for a `GLM`.
+        """
+        return scores_of(model, data)
 
 
-class RegressionEquations(Equations):
+class RegressionEquations(Instrumented):
     """E(z (y - x'theta)) = 0: least squares when z is x, and otherwise instrumental variables.
 
     Args:
@@ -114,27 +91,17 @@ class RegressionEquations(Equations):
     """
 
     def __init__(self, X: ArrayLike, y: ArrayLike, instruments: ArrayLike | None = None) -> None:
-        self.values = check.matrix("X", X)
+        design = check.matrix("X", X)
         rows, y = Rows("X", X).align("y", y)
         self.rows, instruments = rows.align("instruments", instruments)
-        size, width = self.values.shape
-        self.y, self.names = check.vector("y", y, size), column_labels(X, width, "theta")
-        given = instruments is not None
-        self.instruments = check.matrix("instruments", instruments, size) if given else self.values
-        self.shape = self.instruments.shape
+        (size, width), given = design.shape, instruments is not None
+        y, names = check.vector("y", y, size), column_labels(X, width, "theta")
+        z = check.matrix("instruments", instruments, size) if given else design
+        super().__init__(design, y, z, names)
         self._check_shape("instruments" if given else "X")
 
-    def terms(self, theta: Array) -> Array:
-        return self.instruments * (self.y - self.values @ theta)[:, None]
 
-    def slope(self, weights: Array) -> Array:
-        return (self.instruments.T * weights) @ self.values
-
-    def pulled(self, multiplier: Array) -> Array:
-        return (self.instruments @ multiplier)[:, None] * self.values
-
-
-class Means(Equations):
+class Means(LinearEquations):
     """E(x - theta) = 0, for the `columns` x of a table whose rows are `values`."""
 
     def __init__(

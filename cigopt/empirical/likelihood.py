@@ -8,18 +8,22 @@ from numpy.typing import ArrayLike
 
 from cigopt.data.counts import Counts, observations, tabulate
 from cigopt.data.labels import Rows, by_name, column_labels, labels_of
-from cigopt.empirical.equation_ratio import EquationRatio, ProfiledRatio
-from cigopt.empirical.equations import Equations, Means
+from cigopt.empirical.base import Equations
+from cigopt.empirical.equation_ratio import EquationRatio, StepRatio
+from cigopt.empirical.equations import Means
 from cigopt.empirical.mean_dual import MeanDual
+from cigopt.empirical.overidentification import Overidentification
+from cigopt.empirical.profiled_ratio import ProfiledRatio
 from cigopt.empirical.ratio import MeanRatio
 from cigopt.empirical.reweighting import EmpiricalFit, Reweighting
 from cigopt.errors import InputError
 from cigopt.inference import laws
 from cigopt.inference.curve import Curve
-from cigopt.inference.question import target_of
+from cigopt.inference.question import Question, target_of
 from cigopt.inference.resampling import ByCase
 from cigopt.inference.target import Linear, Target
 from cigopt.inference.verbs import MeanVerbs
+from cigopt.solvers import table
 from cigopt.solvers.records import Options
 from cigopt.util import validation as check
 from cigopt.util.validation import Array
@@ -29,6 +33,7 @@ class EmpiricalLikelihood(Reweighting, ByCase, MeanVerbs):
     """maximise  sum_i n_i log pi_i  over distributions pi with  sum_i t_i pi_i = mean.
 
     Added constraints are side information: they hold under the null and the alternative alike.
+    Every result says so if the data contradict them.
 
     Args:
         data: Observations or `Counts`; a matrix with a row per observation, for a vector mean;
@@ -52,14 +57,16 @@ class EmpiricalLikelihood(Reweighting, ByCase, MeanVerbs):
         self._given = given = _read(data)
         self.names = given.names if isinstance(given, Equations) else ("mean",)
         self.theta = None if mean is None else self._whole("mean", mean)
-        self._weights = None
+        self._weights = own = given.frequencies if isinstance(given, Equations) else None
         if weights is not None:
             if isinstance(given, Counts):
                 raise InputError("weights cannot be added to Counts, which already are weights")
             rows = given.rows if isinstance(given, Equations) else Rows("data", data)
             weights = rows.align("weights", weights)[1]
             self._weights = check.per_unit("weights", weights, given.shape[0])
-            if not check.non_negative("weights", self._weights).any():
+            check.non_negative("weights", self._weights)
+            self._weights = self._weights if own is None else own * self._weights
+            if not self._weights.any():
                 raise InputError("weights are all zero: there are no observations")
 
     @cached_property
@@ -98,10 +105,13 @@ class EmpiricalLikelihood(Reweighting, ByCase, MeanVerbs):
         elif freedom := ratio.surplus:
             answer, statistic = (
                 ratio.reduced.at(ratio.estimate).answer(options),
-                ratio.overidentification,
+                ratio.overidentification.statistic,
             )
+        elif self.equations.constraints:
+            answer, statistic = ratio.reduced.at(ratio.estimate).answer(options), 0.0
         else:
             answer, statistic = self.answer(options), 0.0
+        searched = theta is None and (freedom or self.equations.constraints)
         pi = answer.point["pi"]
         return EmpiricalFit(
             **answer.report(),
@@ -112,9 +122,30 @@ class EmpiricalLikelihood(Reweighting, ByCase, MeanVerbs):
             df=freedom,
             pvalue=float(laws.pvalue(statistic, freedom)) if freedom else 1.0,
             weights=self._per_observation(pi),
+            side_information=ratio.side_information if self.constraints else None,
+            theta=ratio.estimate if searched else theta,
             equations=self.equations,
             problem=self,
         )
+
+    def overidentification(
+        self, solver: str | None = None, tolerance: float = 1e-6, time_limit: float | None = None
+    ) -> Overidentification:
+        """The test that the surplus equations and any side information all hold at once."""
+        ratio = EquationRatio(self, None, table.options(solver, tolerance, time_limit))
+        parts = [ratio.side_information] if self.constraints else []
+        if ratio.surplus:
+            parts.insert(0, ratio.overidentification)
+        return Overidentification(
+            statistic=float(sum(part.statistic for part in parts)),
+            df=sum(part.df for part in parts),
+            tested=" and ".join(part.tested for part in parts),
+        )
+
+    def _ask(self, target: Any, *solving: Any) -> Question:
+        if target is None and isinstance(self._given, Equations):
+            target = self._given.interest
+        return super()._ask(target, *solving)
 
     def subject(self, options: Options) -> Self:
         return self
@@ -127,7 +158,7 @@ class EmpiricalLikelihood(Reweighting, ByCase, MeanVerbs):
 
     def curve(self, target: Target, options: Options) -> Curve:
         rows, size = target.matrix, len(self.names)
-        if rows is None:
+        if rows is None or (isinstance(self._given, Equations) and self._given.constraints):
             return ProfiledRatio(self, target, options)
         is_whole = len(rows) == size and (rows == np.eye(size)).all()
         if not is_whole and isinstance(given := self.equations, Means):
@@ -143,7 +174,8 @@ class EmpiricalLikelihood(Reweighting, ByCase, MeanVerbs):
             )
         if (dual := self._mean_dual(options)) is not None:
             return MeanRatio(self, target, dual, options)
-        return EquationRatio(self, rows[0], options)
+        kind = EquationRatio if self.equations.jumps is None else StepRatio
+        return kind(self, rows[0], options)
 
     def _whole(self, name: str, value: ArrayLike) -> Array:
         """A value for every parameter. Labels, where it has them, say which is which."""

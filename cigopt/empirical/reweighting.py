@@ -15,7 +15,9 @@ from cigopt.core.presolve import is_linear_in
 from cigopt.core.problem import Problem
 from cigopt.core.simplex import Distribution, Simplex
 from cigopt.data.counts import Counts
-from cigopt.empirical.equations import Equations, Means
+from cigopt.empirical.base import Equations
+from cigopt.empirical.equations import Means
+from cigopt.empirical.overidentification import Overidentification, side_information
 from cigopt.empirical.steps import Steps
 from cigopt.empirical.tilting import OutsideHull, relative_loss, tilt
 from cigopt.errors import SolverFailure, Unsupported
@@ -49,6 +51,8 @@ class EmpiricalFit(Distribution, Verbs):
             more equations than parameters, it is the over-identification statistic.
         df: Its degrees of freedom; 0 if nothing is tested.
         weights: The mass of each observation in the order given; for `Counts`, of one in each cell.
+        side_information: The test of the added constraints alone, if there are any.
+        theta: The parameter, if it was held or searched for.
     """
 
     mean: Any
@@ -56,6 +60,8 @@ class EmpiricalFit(Distribution, Verbs):
     df: int
     pvalue: float
     weights: Array
+    side_information: Overidentification | None
+    theta: Array | None
     equations: Equations
     problem: Any
 
@@ -69,8 +75,11 @@ class EmpiricalFit(Distribution, Verbs):
 
     def estimates(self) -> dict[Any, float]:
         """The parameter under `pi`, by name."""
-        names = self.equations.names
-        theta = self.equations.root(self.pi) if self.statistic < inf else [np.nan] * len(names)
+        names, theta = self.equations.names, self.theta
+        if self.statistic == inf:
+            theta = np.full(len(names), np.nan)
+        elif theta is None:
+            theta = self.equations.root(self.pi)
         return dict(zip(names, map(float, theta), strict=True))
 
     @property
@@ -88,6 +97,10 @@ class EmpiricalFit(Distribution, Verbs):
             f"Empirical likelihood at {mean}: -2 log R {self.statistic:.7g}, p {self.pvalue:.4g}"
         ]
 
+    def describe(self) -> list[str]:
+        against = self.side_information and self.side_information.contradiction
+        return [*super().describe(), *([f"Caution: {against}."] if against else [])]
+
     def to_frame(self) -> "pd.DataFrame":
         table = super().to_frame()
         return (
@@ -96,7 +109,7 @@ class EmpiricalFit(Distribution, Verbs):
 
 
 class Reweighting(Problem[EmpiricalFit]):
-    """maximise  sum_i n_i log pi_i  subject to  sum_i pi_i (a_i - B_i theta) = 0.
+    """maximise  sum_i n_i log pi_i  subject to  sum_i pi_i g_i(theta) = 0.
 
     Its answers hold `pi` and the `loss`, -log R against the data's own frequencies.
 
@@ -106,7 +119,7 @@ class Reweighting(Problem[EmpiricalFit]):
         support: "observed" gives cells with no count no mass; "declared" lets them take some.
     """
 
-    _machinery = frozenset({"at", "is_direct", "multiplier", "open_cells"})
+    _machinery = frozenset({"against_data", "at", "is_direct", "multiplier", "open_cells"})
 
     data: Counts
     counts: Array
@@ -159,6 +172,10 @@ class Reweighting(Problem[EmpiricalFit]):
             point = {"pi": np.full(len(self.data), np.nan), "loss": inf}
             return outside_hull(point)
 
+    def against_data(self, answer: Answer) -> Overidentification:
+        """The test of the constraints, from this problem's answer with no `theta`."""
+        return side_information(self._build().named, answer)
+
     def is_direct(self, options: Options) -> bool:
         """Whether the equations' multipliers alone will decide."""
         return not self.constraints and options.solver in (None, table.DIRECT)
@@ -187,7 +204,10 @@ class Reweighting(Problem[EmpiricalFit]):
     def _terms(self) -> Array:
         if self.theta is None:
             return np.zeros((len(self.data), 0))
-        return self.equations.terms(self.theta)
+        terms = self.equations.terms(self.theta)
+        if not np.isfinite(terms.sum()):
+            raise OutsideHull("the equations are not defined at this value")
+        return terms
 
     def _simplex(self) -> Simplex:
         data = self.data

@@ -39,6 +39,8 @@ def relative_loss(counts: Array, pi: Array) -> float:
 def least_loss(terms: Array, counts: Array, options: Options) -> tuple[float, int]:
     """-log R under equations alone, and how many of them are independent. It builds no `pi`."""
     one_sided = np.zeros(terms.shape[1], dtype=bool)
+    if not np.isfinite(terms.sum()):
+        return np.inf, terms.shape[1]
     independent = _independent(terms, one_sided)
     if not independent.any():
         return 0.0, 0

@@ -1,0 +1,79 @@
+"""-log R as a smooth loss in the parameter, with the weights maximised out."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import cvxpy as cp
+import numpy as np
+
+from cigopt.models.likelihood import Likelihood
+from cigopt.smooth.problem import SmoothProblem
+from cigopt.solvers.records import Answer
+from cigopt.util.linalg import Quadratic
+from cigopt.util.validation import Array
+
+if TYPE_CHECKING:
+    from cigopt.empirical.equation_ratio import EquationRatio
+
+
+class ParameterLoss(Likelihood):
+    """The loss at  origin + directions x,  for the Newton loop."""
+
+    def __init__(self, ratio: "EquationRatio", origin: Array, directions: Array) -> None:
+        self.ratio, self.origin, self.directions = ratio, origin, directions
+        self.equations = ratio.problem.equations
+        self.names, self.linearised = self.equations.names, self.equations.linearised
+        self._solved: dict[bytes, tuple[float, Any]] = {}
+
+    def start(self) -> Array:
+        return np.zeros(self.directions.shape[1])
+
+    def theta(self, x: Any) -> Any:
+        """The parameter at `x`, an array or a cvxpy vector."""
+        return self.origin + self.directions @ x
+
+    def problem(self) -> SmoothProblem:
+        """Its minimum under the constraints on the parameter."""
+        return SmoothProblem(self, self.equations.constraints)
+
+    def variables(self, alpha: cp.Expression, at: Array) -> Mapping[str, Any]:
+        theta = self.theta(alpha)
+        return {"alpha": theta, **self.equations.variables(theta, self.theta(at))}
+
+    def loss(self, x: Array) -> float:
+        if (key := x.tobytes()) not in self._solved:
+            self._solved.clear()
+            self._solved[key] = self.ratio.loss_at(self.theta(x))
+        return self._solved[key][0]
+
+    def answer(self, x: Array) -> Any:
+        self.loss(x)
+        return self._solved[x.tobytes()][1]
+
+    def derivatives(self, x: Array) -> Quadratic:
+        problem, answer = self.ratio.reduced, self.answer(x)
+        if problem.constraints or answer.point["pi"][problem.data.counts == 0].any():
+            gradient = self.ratio.gradient(self.theta(x), answer) @ self.directions
+            return Quadratic.from_hessian(gradient, self._differenced(x, gradient))
+        return Quadratic.from_hessian(*self._implicit(self.theta(x), answer))
+
+    def _implicit(self, theta: Array, answer: Answer) -> tuple[Array, Array]:
+        """The gradient, and the Hessian by implicit differentiation of the multipliers' equation."""
+        problem, pi = self.ratio.reduced, answer.point["pi"]
+        equations, counts, total = problem.equations, problem.data.counts, problem.data.total
+        weights = np.divide((total * pi) ** 2, counts, out=np.zeros(pi.size), where=counts > 0)
+        terms, tangent = equations.terms(theta), equations.tangent(theta)
+        multiplier, slope = problem.multiplier(answer), tangent.slope(pi) @ self.directions
+        pulled = tangent.pulled(multiplier / total) @ self.directions
+        cross = (terms.T * weights) @ pulled - total * slope
+        whitened = Quadratic.from_rows(cross, terms, weights).basis.T @ cross
+        bent = equations.curvature(theta, pi, multiplier, self.directions)
+        return -multiplier @ slope, whitened.T @ whitened - (pulled.T * weights) @ pulled + bent
+
+    def _differenced(self, x: Array, gradient: Array) -> Array:
+        hessian = np.eye(x.size)
+        for j, nudge in enumerate(1e-3 * np.eye(x.size)):
+            if (answer := self.answer(x + nudge)) is not None:
+                there = self.ratio.gradient(self.theta(x + nudge), answer) @ self.directions
+                hessian[j] = (there - gradient) / 1e-3
+        return (hessian + hessian.T) / 2

@@ -1,0 +1,103 @@
+"""A regression's score equations, which assume its mean and nothing else (Kolaczyk 1994)."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cigopt.data import design
+from cigopt.empirical.base import Affine, Instrumented, LinearEquations
+from cigopt.empirical.nonlinear import Nonlinear
+from cigopt.errors import InputError
+from cigopt.fitting.fit import Fit
+from cigopt.fitting.penalized import PenalizedMLE
+from cigopt.models.glm import GLMLikelihood
+from cigopt.models.parts import Cases, need
+from cigopt.solvers.records import Options
+from cigopt.util import validation as check
+from cigopt.util.validation import Array
+
+# The step of a difference, in standard errors.
+STEP = 1e-4
+
+
+class Scores(Nonlinear):
+    """Each case's score in any likelihood that has `cases`, under the fit's constraints."""
+
+    def __init__(self, fit: Fit) -> None:
+        self.likelihood = likelihood = fit.expansion.likelihood
+        self.names, self.start, self.constraints = fit.names, fit.point, fit.problem.constraints
+        self.linearised, cases = likelihood.linearised, self._cases(fit.point)
+        self.shape, self.frequencies = cases.scores.shape, cases.frequencies
+        self.values = np.arange(float(self.shape[0]))
+        self._errors = 1 / np.linalg.norm(fit.expansion.quadratic.root, axis=0)
+        self._check_shape("fit")
+
+    def terms(self, theta: Array) -> Array:
+        with np.errstate(all="ignore"):
+            if not self.likelihood.loss(theta) < np.inf:
+                return np.full(self.shape, np.nan)
+            return design.dense(self._cases(theta).scores)
+
+    def tangent(self, theta: Array) -> LinearEquations:
+        steps = np.diag(STEP * self._errors)
+        slopes = [(self.terms(theta - s) - self.terms(theta + s)) / (2 * s.sum()) for s in steps]
+        return Affine(self.terms(theta), np.stack(slopes, axis=-1), self.names, theta)
+
+    def variables(self, theta: cp.Expression, at: Array) -> Mapping[str, Any]:
+        return self.likelihood.variables(theta, at)
+
+    def _cases(self, theta: Array) -> Cases:
+        with np.errstate(all="ignore"):
+            return need(self.likelihood.cases(theta), "cases", "empirical likelihood")
+
+
+class GLMScores(Scores):
+    """x_i r_i(eta_i),  where r is the derivative of a row's log density in its predictor."""
+
+    likelihood: GLMLikelihood
+
+    def __init__(self, fit: Fit) -> None:
+        super().__init__(fit)
+        self.values = np.asfortranarray(design.dense(self.likelihood.X))
+        self.rows = self.likelihood.model.rows if self.shape[0] == fit.fitted.size else self.rows
+
+    def terms(self, theta: Array) -> Array:
+        return self.values * -self._derivatives(theta)[0][:, None]
+
+    def tangent(self, theta: Array) -> Instrumented:
+        first, second = self._derivatives(theta)
+        slopes = self.values * second[:, None]
+        return Instrumented(slopes, slopes @ theta - first, self.values, self.names)
+
+    def curvature(self, theta: Array, weights: Array, multiplier: Array, basis: Array) -> Array:
+        along = self.values @ basis
+        step = STEP * np.linalg.norm(along, axis=1)
+        change = self._derivatives(theta, -step)[1] - self._derivatives(theta, step)[1]
+        third = np.divide(
+            change, 2 * step, out=np.zeros(step.size), where=np.isfinite(change) & (step > 0)
+        )
+        return (along.T * (weights * third * (self.values @ multiplier))) @ along
+
+    def _derivatives(self, theta: Array, shift: Any = 0.0) -> Array:
+        """Those of each row's loss in its predictor; NaN where that is out of its range."""
+        likelihood = self.likelihood
+        eta = self.values @ theta + likelihood.offset + shift
+        with np.errstate(all="ignore"):
+            first, second = likelihood.family.loss_derivatives(likelihood.y, likelihood.link, eta)
+        inside = (likelihood.low <= eta) & (eta <= likelihood.high)
+        return np.array([first, second]) * np.where(inside, likelihood.precision, np.nan)
+
+
+def scores_of(given: Any, data: Any) -> Scores:
+    """The score equations of a fit, of a problem, or of a model and its data."""
+    if data is not None:
+        given = PenalizedMLE(given, data)
+    fit = given.solve_with(Options()) if isinstance(given, PenalizedMLE) else given
+    check.instance(
+        "model", fit, Fit, "a fit, a problem such as cg.glm(...), or a GLM with its data"
+    )
+    if not fit.exists:
+        raise InputError("the model has no estimate on these data, so its equations have no root")
+    return (GLMScores if isinstance(fit.likelihood, GLMLikelihood) else Scores)(fit)
