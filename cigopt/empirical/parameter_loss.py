@@ -1,14 +1,18 @@
 """-log R as a smooth loss in the parameter, with the weights maximised out."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import cvxpy as cp
 import numpy as np
 
+from cigopt.core.constraints import Constraint, Variables
 from cigopt.models.likelihood import Likelihood
 from cigopt.smooth.problem import SmoothProblem
+from cigopt.smooth.variables import Named
 from cigopt.solvers.records import Answer
+from cigopt.util.frozen import Lazy
 from cigopt.util.linalg import Quadratic
 from cigopt.util.validation import Array
 
@@ -34,11 +38,20 @@ class ParameterLoss(Likelihood):
 
     def problem(self) -> SmoothProblem:
         """Its minimum under the constraints on the parameter."""
-        return SmoothProblem(self, self.equations.constraints)
+        constraints = self.equations.constraints.items()
+        return SmoothProblem(
+            self, {name: partial(self._on_theta, one) for name, one in constraints}
+        )
+
+    def _on_theta(self, constraint: Constraint, v: Variables) -> Any:
+        """The solver's `v.alpha` is x, and the user's is theta."""
+        seen = {name: Lazy(partial(getattr, v, name)) for name in dir(v)}
+        return constraint(
+            Variables(seen | {"alpha": Named(self.theta(v.alpha), self.names)}, set())
+        )
 
     def variables(self, alpha: cp.Expression, at: Array) -> Mapping[str, Any]:
-        theta = self.theta(alpha)
-        return {"alpha": theta, **self.equations.variables(theta, self.theta(at))}
+        return self.equations.variables(self.theta(alpha), self.theta(at))
 
     def loss(self, x: Array) -> float:
         if (key := x.tobytes()) not in self._solved:

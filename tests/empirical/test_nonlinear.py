@@ -102,7 +102,9 @@ def test_the_ends_for_a_glm_are_at_the_cut_off(link):
     assert found.estimate == pytest.approx(alpha[1])
     for end in (found.low, found.high):
         start = [alpha[0] - 3.5 * (end - alpha[1])]
-        assert profiled(lambda t, end=end: terms([t[0], end]), start) == pytest.approx(CUT, abs=1e-3)
+        assert profiled(lambda t, end=end: terms([t[0], end]), start) == pytest.approx(
+            CUT, abs=1e-3
+        )
 
 
 def test_a_glm_keeps_its_weights_and_constraints():
@@ -117,7 +119,8 @@ def test_a_glm_keeps_its_weights_and_constraints():
         assert [found.estimate, found.high] == pytest.approx([free.estimate - lost, cap])
         assert capped.solve().estimates()["alpha[1]"] == pytest.approx(found.estimate)
         base, end = (
-            EL(EE.glm(problem)).test(one, parameter=1).statistic for one in (found.estimate, found.low)
+            EL(EE.glm(problem)).test(one, parameter=1).statistic
+            for one in (found.estimate, found.low)
         )
         assert end - base == pytest.approx(CUT, abs=1e-4)
 
