@@ -43,6 +43,7 @@ from .data.counts import Counts as Counts
 from .empirical.equations import EstimatingEquations as EstimatingEquations
 from .empirical.equations import RegressionEquations as RegressionEquations
 from .empirical.likelihood import EmpiricalLikelihood as EmpiricalLikelihood
+from .empirical.overidentification import Overidentification as Overidentification
 from .empirical.reweighting import EmpiricalFit as EmpiricalFit
 from .errors import Error as Error
 from .errors import Infeasible as Infeasible
