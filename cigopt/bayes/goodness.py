@@ -65,17 +65,33 @@ def of_prior(
 
     `parameters` gives its effective number, from each run's probability under each grid point.
     """
-    by_quantile, fitted = sample.mixture.is_pooled, 0.0
-    if by_quantile:
-        values, observed = _quantile_counts(sample, g)
-        expected = np.full(values.size, observed.mean())
-    else:
-        data, matrix = sample.marginal.data, sample.marginal.matrix
-        matrix = matrix / (matrix @ g).sum()
-        starts = _runs(data.total * matrix @ g)
-        observed, cells = (np.add.reduceat(one, starts) for one in (data.counts, matrix))
-        values, expected = data.values[starts], data.total * cells @ g
-        fitted = parameters(cells) if parameters else 0.0
+    if sample.mixture.is_pooled:
+        return of_quantiles(*_quantiles(sample, g))
+    data, matrix = sample.marginal.data, sample.marginal.matrix
+    matrix = matrix / (matrix @ g).sum()
+    starts = _runs(data.total * matrix @ g)
+    observed, cells = (np.add.reduceat(one, starts) for one in (data.counts, matrix))
+    fitted = parameters(cells) if parameters else 0.0
+    return _pearson(data.values[starts], observed, data.total * cells @ g, fitted, False)
+
+
+def of_quantiles(low: Array, high: Array, counts: Array) -> GoodnessOfFit:
+    """The test that the units' quantiles in their own marginals are uniform.
+
+    A count or a bin covers the range from `low` to `high`, and is spread evenly over it. That is
+    the mean of a randomised quantile's histogram, so it varies less, and the test stays valid.
+    """
+    total, width = counts.sum(), np.maximum(high - low, 1e-300)
+    cells = int(np.clip(min(total / LEAST_EXPECTED, 2 * total**0.4), 1, MOST_QUANTILE_CELLS))
+    cuts = np.linspace(0, 1, cells + 1)
+    below = [counts @ np.clip((cut - low) / width, 0, 1) for cut in cuts[1:-1]]
+    observed = np.diff([0, *below, total])
+    return _pearson(cuts[:-1], observed, np.full(cells, total / cells), 0.0, True)
+
+
+def _pearson(
+    values: Array, observed: Array, expected: Array, fitted: float, by_quantile: bool
+) -> GoodnessOfFit:
     statistic = float((np.square(observed - expected) / expected).sum())
     most = values.size - 1.0
     df = max(most - fitted, most / 2, min(most, 1.0))
@@ -112,24 +128,16 @@ def _runs(expected: Array) -> list[int]:
     return starts
 
 
-def _quantile_counts(sample: Sample, g: Array) -> tuple[Array, Array]:
-    """Equal cells of 0 to 1, and how many units have their own marginal's CDF in each.
-
-    A count or a bin covers a range of quantiles, and is spread evenly over it. That is the mean
-    of a randomised quantile's histogram, so it varies less, and the test stays valid.
-    """
+def _quantiles(sample: Sample, g: Array) -> tuple[Array, Array, Array]:
+    """The range of its own marginal's CDF that each informative row covers, and its frequency."""
     mixture, kernel = sample.mixture, sample.mixture.kernel
     used = kernel.error(sample.argument) < np.inf
     x, argument, counts = sample.x[used], sample.argument[used], sample.counts[used]
     alone = x[:, None] + np.arange(1 + kernel.discrete)
     ends = alone if mixture.edges is None else mixture.bin_of(x)
-    total, held = counts.sum(), g > 1e-12
-    cells = int(np.clip(min(total / LEAST_EXPECTED, 2 * total**0.4), 1, MOST_QUANTILE_CELLS))
-    cuts, below = np.linspace(0, 1, cells + 1), np.zeros(cells - 1)
+    held, cdf = g > 1e-12, np.empty(ends.shape)
     for rows in blocks(x.size, int(held.sum())):
         with np.errstate(all="ignore"):
             log = kernel.log_tails(ends[rows], argument[rows, None], sample.grid[held, None, None])
-        cdf = np.tensordot(g[held], np.exp(log[0]), 1)
-        low, width = cdf[:, :1], np.maximum(cdf[:, -1:] - cdf[:, :1], 1e-300)
-        below += counts[rows] @ np.clip((cuts[1:-1] - low) / width, 0, 1)
-    return cuts[:-1], np.diff(below, prepend=0, append=total)
+        cdf[rows] = np.tensordot(g[held], np.exp(log[0]), 1)
+    return cdf[:, 0], cdf[:, -1], counts

@@ -1,7 +1,7 @@
 """The prior with the most mass at a null value, among those that fit the data."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import cvxpy as cp
@@ -81,8 +81,14 @@ class MostNullPrior(Problem[NullHeavyPrior]):
             sample = sample.on(
                 on_grid.including(constrained_grid(grid, mixture, self.constraints), self.null)
             )
-        self._best = NPMLE.of(sample).subject_to(**self.constraints)
+        self.sample = sample
+        # Only an NPMLE is near the answer: a g-model's prior would make every point a candidate.
+        self._start = fit.g if sample is fit.sample and not fit.g.all() else None
         self._position = int(on_grid.nearest(sample.grid, np.array([self.null]))[0])
+
+    @cached_property
+    def _best(self) -> NPMLE:
+        return NPMLE.of(self.sample)._replace(constraints=self.constraints, _start=self._start)
 
     def formulate(self) -> Formulation:
         form = self._best.formulate()
@@ -112,7 +118,7 @@ class MostNullPrior(Problem[NullHeavyPrior]):
         return NullHeavyPrior(
             **answer.report(),
             g=answer.point["g"],
-            sample=self._best.sample,
+            sample=self.sample,
             constraints=self.constraints,
             at=self.null,
         )
@@ -123,7 +129,7 @@ class MostNullPrior(Problem[NullHeavyPrior]):
         Each w bounds the answer by duality. The likelihood is concave, so a mixture of priors on
         either side of the floor, in the proportions that interpolate it, is feasible.
         """
-        sample, null = self._best.sample, self._position
+        sample, null = self.sample, self._position
         best = self._best.answer(replace(options, solver=None))
         floor = best.value - self.deviance / 2
         inside, outside = best.point["g"], self._heaviest(options)
@@ -167,8 +173,8 @@ class MostNullPrior(Problem[NullHeavyPrior]):
     def _heaviest(self, options: Options) -> Array:
         """A prior with as much mass at the null value as the constraints allow, whatever the data."""
         if not self.constraints:
-            return 1.0 * (np.arange(self._best.sample.grid.size) == self._position)
-        simplex, form = over_priors(self._best.sample)
+            return 1.0 * (np.arange(self.sample.grid.size) == self._position)
+        simplex, form = over_priors(self.sample)
         form = replace(form, objective=cp.Maximize(simplex.pi[self._position]))
         built = partial(BuiltProblem, form, self.constraints)
         options = replace(options, solver=None)

@@ -32,14 +32,18 @@ class Result:
         """The result as a pandas table."""
         raise NotImplementedError
 
+    def shown(self) -> "pd.DataFrame":
+        """The table that is printed, for a result whose first and last rows say little."""
+        return self.to_frame()
+
     def __repr__(self) -> str:
-        frame = self.to_frame()
+        frame = self.shown()
         shown = [] if frame.empty else [frame.to_string(max_rows=MAX_ROWS, float_format=_figure)]
         return "\n".join([*self.describe(), *shown])
 
     def _repr_html_(self) -> str:
         text = "<br>".join(escape(line) for line in self.describe())
-        table = self.to_frame().to_html(max_rows=MAX_ROWS, float_format=_figure, escape=True)
+        table = self.shown().to_html(max_rows=MAX_ROWS, float_format=_figure, escape=True)
         # The classes stop MathJax from reading the dollar signs in users' labels.
         return f'<div class="tex2jax_ignore mathjax_ignore"><p>{text}</p>{table}</div>'
 

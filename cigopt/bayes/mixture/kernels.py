@@ -35,6 +35,8 @@ class Kernel(Frozen):
     """
 
     discrete: ClassVar[bool]
+    # Whether x is normal about theta, so that a normal prior has a closed form.
+    is_normal: ClassVar[bool] = False
 
     def __init__(self, family: ExponentialFamily) -> None:
         self.family = family
@@ -100,7 +102,7 @@ class Kernel(Frozen):
 class NormalKernel(Kernel):
     """x ~ N(theta, sd^2). A unit of infinite sd has the same likelihood, 1, at every theta."""
 
-    discrete = False
+    discrete, is_normal = False, True
 
     def log_density(self, x: Array, argument: Any, theta: Array) -> Array:
         log = x - theta
@@ -266,6 +268,11 @@ def kernel_for(family: object) -> Kernel:
     raise InputError(
         f"kernel must be cg.Normal(sd), cg.Poisson() or cg.Binomial(trials); got {got}"
     )
+
+
+@kernel_for.register
+def _itself(kernel: Kernel) -> Kernel:
+    return kernel
 
 
 @kernel_for.register

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cigopt.bayes.mixture import grids
-from cigopt.bayes.mixture.kernels import kernel_for
+from cigopt.bayes.mixture.kernels import Kernel, kernel_for
 from cigopt.bayes.mixture.units import Units
 from cigopt.data import grid as on_grid
 from cigopt.data.counts import Counts
@@ -45,14 +45,14 @@ class Mixture(Frozen):
 
     def __init__(
         self,
-        kernel: ExponentialFamily,
+        kernel: ExponentialFamily | Kernel,
         grid: ArrayLike | None = None,
         edges: ArrayLike | None = None,
     ) -> None:
         self.kernel = kernel_for(kernel)
         self.grid = None
         if grid is not None:
-            points, (low, high) = check.vector("grid", grid), kernel.bounds
+            points, (low, high) = check.vector("grid", grid), self.kernel.family.bounds
             within = (points >= low) & (points <= high)
             check.require("grid", points, within, f"lie from {low:g} to {high:g} for {kernel!r}")
             self.grid, self._given = read_only(np.unique(points)), points

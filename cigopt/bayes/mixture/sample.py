@@ -100,10 +100,14 @@ class Sample(Frozen):
         Only the likelihood has them: the marginal that constraints see is unchanged.
         """
         known = np.arange(self.grid.size) == position
+        return self.with_rows(known[:, None], np.array([count]))
+
+    def with_rows(self, likelihoods: Array, counts: Array) -> "Sample":
+        """The same for any more units, with a column of `likelihoods` for each of `counts`."""
         return self._replace(
-            matrix=np.column_stack([self.matrix, known]),
-            counts=np.append(self.counts, count),
-            total=self.total + count,
+            matrix=np.hstack([self.matrix, likelihoods]),
+            counts=np.append(self.counts, counts),
+            total=self.total + counts.sum(),
         )
 
     def with_data(self, data: Any) -> "Sample":

@@ -334,9 +334,7 @@ class NPMLE(Problem[NonparametricPrior]):
 
     def _closed(self, sample: Sample) -> dict[str, Array]:
         """For each constraint, the grid points that it leaves no mass."""
-        simplex, form = over_priors(sample)
-        built = BuiltProblem(form, self.constraints)
-        return {name: forced_to_zero(built, name, simplex.weights) for name in built.named}
+        return _closed_by(self.constraints, *over_priors(sample))
 
     def _diagnose(self, options: Options) -> None:
         if not self.constraints:
@@ -373,6 +371,22 @@ def over_priors(sample: Sample) -> tuple[Simplex, Formulation]:
     simplex = Simplex(Counts(np.ones(sample.grid.size), sample.grid))
     variables = _variables(sample, simplex.pi)
     return simplex, Formulation(cp.Maximize(0), variables, domain=simplex.domain)
+
+
+def closed_points(grid: Array, constraints: Mapping[str, Constraint]) -> dict[str, Array]:
+    """For each constraint on `v.g` alone, the points of `grid` that it leaves no mass."""
+    if not constraints:
+        return {}
+    simplex = Simplex(Counts(np.ones(grid.size), grid))
+    form = Formulation(cp.Maximize(0), {"g": simplex.pi, "grid": grid}, domain=simplex.domain)
+    return _closed_by(constraints, simplex, form)
+
+
+def _closed_by(
+    constraints: Mapping[str, Constraint], simplex: Simplex, form: Formulation
+) -> dict[str, Array]:
+    built = BuiltProblem(form, constraints)
+    return {name: forced_to_zero(built, name, simplex.weights) for name in built.named}
 
 
 def _no_penalty(g: Array) -> float:

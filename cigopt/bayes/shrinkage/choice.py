@@ -1,0 +1,110 @@
+"""Choosing a family of priors: the simplest, unless a richer one fits clearly better."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from cigopt.bayes.npmle.problem import NonparametricPrior
+from cigopt.bayes.shrinkage.components import SHAPES
+from cigopt.bayes.shrinkage.dependence import Dependence, Terms
+from cigopt.bayes.shrinkage.integrals import Family
+from cigopt.bayes.shrinkage.panel import Panel
+from cigopt.bayes.shrinkage.problem import Setting
+from cigopt.errors import Infeasible
+from cigopt.solvers.records import Options
+
+# Slopes are kept if a likelihood ratio test rejects their absence at this level.
+LEVEL = 0.005
+# What a centre of its own, and a free shape, must add to the log-likelihood.
+CENTRE, FREEDOM = 2.5, 5.0
+# Each slope needs this many units.
+UNITS_PER_SLOPE = 10
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A `family` of this `shape`, and its likeliest weights."""
+
+    shape: str
+    family: Family
+    best: NonparametricPrior
+
+    @property
+    def is_moved(self) -> bool:
+        """Whether its components are placed about something other than the null value."""
+        return self.family.dependence.root is not None
+
+    @property
+    def cost(self) -> float:
+        """The log-likelihood that it must gain over the simplest family."""
+        shape = FREEDOM if self.shape == "free" else CENTRE * self.is_moved
+        return shape + _cost(self.family.dependence)
+
+    @property
+    def merit(self) -> float:
+        return self.best.loglik - self.cost
+
+
+def candidates(
+    setting: Setting, prior: str, errors: bool, names: tuple[Hashable, ...], options: Options
+) -> list[Candidate]:
+    """The families that were worth fitting, simplest first.
+
+    Args:
+        errors: Whether effects may depend on their errors.
+        names: Those of the covariates.
+    """
+    panel = setting.panel.take(setting.panel.counts > 0)
+    fixed = Dependence.none(panel, float(panel.kernel.stabilise(np.array(setting.null))))
+    moved = fixed.fitted(panel, Terms(), (False,) * 3)
+    varying = _regression(panel, moved, errors and np.ptp(np.log(panel.error)) > 1e-3, names)
+    tried = [("scale", fixed), ("scale", moved), ("free", fixed)]
+    tried += [(shape, varying) for shape in SHAPES if varying.slopes]
+    found, conflict = [], None
+    for shape, dependence in tried:
+        if prior not in ("auto", shape) or (prior == "scale" and dependence is moved):
+            continue
+        placed = dependence.at(panel)
+        position = (panel.position - placed.shift) / placed.stretch
+        components = SHAPES[shape](panel, position, panel.error / placed.stretch)
+        family = Family(setting.null, components, dependence)
+        try:
+            found.append(Candidate(shape, family, setting.npmle(family).solve_with(options)))
+        except Infeasible as error:  # A richer family may yet meet the constraints.
+            conflict = error
+    if conflict and not found:
+        raise conflict
+    return found
+
+
+def _regression(
+    panel: Panel, constant: Dependence, errors: bool, names: tuple[Hashable, ...]
+) -> Dependence:
+    """The terms, and then the parts, that the working model finds worth their cost."""
+
+    def merit(one: Dependence) -> float:
+        return one.loglik - _cost(one)
+
+    def fit(terms: Terms, varying: tuple[bool, ...] = (True,) * 3) -> Dependence:
+        if panel.counts.sum() < UNITS_PER_SLOPE * len(terms.names):
+            return constant
+        return constant.fitted(panel, terms, varying)
+
+    sets = [(own, degree) for own in dict.fromkeys([(), names]) for degree in range(errors + 1)]
+    found = []
+    for terms in (Terms.of(panel, *one) for one in sets[1:]):
+        found.append(whole := fit(terms))
+        # One part alone can gain no more than all three.
+        if whole.loglik - constant.loglik > special.chdtri(len(terms.names), LEVEL) / 2:
+            found += [fit(terms, tuple(map(bool, part))) for part in np.eye(3)]
+    best = max([constant, *found], key=merit)
+    if best.terms.degree and np.unique(panel.error).size > 2:
+        curved = fit(Terms.of(panel, names if best.terms.covariates else (), 2), best.varying)
+        return max(best, curved, key=merit)
+    return best
+
+
+def _cost(dependence: Dependence) -> float:
+    return float(special.chdtri(dependence.slopes, LEVEL)) / 2 if dependence.slopes else 0.0
