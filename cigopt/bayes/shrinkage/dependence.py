@@ -103,7 +103,9 @@ class Dependence:
         doubt = np.zeros(odds.size) if self.root is None else np.hypot.reduce(self.root @ design)
         share = np.minimum(special.expit(odds) / self.top, 1)
         stretch = np.exp(scale.clip(-30, 30))
-        return Placement(share, self.origin + self.unit * shift, self.unit * stretch, self.unit * doubt)
+        return Placement(
+            share, self.origin + self.unit * shift, self.unit * stretch, self.unit * doubt
+        )
 
     def fitted(self, panel: Panel, terms: Terms, varying: tuple[bool, ...]) -> "Dependence":
         """The working model's maximum, with slopes in the `varying` parts, from this start."""

@@ -111,7 +111,12 @@ def _noise(
         note = f"Errors on {own:g} degrees of freedom, moderated to {total:.3g}"
         return rows, kernel, argument, (note,) if total > own else ()
     family = Normal(sd=argument)
-    return rows, kernel_for(family) if given is None else LocationKernel(family, given), argument, ()
+    return (
+        rows,
+        kernel_for(family) if given is None else LocationKernel(family, given),
+        argument,
+        (),
+    )
 
 
 def _covariates(rows: Rows, given: Any, size: int) -> tuple[Rows, Array, tuple[Hashable, ...]]:

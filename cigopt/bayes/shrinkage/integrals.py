@@ -200,7 +200,9 @@ class OnGrid(Integral):
         keys = np.array([scale, np.round((placed.shift - dependence.origin) / step)])
         order = np.lexsort(keys)
         for rows in np.split(order, np.flatnonzero(np.diff(keys[:, order]).any(axis=0)) + 1):
-            centre = Placement(*(np.mean(one[rows], keepdims=True) for one in vars(placed).values()))
+            centre = Placement(
+                *(np.mean(one[rows], keepdims=True) for one in vars(placed).values())
+            )
             mean, variance = family.laws(centre, slice(None))
             z = (edges - mean.T) / np.sqrt(variance.T)
             # Each cell's mass comes from the nearer tail, which keeps its digits.

@@ -31,7 +31,9 @@ class LocationKernel(NormalKernel):
         z = (x - theta) / argument
         log = np.asarray(self.law.logpdf(z), dtype=float)
         if log.shape != z.shape or not (log < np.inf).all():
-            raise InputError("kernel's logpdf must give a number or -inf for each entry of an array")
+            raise InputError(
+                "kernel's logpdf must give a number or -inf for each entry of an array"
+            )
         return log - np.log(argument)
 
     def log_tails(self, edge: Array, argument: Any, theta: Array) -> tuple[Array, Array]:

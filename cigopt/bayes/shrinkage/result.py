@@ -284,12 +284,7 @@ class Shrinkage(Result):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON. "table" maps each unit's label, as text, to its columns."""
-        table = self.to_frame()
-        names = table.index.to_flat_index().map(str)
-        if names.has_duplicates:
-            repeated = names[names.duplicated()][0]
-            raise InputError(f"to_dict needs a different label for each unit; {repeated!r} repeats")
-        return {
+        about = {
             "units": self.mean.size,
             "null": self.fit.null,
             "null_share": self.null_share,
@@ -298,8 +293,8 @@ class Shrinkage(Result):
             "gap": self.fit.gap,
             "confidence_level": self.request.level,
             "summary": self.describe()[:-1],
-            "table": table.set_axis(names).to_dict("index"),
         }
+        return {**plain(about), "table": table_by_row(self.to_frame())}
 
     def shown(self) -> "pd.DataFrame":
         return self.notable()

@@ -122,4 +122,4 @@ class GridSlab(Slab):
         return high - (high - low) * (passed[cell, each] - level) / weights[cell, each]
 
     def scatter(self, rng: np.random.Generator, piece: Array) -> Array:
-        return rng.uniform(*self.edges[:, piece])
+        return np.asarray(rng.uniform(*self.edges[:, piece]))
