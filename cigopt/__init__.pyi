@@ -17,6 +17,11 @@ from .bayes.posterior import CredibleInterval as CredibleInterval
 from .bayes.posterior import Posterior as Posterior
 from .bayes.posterior import SpikelessPosterior as SpikelessPosterior
 from .bayes.posterior import posterior as posterior
+from .bayes.shrinkage.front import shrink as shrink
+from .bayes.shrinkage.problem import ShrinkagePrior as ShrinkagePrior
+from .bayes.shrinkage.result import Families as Families
+from .bayes.shrinkage.result import Ranks as Ranks
+from .bayes.shrinkage.result import Shrinkage as Shrinkage
 from .boundary.analyse import Boundary as Boundary
 from .boundary.analyse import boundary as boundary
 from .boundary.distance import BoundaryDistance as BoundaryDistance
