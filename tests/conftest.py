@@ -1,5 +1,8 @@
 import matplotlib
+import pytest
 from hypothesis import HealthCheck, settings
+
+from cigopt.inference.calibrations.choice import BY_NAME
 
 matplotlib.use("Agg")
 
@@ -12,3 +15,11 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module")
+def first_order():
+    """For a module about the likelihood ratio itself: its verbs default to the chi-square law."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(BY_NAME, "auto", BY_NAME["chi-square"])
+        yield

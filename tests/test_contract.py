@@ -28,7 +28,7 @@ def stability(problem, fit, value):
 
 
 VERBS = {
-    "solve": lambda problem, fit, value: [*fit.alpha, fit.exists, fit.loglik, *fit.fitted],
+    "solve": lambda problem, fit, value: [*fit.alpha, fit.exists, fit.loglik, *fit.fitted.ravel()],
     "errors": lambda problem, fit, value: [fit.standard_errors(k) for k in ("auto", "observed")],
     "robust errors": lambda problem, fit, value: fit.standard_errors("robust"),
     "deviance": lambda problem, fit, value: [fit.deviance, fit.df],

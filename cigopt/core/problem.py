@@ -24,7 +24,7 @@ S = TypeVar("S", bound=Solution)
 MACHINERY = frozenset(
     {"answer", "direct", "formulate", "routes", "solution", "solve_with"}
     | {"resample", "resampling", "simulated", "with_data"}
-    | {"curve", "locate", "read_target", "subject"}
+    | {"curve", "locate", "read_target", "subject", "unpenalized"}
 )
 
 

@@ -81,12 +81,13 @@ class PlainSolution(Solution):
 def _rate(dual: Any) -> str:
     if isinstance(dual, float):
         return f"{dual:.6g}"
-    sizes = np.abs(_flatten(dual))
+    sizes = np.abs(flatten(dual))
     binding = np.count_nonzero(sizes > 1e-6 * sizes.max(initial=0))
     return f"({binding} of {sizes.size} rows bind)"
 
 
-def _flatten(dual: Any) -> Any:
+def flatten(dual: Any) -> Any:
+    """Every number of a constraint's multipliers, in one vector."""
     if isinstance(dual, tuple):
-        return np.concatenate([np.zeros(0), *map(_flatten, dual)])
+        return np.concatenate([np.zeros(0), *map(flatten, dual)])
     return np.ravel(dual)

@@ -1,13 +1,23 @@
 """The profile of a fit."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cigopt.errors import InputError
+from cigopt.fitting import rules
+from cigopt.fitting.conditional import Tails, exact_tails
+from cigopt.fitting.higher_order import HigherOrder
+from cigopt.inference.calibrations.base import Calibration
 from cigopt.inference.curve import Point
 from cigopt.inference.resampling import Task
 from cigopt.inference.target import Target
+from cigopt.models.likelihood import Likelihood
+from cigopt.smooth.active_set import NO_ESTIMATE as NO_ESTIMATE
+from cigopt.smooth.active_set import ActiveSet
+from cigopt.smooth.dimension import count_inequalities, face_dimension
 from cigopt.smooth.problem import SmoothProblem
 from cigopt.smooth.profile import ProfileCurve
 from cigopt.solvers.records import Options
@@ -16,10 +26,43 @@ from cigopt.util.validation import Array
 if TYPE_CHECKING:
     from cigopt.fitting.fit import Fit
 
-NO_ESTIMATE = "the maximum likelihood estimate does not exist"
+
+class FacedCurve(ProfileCurve):
+    """A profile that knows the `face` of its estimate, and the `duals` there."""
+
+    face: ActiveSet
+    duals: Mapping[str, Any]
+
+    @property
+    def has_inequalities(self) -> bool:
+        """Whether any constraint or edge of the domain could hold one fit and not another."""
+        return self._inequalities > 0
+
+    def face_df(self, point: Point | None) -> int | None:
+        if point is None or (answer := point.answer) is None:
+            return self.df if self.face.reasons else None
+        alpha = answer.point["alpha"]
+        if not (self.face.reasons or answer.binding or self.problem.likelihood.domain.near(alpha)):
+            return None
+        held = self.problem.holding(self.target, point.value, alpha)
+        face = held.face(alpha, answer.gap, answer.binding)
+        if not (self.face.reasons or face.reasons):
+            return None
+        return max(self._dimension - face_dimension(face, answer.duals), 1)
+
+    def most_face_df(self) -> int:
+        return max(min(self._dimension, self.df + self._inequalities), 1)
+
+    @cached_property
+    def _dimension(self) -> int:
+        return face_dimension(self.face, self.duals)
+
+    @cached_property
+    def _inequalities(self) -> int:
+        return count_inequalities(self.problem, self.alpha)
 
 
-class FitCurve(ProfileCurve):
+class FitCurve(FacedCurve):
     """The profile of a target of `fit`, in `problem` and from `start` if those are not the fit's."""
 
     def __init__(
@@ -33,7 +76,85 @@ class FitCurve(ProfileCurve):
         caveats = (*(() if fit.exists else (NO_ESTIMATE,)), *fit.face.reasons)
         problem, start = problem or fit.existence.problem, fit.point if start is None else start
         super().__init__(problem, target, start, fit.value, options, caveats)
-        self.fit = fit
+        self.fit, self.face, self.duals = fit, fit.face, fit.duals
+
+    @property
+    def is_on_boundary(self) -> bool:
+        """Whether the target's estimate is infinite, undetermined, or a limit of ones that are."""
+        if not np.isfinite(self.estimate).all():
+            return True
+        existence = self.fit.existence
+        return existence.evidence == "certificate" and self.problem is not existence.problem
+
+    @property
+    def is_extreme(self) -> bool:
+        """Whether it is responses at an end of their range that put the estimate on the boundary."""
+        return self.is_on_boundary
+
+    @property
+    def has_shape(self) -> bool:
+        """Whether there is a dispersion for which the F law is not exact."""
+        return self._higher_order.precision is not None
+
+    def default_rule(self) -> Calibration:
+        return rules.default_rule(self)
+
+    def robust_rule(self, cluster: Any) -> Calibration:
+        return rules.robust_rule(self, cluster)
+
+    def irregularity(self, faces: bool = True) -> str | None:
+        likelihood, face = self.problem.likelihood, self.fit.face
+        if self.problem.penalty is not None or likelihood.own_ratio:
+            return "the fit is penalized"
+        if self.is_on_boundary or (not self.fit.exists and self.fit.existence.evidence == "probe"):
+            return NO_ESTIMATE
+        if likelihood.dispersion is not None and not self.has_shape:
+            return "normal responses with an estimated sd have their F law"
+        if faces and face.reasons:
+            return " and ".join(face.reasons)
+        if any(one.normals is None and not one.one_sided for one in face.restrictions):
+            return "an equality is not linear in alpha"
+        if likelihood.exponential is None:
+            with np.errstate(all="ignore"):
+                cases = likelihood.cases(self.alpha)
+            if cases is None or cases.logliks is None:
+                return "the likelihood gives no term for each case"
+        return None
+
+    def full_statistic(self, point: Point) -> float:
+        return self._higher_order.statistic(point)
+
+    def log_correction(self, point: Point) -> float:
+        return self._higher_order.log_gamma(point, self.full_statistic(point))
+
+    def exact_tails(self, value: float) -> tuple[float, float, float]:
+        return self._tails(value)
+
+    def under(self, likelihood: Likelihood, residual_df: float) -> "FacedCurve":
+        """The same target's curve under another likelihood, with the same constraints."""
+        problem = self.problem._replace(likelihood=likelihood, start=self.alpha, starts=())
+        best = problem.answer(self.options)
+        alpha = best.point["alpha"]
+        curve = FacedCurve(problem, self.target, alpha, best.value, self.options)
+        curve.face, curve.duals = problem.face(alpha, best.gap, best.binding), best.duals
+        curve.residual_df = residual_df
+        return curve
+
+    @cached_property
+    def _higher_order(self) -> HigherOrder:
+        face = self.fit.face
+        is_held = any(not one.one_sided for one in face.restrictions)
+        free = face.basis(one_sided=False) if is_held else None
+        return HigherOrder(self.problem.likelihood, self.target, self.alpha, self.model, free)
+
+    @cached_property
+    def _tails(self) -> Tails:
+        problem, rows = self.problem, self.target.matrix
+        if problem.penalty is not None or problem.constraints or rows is None or len(rows) > 1:
+            raise InputError(
+                "an exact calibration is for one linear target, with no penalty or constraint"
+            )
+        return exact_tails(self.fit.likelihood, rows[0])
 
     def replicate(self, null: Point | None) -> Task:
         if null is None and not np.isfinite(self.estimate).all():

@@ -4,17 +4,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf, isfinite, nan, sqrt, ulp
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cigopt.errors import InputError
-from cigopt.inference import laws
 from cigopt.inference.resampling import Task
 from cigopt.inference.search import Statistic, find_end
 from cigopt.solvers.records import Answer, Options
 from cigopt.util.progress import progress
 from cigopt.util.validation import Array
+
+if TYPE_CHECKING:
+    from cigopt.inference.calibrations.base import Calibration
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Curve(ABC):
         residual_df: The degrees of freedom of an estimated dispersion.
         caveats: What the solves so far have shown to make a first-order cut-off approximate.
         rules: The rules, in words, by which a calibration has judged it so far.
+        picked: For a calibration that picks a rule by the curve's structure, the one that it picked.
     """
 
     estimate: Any
@@ -65,6 +68,7 @@ class Curve(ABC):
         self.options = options
         self.caveats: dict[str, None] = {}
         self.rules: dict[str, None] = {}
+        self.picked: dict[Any, Any] = {}
         self._last_asked: Point | None = None
 
     @abstractmethod
@@ -108,9 +112,9 @@ class Curve(ABC):
         """`measure` as a function of the value."""
         return lambda value: measure(self.evaluate(value))
 
-    def grid(self) -> Array:
-        """Values that span the 99.9% interval, or as much of it as is near the data."""
-        centre, ends = self.centre, np.array(self.ends(laws.cutoff(0.999)))
+    def grid(self, low: float, high: float) -> Array:
+        """Values that span an interval, or as much of it as is near the data."""
+        centre, ends = self.centre, (low, high)
         finite = [abs(end - centre) for end in ends if isfinite(end)]
         reach = 10 * (max(finite, default=0) or self.unit)
         return np.linspace(max(ends[0], centre - reach), min(ends[1], centre + reach), 61)
@@ -132,6 +136,40 @@ class Curve(ABC):
     def held(self, value: Any) -> Any:
         """The inverse of `shown`."""
         return value
+
+    # What follows is for calibrations. A curve gives those that it can.
+
+    def default_rule(self) -> "Calibration | None":
+        """The calibration that its structure calls for; None for chi-square."""
+        return None
+
+    def robust_rule(self, cluster: Any) -> "Calibration":
+        """The calibration that does not rest on the model's variance."""
+        raise InputError("a robust calibration is for the fit of a model; use bootstrap")
+
+    def irregularity(self) -> str | None:
+        """Why r* does not apply, or None if it does."""
+        return "it is for the parameters of a fitted model"
+
+    def full_statistic(self, point: Point) -> float:
+        """-2 log R, with any dispersion profiled out where `statistic` holds it fixed."""
+        return point.statistic
+
+    def log_correction(self, point: Point) -> float:
+        """log(r / u), or for a joint target the logarithm of Skovgaard's gamma; NaN if undefined."""
+        return nan
+
+    def face_df(self, point: Point | None) -> int | None:
+        """max(1, dim F - dim F0); None if neither the estimate nor `point` meets an inequality."""
+        return None
+
+    def most_face_df(self) -> int:
+        """A bound on `face_df` at any value."""
+        return self.df
+
+    def exact_tails(self, value: float) -> tuple[float, float, float]:
+        """The chances, at `value`, of a sufficient statistic below, at and above the one seen."""
+        raise InputError("an exact calibration is for one target of a Poisson or binomial GLM")
 
     def replicate(self, null: Point | None) -> Task:
         """A draw of the statistic at a true value: from the held fit `null`, or else the best one."""

@@ -28,3 +28,10 @@ def pvalue(statistic: Any, df: int = 1, residual_df: float = inf) -> Any:
 def law_name(df: int = 1, residual_df: float = inf) -> str:
     """That law, in words."""
     return CHI_SQUARE if residual_df == inf else f"F({df}, {residual_df:g})"
+
+
+def statistic_for(pvalue: Any, residual_df: float = inf) -> Any:
+    """The statistic, on one degree of freedom, that has this p-value."""
+    if residual_df < inf:
+        return special.stdtrit(residual_df, pvalue / 2) ** 2
+    return special.ndtri(pvalue / 2) ** 2

@@ -86,13 +86,15 @@ class Question:
     def profile(self, grid: ArrayLike | None, calibration: Calibration) -> Profile:
         """`test` at each value in `grid`."""
         curve, transform = self._scalar(), self.transform
-        values = None if grid is None else check.vector("grid", grid)
-        if values is not None and transform.function is not None:
-            found = np.array([self._judge(value, calibration) for value in values]).T
+        if grid is None:
+            held = curve.grid(*calibration.span(curve))
+            values, found = np.array([*map(transform.value, held)]), calibration.sweep(curve, held)
+        elif transform.function is None:
+            values = check.vector("grid", grid)
+            found = calibration.sweep(curve, np.array([*map(curve.held, values)]))
         else:
-            held = curve.grid() if values is None else np.array([*map(curve.held, values)])
-            values = np.array([*map(transform.value, held)]) if values is None else values
-            found = calibration.sweep(curve, held)
+            values = check.vector("grid", grid)
+            found = np.array([self._judge(value, calibration) for value in values]).T
         return Profile(
             name=self.name,
             grid=values,

@@ -26,7 +26,8 @@ class TestResult(Result):
     calibration: str = CHI_SQUARE
 
     def describe(self) -> list[str]:
-        return [f"Likelihood ratio test of {self.name} = {self.null}, by {self.calibration}"]
+        null = self.name if self.null is None else f"{self.name} = {self.null}"
+        return [f"Likelihood ratio test of {null}, by {self.calibration}"]
 
     def to_frame(self) -> "pd.DataFrame":
         columns = {"statistic": [self.statistic], "df": [self.df], "pvalue": [self.pvalue]}

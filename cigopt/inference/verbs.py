@@ -40,8 +40,9 @@ class Verbs(_Asks):
                 `lambda a: -a["Intercept"] / a["dose"]`; or a `Joint` of these. By default, all the
                 parameters.
             solver: As for `solve`, like `tolerance` and `time_limit`.
-            **how: `calibration`, a name or a `Calibration`; or `bootstrap`, the number of data sets
-                to draw, with the `seed` and `n_jobs` of `cg.bootstrap`; or `bartlett=True`.
+            **how: `calibration`, which is "auto", "chi-square", "r*", "exact", "mid-p", "robust" or a
+                `Calibration`; `cluster`, for a robust one by group; `bootstrap`, a number of data
+                sets to draw, with the `seed` and `n_jobs` of `cg.bootstrap`; or `bartlett=True`.
         """
         calibration = choose(**how)
         return self._ask(target, solver, tolerance, time_limit).test(value, calibration)

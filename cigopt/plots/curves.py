@@ -17,12 +17,21 @@ from cigopt.plots.canvas import draw, next_style, text
 def _profile(
     result: Profile, ax: Axes, label: Any = None, confidence_level: float = 0.95, **style: Any
 ) -> None:
-    """The interval is where the curve lies below the dotted line."""
+    """The interval is where the curve lies below the dotted line.
+
+    Under a calibration, it is the ratio that would have had the same p-value with none.
+    """
     cut, order = laws.cutoff(confidence_level, 1, result.residual_df), result.grid.argsort()
+    heights = laws.statistic_for(result.pvalue, result.residual_df)
+    is_plain = np.isclose(
+        result.pvalue, laws.pvalue(result.statistic, 1, result.residual_df), 1e-9, 0
+    )
+    heights = np.where(is_plain, result.statistic, heights)
+    ylabel = "-2 log R" if is_plain.all() else "-2 log R, calibrated"
     name = text(result.name if label is None else label)
-    ax.plot(result.grid[order], result.statistic[order], label=name, **next_style(ax) | style)
+    ax.plot(result.grid[order], heights[order], label=name, **next_style(ax) | style)
     ax.axhline(cut, color="black", linewidth=0.8, linestyle=":")
-    ax.set(xlabel=ax.get_xlabel() or text(result.name), ylabel=ax.get_ylabel() or "-2 log R")
+    ax.set(xlabel=ax.get_xlabel() or text(result.name), ylabel=ax.get_ylabel() or ylabel)
     if label is not None:
         ax.legend()
 

@@ -15,6 +15,12 @@ from cigopt.util.validation import Array
 
 ON_EDGE = "the estimate is on the edge of the model's domain"
 AT_KINK = "the estimate is at a kink of the penalty"
+NO_ESTIMATE = "the maximum likelihood estimate does not exist"
+
+
+def binds(name: str) -> str:
+    """The reason of a constraint's restriction."""
+    return f"constraint {name!r} binds"
 
 
 @dataclass(frozen=True)
@@ -136,12 +142,12 @@ def active_constraints(
     for name, parts in built.items():
         for part in parts:
             equal = isinstance(part, Equality | cp.Zero)
-            reason = f"constraint {name!r} binds"
+            reason = binds(name)
             if not is_flat(part, z):
                 if equal or name in binding:
                     yield Restriction(reason, None, not equal)
                 continue
-            value, rows = _affine_parts(part.expr, z)
+            value, rows = affine_parts(part.expr, z)
             lengths = np.abs(rows).sum(axis=1)
             active = (lengths > 0) & (equal | (np.abs(value) <= closeness * lengths))
             if active.any():
@@ -154,7 +160,9 @@ def is_flat(part: cp.Constraint, z: cp.Variable) -> bool:
     return linear and all(variable is z for variable in part.variables())
 
 
-def _affine_parts(expression: cp.Expression, z: cp.Variable) -> tuple[Array, Array]:
+def affine_parts(expression: cp.Expression, z: cp.Variable) -> tuple[Array, Array]:
+    """The value at z = 0, and the slopes."""
+
     def at(point: Array) -> Array:
         z.save_value(point)
         return np.ravel(np.asarray(expression.value, dtype=float))

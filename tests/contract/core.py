@@ -86,7 +86,7 @@ def constraints(estimate, error):
     binding = Cap(estimate - error)
     return {
         "none": None,
-        "idle": Cap(estimate + 50 * error),
+        "idle": Cap(estimate + 500 * error),
         "binding": binding,
         "wrapped": lambda v: binding(v),
     }

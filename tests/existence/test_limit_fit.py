@@ -16,6 +16,8 @@ import cigopt as cg
 from tests import closure_oracles as oracle
 from tests.support import CONIC, assert_digits, shared_data, shared_reference, with_intercept
 
+pytestmark = pytest.mark.usefixtures("first_order")
+
 CUT = stats.chi2.ppf(0.95, 1)
 
 

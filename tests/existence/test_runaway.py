@@ -9,6 +9,8 @@ from scipy import optimize, stats
 import cigopt as cg
 from tests.support import assert_digits, with_intercept
 
+pytestmark = pytest.mark.usefixtures("first_order")
+
 GROUP = np.array([0, 0, 0, 1, 1.0])
 DOSE = np.arange(1.0, 9.0)
 

@@ -17,6 +17,8 @@ import cigopt as cg
 from tests.curved_models import LINKAGE, PARABOLA, PUROMYCIN, RATE
 from tests.support import CONIC, TOY, TOY_X, TOY_Y, assert_digits, with_intercept
 
+pytestmark = pytest.mark.usefixtures("first_order")
+
 PLAIN = cg.PenalizedMLE(TOY, TOY_Y)
 CUT = stats.chi2.ppf(0.95, 1)
 

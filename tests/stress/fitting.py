@@ -124,7 +124,7 @@ def rate_ratio(rng):
         problem = problem.subject_to(floor=lambda v: v.alpha[1] >= least / unit)
 
     def check(fit):
-        found = problem.interval(1)
+        found = problem.interval(1, calibration="chi-square")
         np.testing.assert_allclose(
             [found.low * unit, found.high * unit], [low, high], 0, 1e-5 * error
         )
@@ -152,7 +152,7 @@ def weak_saturation(rng):
     problem = cg.PenalizedMLE(model, y)
 
     def check(fit):
-        found, cut = problem.interval(1), least + stats.chi2.ppf(0.95, 1)
+        found, cut = problem.interval(1, calibration="chi-square"), least + stats.chi2.ppf(0.95, 1)
         assert (found.high == np.inf) == (squares(np.inf) < cut), found
         ends = np.array([found.low, found.high]) / unit
         np.testing.assert_allclose(squares(ends[np.isfinite(ends)]), cut, 0, 1e-5)
@@ -176,7 +176,7 @@ def linear(rng):
     problem = cg.PenalizedMLE(cg.GLM(X, cg.Normal()), y)
 
     def check(fit):
-        found = problem.interval(2)
+        found = problem.interval(2, calibration="chi-square")
         np.testing.assert_allclose([found.low, found.high], ends, 0, 1e-5 * error)
         for kind in ("expected", "observed"):
             np.testing.assert_allclose(fit.standard_errors(kind)[2], error, 1e-6)

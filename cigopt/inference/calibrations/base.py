@@ -19,6 +19,10 @@ class Calibration(Frozen):
     def ends(self, curve: Curve, level: float) -> tuple[float, float]:
         """The least and greatest values whose p-value is at least 1 - level."""
 
+    def span(self, curve: Curve) -> tuple[float, float]:
+        """The ends of a profile's default grid."""
+        return self.ends(curve, 0.999)
+
     def sweep(self, curve: Curve, grid: Array) -> Array:
         """The statistics and the p-values at many values, as two rows."""
         return curve.sweep(grid, lambda point: (point.statistic, self.pvalue(curve, point.value))).T

@@ -5,6 +5,7 @@ from typing import Any
 
 from cigopt.errors import InputError
 from cigopt.inference.calibrations.base import Calibration
+from cigopt.inference.calibrations.chi_square import ChiSquare
 from cigopt.inference.curve import Curve, Point
 from cigopt.inference.resampling import Replicates, replicate
 
@@ -28,6 +29,9 @@ class Simulated(Calibration):
             )
         # When too many draws miss the estimate altogether, no value can be rejected.
         return curve.ends(cut) if cut < inf else (-inf, inf)
+
+    def span(self, curve: Curve) -> tuple[float, float]:
+        return ChiSquare().span(curve)
 
     def _draw(self, curve: Curve, null: Point | None) -> Replicates:
         drawn = replicate(curve.replicate(null), self.count, self.seed, self.n_jobs, curve.options)

@@ -1,0 +1,66 @@
+"""Rules that the structure of a problem picks: the default, and the robust one."""
+
+from abc import abstractmethod
+from typing import Any
+
+from cigopt.inference.calibrations.base import Calibration
+from cigopt.inference.calibrations.chi_square import ChiSquare
+from cigopt.inference.curve import Curve
+from cigopt.util.validation import Array
+
+
+class OnAnother(Calibration):
+    """`inner`, applied to another curve of the same target. `rule` says which, around a {}."""
+
+    def __init__(self, curve: Curve, inner: Calibration, rule: str = "{}") -> None:
+        self.curve, self.inner, self.rule = curve, inner, rule
+
+    def pvalue(self, curve: Curve, value: Any) -> float:
+        return self.inner.pvalue(self.curve, value)
+
+    def ends(self, curve: Curve, level: float) -> tuple[float, float]:
+        return self.inner.ends(self.curve, level)
+
+    def describe(self, curve: Curve) -> str:
+        return self.rule.format(self.inner.describe(self.curve))
+
+
+class _Picked(Calibration):
+    @abstractmethod
+    def pick(self, curve: Curve) -> Calibration:
+        """The rule for this curve."""
+
+    def pvalue(self, curve: Curve, value: Any) -> float:
+        return self._rule(curve).pvalue(curve, value)
+
+    def ends(self, curve: Curve, level: float) -> tuple[float, float]:
+        return self._rule(curve).ends(curve, level)
+
+    def sweep(self, curve: Curve, grid: Array) -> Array:
+        return self._rule(curve).sweep(curve, grid)
+
+    def describe(self, curve: Curve) -> str:
+        return self._rule(curve).describe(curve)
+
+    def _rule(self, curve: Curve) -> Calibration:
+        if self not in curve.picked:
+            curve.picked[self] = self.pick(curve)
+        rule: Calibration = curve.picked[self]
+        return rule
+
+
+class Automatic(_Picked):
+    """The rule that suits the curve's structure, with no simulation and no seed."""
+
+    def pick(self, curve: Curve) -> Calibration:
+        return curve.default_rule() or ChiSquare()
+
+
+class Robust(_Picked):
+    """HC3 with Satterthwaite's degrees of freedom (Bell and McCaffrey 2002), or by `cluster`."""
+
+    def __init__(self, cluster: Any = None) -> None:
+        self.cluster = cluster
+
+    def pick(self, curve: Curve) -> Calibration:
+        return curve.robust_rule(self.cluster)
