@@ -1,130 +1,180 @@
-"""Derivatives of a user's function, by autograd or from the user, and a check of them.
+"""The derivatives of a user's vector function: exact where that can be confirmed, else differenced."""
 
-Only reverse mode is used, since much of `autograd.scipy` has no forward rules. This module is
-imported on first use.
-"""
-
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
-import autograd.numpy as anp
 import numpy as np
-from autograd import make_vjp
-from autograd.extend import defvjp, primitive
 
-from cigopt.errors import InputError
+from cigopt.models.differences import Stencil
+from cigopt.models.jets import Jet, Rules, absorbing_product, plain_product
 from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
 Function = Callable[[Any], Any]
 
 
-def evaluate(functions: Sequence[Function], alpha: Any) -> Any:
-    """The first function, whose derivatives are the others if there are any."""
-    if len(functions) > 1:
-        return _supplied(alpha, functions, 0)
-    value = functions[0](alpha)
-    if isinstance(value, np.ndarray) and value.dtype == object:
-        # Plain numpy has split the traced array into numbers, each of which is traced apart.
-        if value.size > 200:
-            raise TypeError("it calls plain numpy on alpha")
-        value = value.tolist()
-    if isinstance(value, list | tuple):
-        return anp.array(value)
-    return value.to_numpy() if hasattr(value, "to_numpy") else value
+class Taylor(ABC):
+    """A function's n values near one point, to second order."""
+
+    value: Array
+    jacobian: Array
+
+    @abstractmethod
+    def hessian(self, weights: Array) -> Array:
+        """That of  weights' function."""
+
+    @abstractmethod
+    def hessians(self) -> Array:
+        """That of each value, n by p by p."""
 
 
-def _call(alpha: Array, functions: Sequence[Function], order: int) -> Array:
-    return np.asarray(functions[order](alpha), dtype=float)
+# From a function, a point and whether second derivatives will be wanted.
+Method = Callable[[Function, Array, bool], Taylor]
 
 
-_supplied = primitive(_call)
-defvjp(
-    _supplied,
-    lambda _, alpha, functions, order: (
-        lambda g: anp.tensordot(g, _supplied(alpha, functions, order + 1), order + 1)
-    ),
-)
+class _ByPairs(Taylor):
+    """One that holds, for each pair j <= k, the second derivatives of all the values."""
+
+    @property
+    @abstractmethod
+    def pairs(self) -> dict[tuple[int, int], Any]:
+        """Those that are left out are 0."""
+
+    def hessian(self, weights: Array) -> Array:
+        hessian = np.zeros((self.jacobian.shape[1],) * 2)
+        for (j, k), part in self.pairs.items():
+            whole = getattr(part, "shape", ()) == weights.shape
+            hessian[j, k] = hessian[k, j] = part @ weights if whole else np.sum(part * weights)
+        return hessian
+
+    def hessians(self) -> Array:
+        size, width = self.jacobian.shape
+        second = np.zeros((size, width, width))
+        for (j, k), part in self.pairs.items():
+            second[:, j, k] = second[:, k, j] = part
+        return second
 
 
-def derivatives(function: Function, alpha: Any, weights: Any) -> tuple[Array, Array]:
-    """The Jacobian, and the Hessian of weights' function, from one trace and p passes over it."""
-    pull = _second_pass(function, alpha, weights)
-    hessians, columns = zip(*(pull(unit) for unit in np.eye(alpha.size)), strict=True)
-    hessian = np.array(hessians)
-    return np.column_stack(columns), (hessian + hessian.T) / 2
+class Differenced(_ByPairs):
+    """By differences, which any function allows."""
+
+    def __init__(self, function: Function, alpha: Array, second_order: bool = True) -> None:
+        self._stencil = Stencil(function, alpha)
+        self.value, self.jacobian = self._stencil.value, self._stencil.first.T
+
+    @cached_property
+    def pairs(self) -> dict[tuple[int, int], Any]:  # type: ignore[override]
+        return self._stencil.second()
 
 
-def second_derivatives(function: Function, alpha: Array, size: int) -> Array:
-    """The Hessian of each of the function's `size` values."""
-    units, second = np.eye(alpha.size), np.zeros((size, alpha.size, alpha.size))
-    for j, unit in enumerate(units):
+class Propagated(_ByPairs):
+    """By jets."""
 
-        def column(weights: Any, unit: Array = unit) -> Any:
-            return _second_pass(function, alpha, weights)(unit)[0] + 0 * weights[0]
+    def __init__(self, function: Function, alpha: Array, rules: Rules) -> None:
+        self._jet = jet = function(Jet.seed(alpha, rules))
+        self.value = np.atleast_1d(jet.value)
+        self.jacobian = np.zeros((self.value.size, alpha.size), order="F")
+        for j, part in jet.first.items():
+            self.jacobian[:, j] = part
 
-        pull = make_vjp(column)(np.ones(size))[0]
-        for k in range(j + 1):
-            second[:, j, k] = second[:, k, j] = pull(units[k])
-    return second
+    @property
+    def pairs(self) -> dict[tuple[int, int], Any]:
+        return self._jet.second  # type: ignore[no-any-return]
 
-
-def _gradient(function: Function, alpha: Any, weights: Any) -> Any:
-    # The terms times 0 stop autograd warning about a function that is linear or constant.
-    return make_vjp(lambda a: function(a) + 0 * a[0])(alpha)[0](weights)
-
-
-def _second_pass(function: Function, alpha: Array, weights: Any) -> Function:
-    return make_vjp(_gradient, (1, 2))(function, np.array(alpha), weights)[0]
+    @property
+    def is_finite(self) -> bool:
+        """Whether every derivative is."""
+        parts = (self.jacobian, *self.pairs.values())
+        return bool(np.isfinite(sum(np.add.reduce(part, None) for part in parts)))
 
 
-def verify(function: Function, start: Array, names: Sequence[Hashable], supplied: bool) -> None:
-    """Refuse derivatives that disagree with the function's differences near `start`."""
-    rng, value = np.random.default_rng(0), function(start)
-    weights = rng.uniform(0.5, 1.5, value.size) * rng.choice([-1, 1], value.size)
-    jacobian = _traced(function, start, weights, supplied)[0]
-    natural = np.abs(value).max() / np.abs(jacobian).max(axis=0)
+def propagate(function: Function, alpha: Array, second_order: bool) -> Taylor:
+    """By jets, and by differences at a point where the function does what they cannot follow."""
+    # At a parameter of 0, as in  sqrt(a) ** 2,  0 times infinity may be anything.
+    for times in (plain_product, absorbing_product)[: 1 + bool(alpha.all())]:
+        try:
+            found = Propagated(function, alpha, Rules(second_order, times))
+        except Exception:  # The user's code may answer a stranger with any error.
+            break
+        if found.is_finite:
+            return found
+    return Differenced(function, alpha)
+
+
+class Memo:
+    """The last expansion, which a fit asks for many times at its optimum. Copies start empty."""
+
+    def __init__(self) -> None:
+        self._last: tuple[bytes, Taylor] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Memo, ()
+
+    def known(self, alpha: Array) -> Taylor | None:
+        """The expansion at `alpha`, if it is at hand."""
+        last = self._last
+        return last[1] if last is not None and last[0] == alpha.tobytes() else None
+
+    def expand(self, method: Method, function: Function, alpha: Array) -> Taylor:
+        """The expansion at `alpha`, to second order."""
+        if (found := self.known(alpha)) is None:
+            found = method(function, np.array(alpha, dtype=float), True)
+            self._last = alpha.tobytes(), found
+        return found
+
+
+def jets_follow(function: Function, start: Array, value: Array) -> bool:
+    """Whether jets pass through the function, and agree with its `value` and its differences.
+
+    Their rules are exact. What is checked is that the function treats them as it does numbers.
+    """
+    with suppress(Exception):
+        found = Propagated(function, start, Rules(False, plain_product))
+        rounding = 64 * EPS * np.abs(value).max()
+        if not np.abs(found.value - value).max() <= 1e3 * rounding:
+            return False
+        step = 1e-6 * (np.abs(start) + (start == 0)) * np.sqrt(np.arange(2, start.size + 2))
+        change = found.jacobian @ step
+        miss = np.abs(function(start + step) - value - change).max()
+        is_plain = miss <= 1e-3 * np.abs(change).max() + rounding
+        return bool(is_plain) or disagreement(propagate, function, start, orders=1) is None
+    return False
+
+
+def disagreement(
+    method: Method, function: Function, start: Array, orders: int = 2
+) -> tuple[str, int] | None:
+    """Which derivative, in which parameter, the function's differences near `start` contradict."""
+    rng, first = np.random.default_rng(0), method(function, start, False)
+    size = np.abs(first.value).max()
+    weights = rng.uniform(0.5, 1.5, first.value.size) * rng.choice([-1, 1], first.value.size)
+    natural = size / np.abs(first.jacobian).max(axis=0)
     natural = np.where(np.isfinite(natural) & (natural > 0), natural, np.abs(start) + (start == 0))
     small = np.where(start != 0, np.minimum(natural, np.abs(start)), natural)
     # At a start such as 0 or 1, a wrong formula can give the right number.
     moves = small * rng.uniform(0.5, 1, start.size) * np.array([[1e-2], [-1e-2], [1e-5], [-1e-5]])
     point = next((p for p in start + moves if np.isfinite(function(p)).all()), start)
-    jacobian, hessian = derivatives(function, point, weights)
-    if not (np.isfinite(jacobian).all() and np.isfinite(hessian).all()):
-        raise InputError(
-            "the function's derivatives are not finite near start; look for a root, power or "
-            "logarithm of 0, even in a branch of where() that is not taken"
-        )
+    found = method(function, point, True)
+    sizes = np.abs(weights) @ np.abs(found.jacobian)
+    units = np.where(sizes > 0, sizes, 1.0)
 
     def gradient(alpha: Array) -> Array:
-        return _gradient(function, alpha, weights)
+        return weights @ method(function, alpha, False).jacobian / units
 
-    sizes = np.abs(weights) @ np.abs(jacobian)
-    units = np.where(sizes > 0, sizes, 1.0)
     checks = (
-        ("jacobian", function, jacobian.T, np.abs(value).max()),
-        ("hessian", lambda alpha: gradient(alpha) / units, hessian / units, 10.0),
+        ("jacobian", function, found.jacobian.T, size),
+        ("hessian", gradient, found.hessian(weights) / units, 10.0),
     )
-    for which, differenced, claimed, size in checks:
-        for j, name in enumerate(names):
+    for which, differenced, claimed, scale in checks[:orders]:
+        for j in range(start.size):
             steps = list(_steps(point, j, small[j], max(natural[j], abs(start[j]))))
-            if not _agree(differenced, point, steps, claimed[j], size):
-                raise InputError(_disagreement(which, name, supplied))
-
-
-def _traced(
-    function: Function, alpha: Array, weights: Array, supplied: bool
-) -> tuple[Array, Array]:
-    try:
-        return derivatives(function, alpha, weights)
-    except Exception as error:
-        if supplied:
-            raise
-        raise InputError(
-            f"the function could not be differentiated ({type(error).__name__}: {error}). Write it "
-            f"with autograd.numpy, on arrays (use .to_numpy() on pandas columns) and without "
-            f"assigning into them; or give jacobian= and hessian="
-        ) from error
+            is_finite = np.isfinite(claimed[j]).all()
+            if not (is_finite and _agree(differenced, point, steps, claimed[j], scale)):
+                return which, j
+    return None
 
 
 def _steps(point: Array, j: int, small: float, large: float) -> Iterator[Array]:
@@ -151,14 +201,3 @@ def _agree(function: Function, point: Array, steps: list[Array], slope: Array, s
         elif not slope.any() and not contradicted and step is steps[2]:
             return True
     return not contradicted
-
-
-def _disagreement(which: str, name: Hashable, supplied: bool) -> str:
-    if supplied:
-        return f"{which} disagrees with the function's own differences in the parameter {name!r}"
-    order = "first" if which == "jacobian" else "second"
-    return (
-        f"the automatic {order} derivative in {name!r} disagrees with the function's differences. "
-        f"The usual cause is plain numpy (np.array, np.stack, np.where) or a step such as round(); "
-        f"use autograd.numpy throughout, or give jacobian= and hessian="
-    )

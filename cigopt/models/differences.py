@@ -1,17 +1,22 @@
 """Derivatives by differences, for a function that gives none, and a check of those that it gives."""
 
 from collections.abc import Callable
-from typing import Any
+from itertools import combinations
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cigopt.errors import InputError
+from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
 # A step is shortened until the second difference is below the first of these, which for a
 # log-likelihood is 0.03 standard errors, and lengthened until it is above the second.
 GENTLE, AUDIBLE = 1e-3, 1e-8
 AGREEMENT = 1e-4
+# A `Stencil`'s first step, as a share of the parameter; the share of its low differences that the
+# high ones may be; and the share of the function below which a difference has too few digits.
+FIRST_STEP, SMOOTH, FAINT = 5e-4, 1e-4, 1e-7
 
 
 def differences(function: Callable[[Array], Any], x: Array) -> tuple[Array, Array]:
@@ -59,3 +64,93 @@ def _step(function: Callable[[Array], Any], x: Array, j: int, here: Array) -> fl
         else:
             break
     return float((x[j] + length) - x[j])
+
+
+class Stencil:
+    """Differences of a vector function that has no natural unit, and may be rough or undefined nearby.
+
+    Each parameter's step is the first at which five values lie on a parabola, as far as `SMOOTH`,
+    and differ by more than rounding. At the edge of the function's domain all five lie on one side.
+
+    Attributes:
+        value: The function at `x`.
+        first: Its derivatives, a row for each parameter, to fourth order in the step.
+    """
+
+    def __init__(self, function: Callable[[Array], Array], x: Array) -> None:
+        self.function, self.x, self.value = function, x, function(x)
+        self._size = float(np.abs(self.value).max())
+        self._axes = [self._best_axis(j) for j in range(x.size)]
+        self.first = np.array([axis.slope for axis in self._axes])
+
+    def second(self) -> dict[tuple[int, int], Array]:
+        """The second derivatives, for each pair j <= k."""
+        pairs = {(j, j): axis.bend for j, axis in enumerate(self._axes)}
+        for (j, one), (k, other) in combinations(enumerate(self._axes), 2):
+            corners = []
+            for (a, at_a), (b, at_b) in zip(one.nearest, other.nearest, strict=True):
+                corner = self.x.copy()
+                corner[[j, k]] += a, b
+                corners.append((self.function(corner) - at_a - at_b + self.value) / (a * b))
+            usable = [mixed for mixed in corners if np.isfinite(mixed.sum())] or corners
+            pairs[j, k] = sum(usable) / len(usable)
+        return pairs
+
+    def _best_axis(self, j: int) -> "_Axis":
+        length = FIRST_STEP * (abs(self.x[j]) or 1.0)
+        best = axis = self._axis(j, length)
+        # A parameter may be near 0 by chance, and then its size says nothing of its scale.
+        for _ in range(8):
+            if not (axis.signal < FAINT * self._size and abs(self.x[j]) < 1e-2 and length < 1e-3):
+                break
+            axis = self._axis(j, length := min(1e3 * length, 1e-3))
+            best = axis if axis.roughness <= max(best.roughness, SMOOTH) else best
+        # A sharp bend, a kink or a jump calls for a shorter step, and noise for a longer one.
+        for factor in (1 / 16, 8):
+            length, worse = best.length, 0
+            for _ in range(6 if factor < 1 else 2):
+                if best.roughness <= SMOOTH or worse == 2:
+                    break
+                axis = self._axis(j, length := factor * length)
+                if axis.roughness < best.roughness and axis.signal:
+                    best = axis
+                else:
+                    worse += best.roughness < 0.1
+        return best
+
+    def _axis(self, j: int, length: float) -> "_Axis":
+        x, seen = self.x, {0: self.value}
+        length = float((x[j] + length) - x[j])
+        for offsets, weights in STENCILS:
+            for k in offsets:
+                if k not in seen:
+                    seen[k] = self.function(x + k * length * (np.arange(x.size) == j))
+            slope, bend, *rough = weights @ np.array([seen[k] - self.value for k in offsets])
+            if np.isfinite(signal := np.abs(slope).max() + np.abs(bend).max()):
+                break
+        noise = np.abs(rough).max() + EPS * self._size
+        roughness = noise / signal if 0 < signal < np.inf else np.inf if signal else 0.0
+        sides = (1, -1) if offsets[0] < 0 < offsets[-1] else (offsets[1],) * 2
+        nearest = [(k * length, seen[k]) for k in sides]
+        return _Axis(length, slope / length, bend / length**2, signal, roughness, nearest)
+
+
+class _Axis(NamedTuple):
+    length: float
+    slope: Array
+    bend: Array
+    signal: float
+    roughness: float
+    nearest: list[tuple[float, Array]]
+
+
+def _weights(offsets: tuple[int, ...]) -> Array:
+    """Rows that give the first four derivatives from values at these multiples of a unit step."""
+    taylor = np.vander(offsets, increasing=True) / [1, 1, 2, 6, 24]
+    return np.linalg.inv(taylor)[1:]
+
+
+STENCILS = [
+    (offsets, _weights(offsets))
+    for offsets in ((-2, -1, 0, 1, 2), (0, 1, 2, 3, 4), (0, -1, -2, -3, -4))
+]
