@@ -18,6 +18,7 @@ from cigopt.existence.verdict import Existence, RunsOff
 from cigopt.inference.target import Linear
 from cigopt.models.cone import Cone
 from cigopt.smooth.problem import SmoothProblem
+from cigopt.solvers.newton.nonconvex import suspects_at
 from cigopt.solvers.policy import without_fallback
 from cigopt.solvers.records import Answer, Options
 from cigopt.solvers.table import DIRECT
@@ -27,8 +28,6 @@ from cigopt.util.validation import Array
 VANISHING = (1e-3, 1e-6, 1e-9)
 # Falls in log-likelihood that are nothing, and something.
 FLAT, COSTLY = 1e-9, 1e-6
-# A parameter is looked at only if its standard error is this many times its size and its travel.
-SUSPECT = 30
 
 
 def probe(problem: SmoothProblem, options: Options) -> Existence:
@@ -55,7 +54,10 @@ def _solve_and_probe(problem: SmoothProblem, options: Options) -> tuple[Answer, 
         point = answer.point["alpha"]
         if (weights := problem.likelihood.log_weights(point)) is not None:
             return answer, _limits_on_face(problem, point, *weights, options)
-        suspects = suspects_at(problem, point)
+        likelihood = problem.likelihood
+        suspects = suspects_at(
+            likelihood, point, likelihood.derivatives(point), problem.first_point
+        )
         drowned = suspects.size and rounding_at(problem, point) > FLAT
         followed = follow_to_rounding(problem, options) if drowned else None
         if followed:
@@ -81,19 +83,6 @@ def _limits_on_face(
             each = sparse.eye_array(point.size, format="csr")
             return Limits(face, counts.size).of(each, point, options)
     return None
-
-
-def suspects_at(problem: SmoothProblem, point: Array) -> Array:
-    """The parameters along which the quadratic model fails, as it does at no true optimum."""
-    likelihood, found = problem.likelihood, []
-    basis, sizes = likelihood.derivatives(point).basis, np.abs(point - problem.first_point)
-    errors = np.linalg.norm(basis, axis=1)
-    for j in np.flatnonzero(~(errors <= SUSPECT * np.maximum(sizes, np.abs(point)))):
-        step = 1e-2 * basis @ basis[j] / errors[j]
-        ahead, here, behind = (likelihood.loss(point + side * step) for side in (1, 0, -1))
-        if not 0.5e-4 < ahead + behind - 2 * here < 2e-4:
-            found.append(j)
-    return np.array(found, dtype=int)
 
 
 def limits_of(problem: SmoothProblem, point: Array, suspects: Array, options: Options) -> Array:

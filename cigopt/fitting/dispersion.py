@@ -50,7 +50,7 @@ def _settle(plain: SmoothProblem, answer: Answer, options: Options) -> tuple[Lik
 def _dimension(plain: SmoothProblem, answer: Answer) -> int:
     """The number of directions in which the data move the fit."""
     likelihood, alpha = plain.likelihood, answer.point["alpha"]
-    if not plain.constraints:
+    if not plain.constraints and (likelihood.pilot is None or likelihood.domain.closed is None):
         return alpha.size - len(likelihood.aliased())
     free = (face := plain.face(alpha, answer.gap, answer.binding)).basis()
     if not (free.size and likelihood.aliased()):

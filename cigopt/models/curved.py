@@ -1,6 +1,7 @@
 """Curved exponential families from a user's function: Efron (2.3)-(2.6)."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache, cached_property
 from importlib import import_module
 from typing import Any, Self
@@ -9,13 +10,26 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cigopt.data.labels import Rows, column_labels, labels_of
-from cigopt.errors import InputError
+from cigopt.data.labels import Rows, column_labels
+from cigopt.errors import InputError, SolverFailure
+from cigopt.models.derivatives import (
+    Differenced,
+    Memo,
+    Method,
+    Taylor,
+    disagreement,
+    jets_follow,
+    propagate,
+)
 from cigopt.models.families.exponential import link_for
+from cigopt.models.families.normal import Normal
+from cigopt.models.jets import Jet
 from cigopt.models.likelihood import Model
 from cigopt.models.links import LINKS
+from cigopt.models.parameters import Box, first_value, read_start, values_at
 from cigopt.models.parts import Domain, Geometry
 from cigopt.models.responses import ResponseLikelihood
+from cigopt.solvers.newton.pilot import Pilot
 from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Lazy
@@ -25,23 +39,26 @@ from cigopt.util.validation import Array
 
 # A parameter is flat if its standard error is 1 / FLAT times both its size and the start's error.
 FLAT = 1e-6
+# Jets carry a vector for each pair of parameters, so past this many autograd is the leaner.
+JET_PARAMETERS = 16
 
 
 @cache
 def autodiff() -> Any:
     """The module that imports autograd."""
-    return import_module("cigopt.models.derivatives")
+    return import_module("cigopt.models.traced")
 
 
 class CurvedFamily(Model):
     """Responses whose mean, or natural parameter, is any smooth function of `alpha`.
 
     With a `Normal` family this is nonlinear regression. The likelihood need not be concave, so a
-    fit is a local optimum: see `restarts` in `PenalizedMLE`.
+    fit is a local optimum: see `restarts` in `PenalizedMLE`. `nls` builds one from a function
+    written for scipy's `curve_fit`.
 
     Args:
         family: `Normal`, `Poisson`, `Binomial`, `Gamma`, `Multinomial` or `MultivariateNormal`.
-        mean: From the array alpha to a mean for each response, written with `autograd.numpy`.
+        mean: From the array alpha to a mean for each response, in plain numpy or `autograd.numpy`.
             For a binomial or multinomial it gives probabilities; for a Poisson, rates.
         natural: In place of `mean`, its canonical link as in `GLM`: the log rate, the log odds,
             a normal's mean, a gamma's 1 / mean, or log probabilities up to a constant.
@@ -49,6 +66,9 @@ class CurvedFamily(Model):
         jacobian: The function's n by p first derivatives, in place of automatic ones.
         hessian: Its n by p by p second derivatives. Give both or neither.
     """
+
+    method: Method
+    precision: Array | None = None
 
     def __init__(
         self,
@@ -64,26 +84,53 @@ class CurvedFamily(Model):
             raise InputError("CurvedFamily takes exactly one of mean and natural")
         if (jacobian is None) != (hessian is None):
             raise InputError("give both jacobian and hessian, or neither")
-        if isinstance(family, type) or not hasattr(family, "curved_likelihood"):
-            link_for(family, None)
-        self.family, self.scale = family, "mean" if natural is None else "natural"
-        labels = labels_of(start)
-        if isinstance(start, Mapping):
-            labels, start = list(start), list(start.values())
-        self.start = check.vector("start", np.atleast_1d(check.numbers("start", start)))
-        width = self.start.size
-        check.within_limit("start", width, limits.CURVED_PARAMETERS, "parameters")
-        self.names = column_labels(None, width, "alpha") if labels is None else tuple(labels)
+        labels, values = read_start(start)
+        names = labels or column_labels(None, values.size, "alpha")
+        self._adopt(
+            family, "mean" if natural is None else "natural", values, Box(None, names, values)
+        )
         given = {self.scale: mean or natural, "jacobian": jacobian, "hessian": hessian}
         given = {name: function for name, function in given.items() if function is not None}
         self.functions = tuple(given.values())
         with np.errstate(all="ignore"):
             self.size = self._check_shapes(given)
-            autodiff().verify(self.function, self.start, self.names, jacobian is not None)
+            self.rows = Rows(self.scale, self.functions[0](np.array(values)))
+            self.method = self._choose_method()
+
+    def _adopt(self, family: Any, scale: str, start: Array, box: Box) -> None:
+        if isinstance(family, type) or not hasattr(family, "curved_likelihood"):
+            link_for(family, None)
+        self.family, self.scale, self.start, self.box = family, scale, start, box
+        self.names = box.names
 
     def function(self, alpha: Any) -> Any:
-        """The user's function, in a form that autograd can trace."""
+        """The user's function, NaN where it is not defined. Jets and autograd can trace it."""
+        if isinstance(alpha, np.ndarray):
+            return values_at(self.functions[0], self.box.admit(alpha), self.size)
+        if isinstance(alpha, Jet):
+            return self.functions[0](alpha)
         return autodiff().evaluate(self.functions, alpha)
+
+    def sketch(self) -> "tuple[Self, slice] | None":
+        """The same model for an even sample of many responses, and which those are."""
+        return None
+
+    def _choose_method(self) -> Method:
+        """The first of the user's derivatives, jets and autograd that its differences confirm."""
+        function, start = self.function, self.start
+        if len(self.functions) > 1:
+            if wrong := disagreement(autodiff().Traced, function, start):
+                raise InputError(
+                    f"{wrong[0]} disagrees with the function's own differences in the parameter "
+                    f"{self.names[wrong[1]]!r}"
+                )
+            return autodiff().Traced  # type: ignore[no-any-return]
+        if start.size <= JET_PARAMETERS and jets_follow(function, start, function(start)):
+            return propagate
+        with suppress(Exception):  # Autograd fails on plain numpy in many ways.
+            if disagreement(autodiff().Traced, function, start) is None:
+                return autodiff().Traced  # type: ignore[no-any-return]
+        return Differenced
 
     def likelihood(self, data: Any) -> "CurvedLikelihood":
         likelihood = getattr(self.family, "curved_likelihood", CurvedLikelihood)(self, data)
@@ -98,12 +145,7 @@ class CurvedFamily(Model):
     def _check_shapes(self, given: Mapping[str, Any]) -> int:
         shape: tuple[int, ...] = ()
         for name, function in given.items():
-            try:
-                value = function(np.array(self.start))
-            except Exception as error:
-                raise InputError(
-                    f"{name} failed at start: {type(error).__name__}: {error}"
-                ) from error
+            value = first_value(name, function, self.start)
             found = check.numbers(f"{name}(start)", value).shape
             shape = (*shape, self.start.size) if shape else found[:1]
             if found != shape or not shape:
@@ -124,7 +166,7 @@ class CurvedLikelihood(ResponseLikelihood):
     linearised = frozenset({"mean", "natural"})
 
     def __init__(self, model: CurvedFamily, data: Any) -> None:
-        rows, family = model.family.aligned(Rows(model.scale, None))
+        rows, family = model.family.aligned(model.rows)
         self.response = check.vector("data", rows.align("data", data)[1], model.size)
         family = family.for_units(model.size)
         family.check_response("data", self.response)
@@ -139,7 +181,9 @@ class CurvedLikelihood(ResponseLikelihood):
     def _bind(self, model: CurvedFamily, family: Any, link: str, y: Array) -> None:
         self.model, self.link = model, LINKS[link]
         self.names, self.size, self._start = model.names, y.size * len(model.names), model.start
-        self._observe(family, y, np.ones(y.size), np.ones(y.size))
+        self._memo, ones = Memo(), np.ones(y.size)
+        precision = ones if model.precision is None else model.precision[self.rows]
+        self._observe(family, y, ones, precision)
         bounds: tuple[float, float] = family.bounds if link == "identity" else (-np.inf, np.inf)
         self.low, self.high = bounds
 
@@ -149,7 +193,7 @@ class CurvedLikelihood(ResponseLikelihood):
         return model.family.for_units(model.size).expectation(cls._means(model, alpha))
 
     def traced(self, alpha: Any) -> Any:
-        """The function on the scale of `link`, for the responses in use. Autograd traces it."""
+        """The function on the scale of `link`, for the responses in use, as it is traced."""
         value = self.model.function(alpha)
         value = value if isinstance(self.rows, slice) else value[self.rows]
         logged = self.model.scale == "mean" and self.link.name == "log"
@@ -164,23 +208,37 @@ class CurvedLikelihood(ResponseLikelihood):
         return self._start
 
     def loss(self, alpha: Array) -> float:
-        eta = self.traced(alpha)
-        inside = np.clip(eta, self.low, self.high)
-        if not np.abs(eta - inside).max() <= 64 * EPS * np.abs(eta).max():
-            return np.inf
-        total = float(self.family.loss(self.y, self.link, inside).sum())
+        eta = self._value(alpha)
+        if (scale := self._residual_scale) is not None:
+            residuals = scale * (eta - self.y)
+            total = float(residuals @ residuals) / 2
+        else:
+            inside = np.clip(eta, self.low, self.high)
+            if not np.abs(eta - inside).max() <= 64 * EPS * np.abs(eta).max():
+                return np.inf
+            total = float(self.weights @ self.family.loss(self.y, self.link, inside))
         return total if total < np.inf else np.inf
+
+    def expand(self, alpha: Array) -> Taylor:
+        """`traced` near `alpha`."""
+        return self._memo.expand(self.model.method, self.traced, alpha)
 
     def derivatives(self, alpha: Array) -> Quadratic:
         """Where the Hessian is not positive, the model is Gauss and Newton's."""
-        first, second = self.family.loss_derivatives(self.y, self.link, self.predictor(alpha))
-        jacobian, curvature = autodiff().derivatives(self.traced, alpha, first)
-        second = np.broadcast_to(second, first.shape)
+        taylor = self.expand(alpha)
+        jacobian, (first, second) = taylor.jacobian, self._loss_derivatives(alpha)
+        curvature = taylor.hessian(first)
         if second.min() < 0:
             curvature += (jacobian.T * np.minimum(second, 0)) @ jacobian
-        model = Quadratic.from_rows(first @ jacobian, jacobian, np.maximum(second, 0))
+            lengths, second = np.sqrt(np.abs(second) @ jacobian**2), np.maximum(second, 0)
+            model = Quadratic.from_rows(first @ jacobian, jacobian, second)
+        else:
+            model = Quadratic.from_rows(first @ jacobian, jacobian, second)
+            lengths = np.sqrt(model.hessian.diagonal())
+        if not np.isfinite(model.root.sum() + curvature.sum()):
+            raise SolverFailure("the derivatives are not finite")
         # Where the function has gone flat in a parameter, its standard error is no unit to step in.
-        lengths, least = np.sqrt(np.abs(second) @ jacobian**2), FLAT / np.abs(alpha)
+        least = FLAT / np.abs(alpha)
         if (lengths < least).any():
             least = np.minimum(least, FLAT * self._steepness)
         if (flat := lengths < least).any():
@@ -189,7 +247,7 @@ class CurvedLikelihood(ResponseLikelihood):
             return Quadratic(
                 model.gradient, Quadratic.from_hessian(model.gradient, lively).root, hessian
             )
-        if model.indefinite is not None or not np.isfinite(curvature).all():
+        if model.indefinite is not None:
             return Quadratic.from_hessian(model.gradient, model.hessian + curvature)
         root = cholesky(np.eye(alpha.size) + model.basis.T @ curvature @ model.basis, 1e-5)
         # Far from the optimum, a Hessian that is barely positive would throw the step too far.
@@ -197,6 +255,45 @@ class CurvedLikelihood(ResponseLikelihood):
         if root is not None and root.diagonal().min() > (0.7 if far else 1e-5):
             return Quadratic(model.gradient, root @ model.root)
         return Quadratic(model.gradient, model.root, model.hessian + curvature)
+
+    def _loss_derivatives(self, alpha: Array) -> tuple[Array, Array]:
+        eta = self.predictor(alpha)
+        if self._residual_scale is not None:
+            return self._curvatures * (eta - self.y), self._curvatures
+        first, second = self.family.loss_derivatives(self.y, self.link, eta)
+        return self.weights * first, self.weights * second
+
+    @cached_property
+    def _residual_scale(self) -> Array | None:
+        """What makes each residual standard, if the loss is a sum of squares."""
+        is_squares = isinstance(self.family, Normal)
+        return np.sqrt(self.weights) / self.family.sd if is_squares else None  # type: ignore[attr-defined]
+
+    @cached_property
+    def _curvatures(self) -> Array:
+        return np.square(self._residual_scale)  # type: ignore[arg-type]
+
+    @property
+    def pilot(self) -> Pilot:  # type: ignore[override]
+        box, scale = self.model.box, self._residual_scale
+        if scale is None:
+            return Pilot(box.low, box.high)
+        return Pilot(
+            box.low,
+            box.high,
+            lambda alpha: scale * (self.traced(alpha) - self.y),
+            lambda alpha: scale[:, None] * self.model.method(self.traced, alpha, False).jacobian,
+            self._sketch,
+        )
+
+    def _sketch(self) -> Pilot | None:
+        if not isinstance(self.rows, slice) or (sketch := self.model.sketch()) is None:
+            return None
+        model, kept = sketch
+        family = self.family.for_units(self.y.size, kept)
+        return self._replace(
+            model=model, family=family, y=self.y[kept], weights=self.weights[kept]
+        ).pilot
 
     def step_limit(self, alpha: Array, step: Array) -> float:
         """A step may not bend so much that it could leap a pole, or land where all is flat."""
@@ -207,7 +304,7 @@ class CurvedLikelihood(ResponseLikelihood):
         return share
 
     def _gentle_share(self, alpha: Array, step: Array) -> float:
-        share, path = 1.0, [self.traced(alpha + part * step) for part in np.arange(5) / 4]
+        share, path = 1.0, [self._value(alpha + part * step) for part in np.arange(5) / 4]
         while share > 1e-12 and not self._is_gentle(np.array(path)):
             share /= 2
             first, third = (self.traced(alpha + share * part * step) for part in (0.25, 0.75))
@@ -224,17 +321,22 @@ class CurvedLikelihood(ResponseLikelihood):
         losses = [self.family.loss(self.y, self.link, eta) for eta in path]
         return bool(np.ptp(losses, axis=0).sum() <= 1e-2)
 
-    @property
+    @cached_property
     def domain(self) -> Domain:  # type: ignore[override]
-        has_edges = self.link.name == "identity" and np.any(self.family.at_bounds(self.y))
-        return Domain(tangents=self._tangents) if has_edges else Domain()
+        has_edges = self.link.name == "identity" and any(map(np.any, self.family.at_bounds(self.y)))
+        return Domain(self.model.box.halfspaces, tangents=self._tangents if has_edges else None)
 
     def _tangents(self, alpha: Array) -> Polyhedron | None:
-        at_low, at_high = self.family.at_bounds(self.y)
-        eta, jacobian = self.traced(alpha), self.jacobian(alpha)
+        box, (at_low, at_high) = self.model.box, self.family.at_bounds(self.y)
+        alpha = np.clip(alpha, box.low, box.high)
+        eta, jacobian = self.expand(alpha).value, self.jacobian(alpha)
         matrix = np.vstack([-jacobian[at_low], jacobian[at_high]])
-        room = np.concatenate([eta[at_low] - self.low, self.high - eta[at_high]])
-        return Polyhedron(matrix, matrix @ alpha + room) if np.isfinite(room).all() else None
+        bound = matrix @ alpha + np.concatenate([eta[at_low] - self.low, self.high - eta[at_high]])
+        if not np.isfinite(bound).all():
+            return None
+        if (closed := box.halfspaces) is None:
+            return Polyhedron(matrix, bound)
+        return Polyhedron(np.vstack([matrix, closed.matrix]), np.append(bound, closed.bound))
 
     def fitted(self, alpha: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -247,7 +349,9 @@ class CurvedLikelihood(ResponseLikelihood):
         model = self.model
 
         def tangent() -> cp.Expression:
-            value, jacobian = model.function(at), self._jacobian(model.function, at, model.size)
+            with np.errstate(all="ignore"):
+                taylor = model.method(model.function, at, False)
+            value, jacobian = taylor.value, taylor.jacobian
             # A value that has saturated to rounding would seem to be stopped by a bound it never meets.
             with np.errstate(all="ignore"):
                 reach = np.abs(at) + 1 / np.linalg.norm(self.derivatives(at).root, axis=0)
@@ -258,15 +362,19 @@ class CurvedLikelihood(ResponseLikelihood):
 
     def geometry(self, alpha: Array) -> Geometry:
         family, eta, size = self.family, self.predictor(alpha), self.y.size
-        jacobian = self.jacobian(alpha)
-        root = np.sqrt(family.variance(self.link, eta))
-        first, second = (root * slope for slope in family.natural_derivatives(self.link, eta))
+        jacobian, root = (
+            self.jacobian(alpha),
+            np.sqrt(family.variance(self.link, eta) / self.weights),
+        )
+        first, second = (
+            self.weights * root * slope for slope in family.natural_derivatives(self.link, eta)
+        )
 
         @cache
         def hessians() -> Array:
             count = size * alpha.size**2
             check.within_limit("the model", count, limits.SECOND_DERIVATIVES, "second derivatives")
-            return autodiff().second_derivatives(self.traced, alpha, size)
+            return self.expand(alpha).hessians()
 
         def acceleration(rows: slice, basis: Array) -> Array:
             along = jacobian[rows] @ basis
@@ -280,11 +388,23 @@ class CurvedLikelihood(ResponseLikelihood):
         return type(self)(self.model, data)._at(self.dispersion)
 
     def resample(self, rng: np.random.Generator) -> Self:
-        cases = rng.integers(self.y.size, size=self.y.size)
+        return self._of_cases(rng.integers(self.y.size, size=self.y.size))
+
+    def tally(self) -> Array:
+        return np.ones(self.y.size)
+
+    def with_tally(self, tally: Array) -> Self:
+        return self._of_cases(np.repeat(np.arange(self.y.size), tally.astype(int)))
+
+    def _of_cases(self, cases: Array) -> Self:
         twin = self._replace(
             rows=np.arange(self.model.size)[self.rows][cases],
-            y=self.y[cases],
-            family=self.family.for_units(cases.size, cases),
+            family=self.family.for_units(self.y.size, cases),
+            _memo=Memo(),
+            **{
+                name: getattr(self, name)[cases]
+                for name in ("y", "frequencies", "precision", "weights")
+            },
         )
         return twin._replace(saturated=twin._saturated())
 
@@ -294,23 +414,24 @@ class CurvedLikelihood(ResponseLikelihood):
     @cached_property
     def _steepness(self) -> Array:
         """Roughly 1 / standard error at the start, or 0 where that is not known."""
-        eta = self.predictor(self._start)
-        second = np.abs(self.family.loss_derivatives(self.y, self.link, eta)[1]) * np.ones(eta.size)
-        jacobian = self.jacobian(self._start)
-        return np.nan_to_num(np.sqrt(second @ jacobian**2), posinf=0.0)
+        taylor = self.model.method(self.traced, self._start, False)
+        eta = np.clip(taylor.value, self.low, self.high)
+        second = self.weights * np.abs(self.family.loss_derivatives(self.y, self.link, eta)[1])
+        return np.nan_to_num(np.sqrt(second @ taylor.jacobian**2), posinf=0.0)
+
+    def _value(self, alpha: Array) -> Array:
+        known = self._memo.known(alpha)
+        return self.traced(alpha) if known is None else known.value
 
     def predictor(self, alpha: Array) -> Array:
-        return np.clip(self.traced(alpha), self.low, self.high)
+        eta = self._value(alpha)
+        return eta if self.low == -self.high else np.clip(eta, self.low, self.high)
 
     def jacobian(self, alpha: Array) -> Array:
-        return self._jacobian(self.traced, alpha, self.y.size)
+        return self.expand(alpha).jacobian
 
     @staticmethod
     def _means(model: CurvedFamily, alpha: Array) -> Array:
         if model.scale == "mean":
             return np.clip(model.function(alpha), *model.family.bounds)
         return link_for(model.family, None).mean(model.function(alpha))
-
-    @staticmethod
-    def _jacobian(function: Callable[[Any], Any], alpha: Array, size: int) -> Array:
-        return autodiff().derivatives(function, alpha, np.ones(size))[0]

@@ -1,8 +1,9 @@
 """Problems that maximise a smooth likelihood less a penalty, by any of the three routes."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import chain
 from time import perf_counter
 from typing import Any, Self
 
@@ -31,23 +32,29 @@ from cigopt.solvers.newton import loop as newton
 from cigopt.solvers.newton.nonconvex import (
     Steppers,
     best_of,
+    first_sound,
     lower_points,
     past_saddles,
     scatter,
     step_within_domain,
+    suspects_at,
 )
+from cigopt.solvers.newton.pilot import BRIEF, PATIENT, Pilot, approaches, marquardt, null_columns
 from cigopt.solvers.newton.steps import direct_step
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Options
-from cigopt.solvers.table import Solver
+from cigopt.solvers.table import DIRECT, Solver
 from cigopt.terms.penalty import Penalty
 from cigopt.util.linalg import Polyhedron, Quadratic, cholesky
+from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
 # Past this many entries in the Jacobian, Newton steps beat one cone program.
 ORDINARY_SIZE = 200
 # A named solver is given the whole problem up to this many, since that is what it is compared on.
 CONIC_LIMIT = 100_000
+# Newton steps from a point that is meant to be close already.
+FINISHING_STEPS = 40
 
 
 class SmoothProblem(Problem[Any]):
@@ -262,14 +269,21 @@ class SmoothProblem(Problem[Any]):
         """Newton's method; where the loss is not convex, from every start and past any saddle."""
         likelihood, started = self.likelihood, perf_counter()
 
-        def descend(start: Array) -> newton.Descent:
+        def descend(start: Array, steps: int = newton.MAX_STEPS) -> newton.Descent:
             stepper = steppers(likelihood.domain.closed)
             if likelihood.domain.tangents:
                 stepper = partial(
                     step_within_domain, likelihood, likelihood.domain.near, stepper, steppers
                 )
             found = newton.minimize(
-                likelihood, self.penalty_at, start, stepper, options, target_gap
+                likelihood,
+                self.penalty_at,
+                start,
+                stepper,
+                options,
+                target_gap,
+                steps=steps,
+                is_feasible=not likelihood.convex and self._is_feasible(start),
             )
             if not np.isfinite(found.value):
                 raise SolverFailure("the Newton steps did not reach a feasible point of the domain")
@@ -278,12 +292,15 @@ class SmoothProblem(Problem[Any]):
         if likelihood.convex:
             found = descend(self.starts[0] if self.starts and options.refine else self.first_point)
         else:
-            found = best_of(descend, self.starting_points(), options)
+            pilot, reach = likelihood.pilot, descend
+            if pilot is not None and options.solver in (None, DIRECT):
+                reach = partial(self._piloted, pilot, descend, options)
+            found = best_of(reach, self.starting_points(), options)
             found = past_saddles(descend, found, self._ways_down, options)
         effort, (duals, binding) = found.effort, found.last.multipliers()
         linearised = found.last.merit_penalty is not None
         return Answer(
-            {"alpha": found.x},
+            {"alpha": found.x, "model": found.model},
             likelihood.saturated - found.value,
             found.gap + (found.last.merit_penalty(found.x) if found.last.merit_penalty else 0.0),
             found.last.violation,
@@ -294,8 +311,49 @@ class SmoothProblem(Problem[Any]):
             binding,
         )
 
+    def _is_feasible(self, alpha: Array) -> bool:
+        """Whether Newton's method is sure to stay feasible from `alpha`."""
+        held = self.hypothesis
+        if self.constraints or self.penalty is not None or self.likelihood.pilot is None:
+            return False
+        if held is None or (rows := held.target.matrix) is None:
+            return held is None
+        rounding = 8 * EPS * np.abs(rows) @ np.abs(alpha)
+        return bool((np.abs(rows @ alpha - held.value) <= rounding).all())
+
+    def _piloted(
+        self, pilot: Pilot, descend: Callable[..., newton.Descent], options: Options, start: Array
+    ) -> newton.Descent:
+        """Newton's method, from where scipy's codes lead if they can take this problem."""
+        likelihood, held = self.likelihood, self.hypothesis
+        is_first = held is None and not self.starts and start is self.first_point
+        if not self._is_feasible(start):
+            if not is_first or pilot.residuals is None:
+                return descend(start, newton.MAX_STEPS if held is None else 2 * FINISHING_STEPS)
+            free = next(approaches(pilot, likelihood.loss, start))
+            return best_of(descend, [start, free], options)
+        if held is not None and pilot.residuals is not None:
+            free = null_columns(held.target.jacobian(start), start)
+            return descend(marquardt(pilot, start, BRIEF, free), FINISHING_STEPS)
+
+        def is_sound(found: newton.Descent) -> bool:
+            if not (is_first and found.gap <= options.tolerance):
+                return found.gap <= options.tolerance
+            is_definite = found.model.indefinite is None or likelihood.domain.closed is not None
+            return is_definite and not suspects_at(likelihood, found.x, found.model, start).size
+
+        def finish(point: Array) -> newton.Descent:
+            is_cold = point is start or pilot.residuals is None
+            return descend(point, newton.MAX_STEPS if is_cold else FINISHING_STEPS)
+
+        if is_first:
+            return first_sound(finish, approaches(pilot, likelihood.loss, start), is_sound, options)
+        later = (marquardt(pilot, start, PATIENT) for _ in range(pilot.residuals is not None))
+        return first_sound(finish, chain([start], later), is_sound, options)
+
     def _ways_down(self, found: newton.Descent) -> Iterator[Array]:
         """The second-order check: better points, along directions where the Hessian is not positive."""
+        yield from self.likelihood.escapes(found.x)
         alpha, hessian = found.x, found.model.indefinite
         if hessian is None:
             return

@@ -135,8 +135,6 @@ def test_the_users_own_derivatives():
         ({"jacobian": own_jacobian, "hessian": lambda a: 0 * own_hessian(a)}, "hessian disagrees"),
         ({"jacobian": lambda a: own_jacobian(a).T, "hessian": own_hessian}, r"shape \(12, 2\)"),
         ({"jacobian": own_jacobian}, "both jacobian and hessian"),
-        ({"mean": opaque}, "autograd.numpy"),
-        ({"mean": lambda a: saturation(a) + anp.floor(1e9 * a[1]) / 1e6}, "automatic first.*'K'"),
         ({"mean": lambda a: a[0]}, "a vector"),
         ({"mean": lambda a: a[2] * RATE}, "failed at start: IndexError"),
         ({"mean": lambda a: anp.log(-a)}, "NaN"),
@@ -254,3 +252,17 @@ def test_a_far_start_does_not_leap_to_another_branch():
         cg.Poisson(1e4), lambda a: a[0] * a[1] * x / (1 + a[1] * x), start=[6, 6]
     )
     assert_allclose(fit(model, 1e4 * x / (1 + x)).alpha, [1, 1], 1e-8)
+
+
+def staircase(alpha):
+    """Autograd takes its slope in K for 0."""
+    return (
+        saturation([alpha[0], 0.1])
+        + anp.floor(1e15 * saturation(alpha) - 1e15 * saturation([alpha[0], 0.1])) / 1e15
+    )
+
+
+@pytest.mark.parametrize("mean", [opaque, staircase])
+def test_a_function_that_cannot_be_traced_is_differenced(mean):
+    found = fit(cg.CurvedFamily(cg.Normal(), mean, start={"Vm": 200, "K": 0.1}), RATE)
+    assert_allclose(found.to_frame(), fit(PUROMYCIN, RATE).to_frame(), 1e-6)

@@ -15,6 +15,8 @@ MAX_STEPS = 200
 SUFFICIENT_DECREASE = 1e-4
 # The last step is still taken, so this leaves an error far below rounding.
 FULL_PRECISION = 1e-15
+# A step with a gap below this would move no digit that matters.
+NEGLIGIBLE = 1e-18
 
 
 class Loss(Protocol):
@@ -68,13 +70,19 @@ def minimize(
     stepper: Stepper,
     options: Options,
     target_gap: float = FULL_PRECISION,
+    *,
+    steps: int = MAX_STEPS,
+    is_feasible: bool = False,
 ) -> Descent:
-    """Minimise loss + penalty from `start`, which is in the domain but need not be feasible."""
+    """Minimise loss + penalty from `start`, which is in the domain.
+
+    If `start` `is_feasible` so is every iterate, and the last step is taken only where it helps.
+    """
     x, smooth, rough = start, loss.loss(start), penalty(start)
     if not np.isfinite(smooth):
         raise SolverFailure("the starting point is outside the domain")
     effort, previous = Effort(), np.inf
-    for _ in range(MAX_STEPS):
+    for _ in range(steps):
         options.time_left()
         model = loss.derivatives(x)
         step = stepper(x, model)
@@ -111,7 +119,9 @@ def minimize(
         else:
             break
         x, (smooth, rough) = trial, values
-    # Only the target is sure to be feasible.
-    value = loss.loss(step.target) + penalty(step.target)
+    stays = is_feasible and gap <= NEGLIGIBLE
+    value = smooth + rough if stays else loss.loss(step.target) + penalty(step.target)
+    if stays or (is_feasible and not value <= smooth + rough + 100 * noise):
+        return Descent(x, smooth + rough, gap + step.gap, step, model, effort)
     gap = max(gap + step.gap, value - smooth - rough - 100 * noise)
     return Descent(step.target, value, gap if np.isfinite(value) else np.inf, step, model, effort)

@@ -11,6 +11,9 @@ from cigopt.solvers.records import Options, OutOfTime
 from cigopt.util.linalg import Polyhedron, Quadratic
 from cigopt.util.validation import Array
 
+# A parameter is looked at only if its standard error is this many times its size and its travel.
+SUSPECT = 30
+
 Descend = Callable[[Array], Descent]
 Steppers = Callable[[Polyhedron | None], Stepper]
 
@@ -49,6 +52,46 @@ def best_of(descend: Descend, starts: Iterable[Array], options: Options) -> Desc
     if best is None:
         raise failure
     return best
+
+
+def first_sound(
+    descend: Descend, starts: Iterable[Array], is_sound: Callable[[Descent], bool], options: Options
+) -> Descent:
+    """The lowest descent so far, as soon as that `is_sound` or the starts run out.
+
+    A search that stalls lower down shows that one which converged has found no optimum.
+    """
+    best, failure = None, SolverFailure("there was no start")
+    for start in starts:
+        try:
+            found = best_of(descend, [start], options)
+        except (OutOfTime, Unsupported):
+            raise
+        except SolverFailure as error:
+            failure = error
+            continue
+        if best is not None:
+            is_close = abs(found.value - best.value) <= 10 * options.tolerance
+            wins = _beats(found, best, options) if is_close else found.value < best.value
+            wins |= is_close and is_sound(found)
+            found = replace(found if wins else best, effort=best.effort + found.effort)
+        if is_sound(best := found):
+            break
+    if best is None:
+        raise failure
+    return best
+
+
+def suspects_at(loss: Loss, x: Array, model: Quadratic, start: Array) -> Array:
+    """The parameters along which the quadratic model fails, as it does at no true optimum."""
+    basis, found = model.basis, []
+    errors, sizes = np.linalg.norm(basis, axis=1), np.maximum(np.abs(x - start), np.abs(x))
+    for j in np.flatnonzero(~(errors <= SUSPECT * sizes)):
+        step = 1e-2 * basis @ basis[j] / errors[j]
+        ahead, here, behind = (loss.loss(x + side * step) for side in (1, 0, -1))
+        if not 0.5e-4 < ahead + behind - 2 * here < 2e-4:
+            found.append(j)
+    return np.array(found, dtype=int)
 
 
 def past_saddles(
