@@ -59,6 +59,8 @@ from .existence.recession import Recession as Recession
 from .existence.recession import Verdict as Verdict
 from .existence.verdict import Existence as Existence
 from .fitting.fit import Fit as Fit
+from .fitting.functions import mle as mle
+from .fitting.functions import nls as nls
 from .fitting.limit_fit import BoundaryWarning as BoundaryWarning
 from .fitting.limit_fit import LimitFit as LimitFit
 from .fitting.penalized import PenalizedMLE as PenalizedMLE
