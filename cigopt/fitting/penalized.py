@@ -12,7 +12,7 @@ from cigopt.core.formulation import Formulation
 from cigopt.core.problem import Problem
 from cigopt.data.labels import by_name, positions_of
 from cigopt.errors import InputError
-from cigopt.existence.decide import decide
+from cigopt.existence.penalized import decide_wide
 from cigopt.fitting.dispersion import with_dispersion
 from cigopt.fitting.fit import Fit
 from cigopt.fitting.limit_fit import BoundaryWarning, LimitFit
@@ -20,7 +20,7 @@ from cigopt.fitting.runaway_fit import RunawayFit
 from cigopt.fitting.verbs import FitVerbs
 from cigopt.models.likelihood import Given, Likelihood, Model
 from cigopt.models.parts import Sampler, need
-from cigopt.smooth.problem import SmoothProblem
+from cigopt.smooth.wide import WideProblem
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Options
 from cigopt.terms.penalty import bind_penalty
@@ -99,7 +99,7 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
     def solve_with(self, options: Options) -> Fit:
         if "_smooth" not in vars(self):  # So that the time limit covers the dispersion too.
             vars(self)["_smooth"] = self._prepare(options)
-        existence, likelihood, model = decide(self._smooth, options), self.likelihood, self.model
+        existence, likelihood, model = decide_wide(self._smooth, options), self.likelihood, self.model
         if existence.exists:
             kind = model.fit_type or Fit
         else:
@@ -140,11 +140,11 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
         return need(self.likelihood.sampler, "sampler", "the bootstrap")
 
     @cached_property
-    def _smooth(self) -> SmoothProblem:
+    def _smooth(self) -> WideProblem:
         return self._prepare(Options())
 
-    def _prepare(self, options: Options) -> SmoothProblem:
-        problem = SmoothProblem(
+    def _prepare(self, options: Options) -> WideProblem:
+        problem = WideProblem(
             self._bound, self.constraints, self.start, self.penalty, self.restarts, self.seed
         )
         return with_dispersion(problem, options)

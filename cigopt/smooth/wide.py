@@ -1,0 +1,117 @@
+"""The direct route of a GLM with many columns, under a lasso, a ridge or their sum."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, cast
+
+import numpy as np
+
+from cigopt.data import design
+from cigopt.errors import SolverFailure
+from cigopt.models.glm import GLMLikelihood
+from cigopt.smooth.active_set import AT_KINK, ActiveSet, Restriction
+from cigopt.smooth.problem import SmoothProblem
+from cigopt.solvers.newton import loop as newton
+from cigopt.solvers.newton.working_set import WorkingSet
+from cigopt.solvers.records import Answer, Options
+from cigopt.util.validation import Array
+
+# Up to this many columns, factoring the whole Hessian costs less than choosing among them.
+NARROW = 20
+
+
+@dataclass(frozen=True)
+class CoordinateFace(ActiveSet):
+    """The face on which the parameters of the mask `held` stay at zero."""
+
+    held: Array
+
+    def basis(self, one_sided: bool = True) -> Array:
+        free = np.flatnonzero(~(self.held & one_sided))
+        basis = np.zeros((self.held.size, free.size))
+        basis[free, np.arange(free.size)] = self.scale[free]
+        return basis
+
+
+class WideProblem(SmoothProblem):
+    """A `SmoothProblem` that takes its Newton steps on a working set of columns wherever it can.
+
+    Attributes:
+        workspace: The working set that an earlier solve of the same likelihood left, on a path.
+    """
+
+    workspace: WorkingSet | None = None
+
+    @cached_property
+    def elastic(self) -> tuple[Array, Array] | None:
+        """The penalty's weights on |alpha| and on alpha^2 / 2, if the working set applies."""
+        likelihood, domain = self.likelihood, self.likelihood.domain
+        if self.penalty is None or self.conditions or len(likelihood.names) <= NARROW:
+            return None
+        unbounded = domain.closed is None and domain.barrier is None
+        if not (isinstance(likelihood, GLMLikelihood) and likelihood.convex and unbounded):
+            return None
+        return self.penalty.elastic(len(likelihood.names))
+
+    def working_set(self) -> WorkingSet:
+        """A fresh one for this likelihood."""
+        glm = cast(GLMLikelihood, self.likelihood)
+
+        def value(linear: Array) -> float:
+            total = float(glm.weights @ glm.family.loss(glm.y, glm.link, linear + glm.offset))
+            return total if total < np.inf else np.inf
+
+        def slopes(linear: Array) -> tuple[Array, Array]:
+            first, second = glm.family.loss_derivatives(glm.y, glm.link, linear + glm.offset)
+            return glm.weights * first, glm.weights * np.maximum(second, 0)
+
+        return WorkingSet(glm.X, value, slopes)
+
+    def direct(self, options: Options) -> Answer:
+        if self.elastic is None:
+            return super().direct(options)
+        absolute, squared = self.elastic
+        loss = self.workspace or self.working_set()
+        found = newton.minimize(
+            loss,
+            lambda x: float(absolute @ np.abs(x) + squared @ (x * x) / 2),
+            self._sparse_start(),
+            partial(loss.step, absolute, squared),
+            options,
+            self.precision,
+        )
+        if not np.isfinite(found.value):
+            raise SolverFailure("the Newton steps did not reach a point of the domain")
+        answer = Answer({"alpha": found.x}, self.likelihood.saturated - found.value, found.gap, 0.0)
+        claimed = "optimal" if found.gap <= options.tolerance else "stalled"
+        return replace(answer, claimed=claimed, effort=found.effort)
+
+    def face(self, alpha: Array, gap: float, binding: Any) -> ActiveSet:
+        if self.elastic is None:
+            return super().face(alpha, gap, binding)
+        glm, (absolute, squared) = cast(GLMLikelihood, self.likelihood), self.elastic
+        roots = np.sqrt(glm.fisher_weights(glm.predictor(alpha)))
+        lengths = np.hypot(design.lengths(design.scale_rows(glm.X, roots), 0), np.sqrt(squared))
+        scale = 1 / np.where(lengths > 0, lengths, 1.0)
+        # A named solver leaves small numbers where this route leaves zeros.
+        closeness = np.clip(10 * np.sqrt(gap), 1e-8, 1e-3)
+        held = (absolute > 0) & (np.abs(alpha) <= closeness * scale)
+        normals = np.zeros((held.sum(), held.size))
+        normals[np.arange(len(normals)), held] = 1
+        return CoordinateFace(scale, (Restriction(AT_KINK, normals),) * bool(held.any()), held)
+
+    @cached_property
+    def unpenalized_part(self) -> GLMLikelihood | None:
+        """The likelihood of the columns that the penalty leaves alone, if there are any."""
+        assert self.elastic is not None
+        glm, free = cast(GLMLikelihood, self.likelihood), sum(self.elastic) == 0
+        return glm.subset(np.ones(glm.y.size, bool), np.flatnonzero(free)) if np.any(free) else None
+
+    def _sparse_start(self) -> Array:
+        if self.start is not None:
+            return self.start
+        assert self.elastic is not None
+        start = np.zeros(len(self.likelihood.names))
+        if (part := self.unpenalized_part) is not None:
+            start[sum(self.elastic) == 0] = part.start()
+        return start
