@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -13,14 +14,19 @@ from cigopt.core.problem import Problem
 from cigopt.data.labels import by_name, positions_of
 from cigopt.errors import InputError
 from cigopt.existence.penalized import decide_wide
-from cigopt.fitting.dispersion import with_dispersion
+from cigopt.existence.verdict import Existence
+from cigopt.fitting.cross_validation import CrossValidation, deal, held_out_deviances
 from cigopt.fitting.fit import Fit
 from cigopt.fitting.limit_fit import BoundaryWarning, LimitFit
+from cigopt.fitting.path import FitPath
 from cigopt.fitting.runaway_fit import RunawayFit
+from cigopt.fitting.scarce import with_any_dispersion
+from cigopt.fitting.strengths import default_strengths, penalty_of, solve_at
 from cigopt.fitting.verbs import FitVerbs
 from cigopt.models.likelihood import Given, Likelihood, Model
 from cigopt.models.parts import Sampler, need
 from cigopt.smooth.wide import WideProblem
+from cigopt.solvers import table
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Options
 from cigopt.terms.penalty import bind_penalty
@@ -32,7 +38,8 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
     """maximise  loglik(alpha) - penalty(alpha).
 
     No starting value is needed, and every mean stays within its family's range. An sd or shape
-    that is not given is estimated from the best fit under the constraints, with no penalty.
+    that is not given is estimated from the best fit under the constraints, with no penalty; or, if
+    that leaves too few degrees of freedom, by generalized cross-validation along the penalty's path.
 
     Args:
         model: Such as a `GLM` or a `FiniteFamily`; or a `Likelihood`, which holds its own data.
@@ -40,7 +47,7 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
         penalty: `Norm`, `Ridge`, `Lasso`, or any object with a convex `expression(alpha)`; or a sum
             of them.
         unpenalized: The names of parameters that the penalty leaves alone, unless its own weights
-            say otherwise.
+            say otherwise. By default, a formula's intercept and a family's own parameters.
         start: Where to begin, in place of the model's own start.
         restarts: How many random starts to try as well, where the likelihood is not concave.
         seed: Their seed.
@@ -62,10 +69,11 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
         model = Given(model) if isinstance(model, Likelihood) else model
         check.instance("model", model, Model, "a model, such as cg.GLM(X, cg.Poisson())")
         self.model = model
-        self._bound = bound = data if isinstance(data, Likelihood) else model.likelihood(data)
+        bound = data if isinstance(data, Likelihood) else model.likelihood(data)
         penalty = model.default_penalty if penalty is None else penalty
-        spared = _mask(model.unpenalized if unpenalized is None else unpenalized, bound.names)
-        self.penalty = bind_penalty(penalty, bound, spared)
+        self._spared = _mask(model.unpenalized if unpenalized is None else unpenalized, bound.names)
+        self._bound, self.penalty = bind_penalty(penalty, bound, self._spared)
+        self._is_folded = self._bound is not bound
         self.restarts, self.seed = check.integer("restarts", restarts), check.integer("seed", seed)
         self.start = None if start is None else by_name("start", start, bound.names)
         if self.start is not None and not _is_possible(bound, self.start):
@@ -92,24 +100,84 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
     ) -> Fit:
         """A certified fit. If the estimate does not exist, a `BoundaryWarning` and its limit."""
         fit = super().solve(solver, tolerance, time_limit)
-        if not fit.exists:
-            warnings.warn(". ".join(fit.alerts) + ".", BoundaryWarning, stacklevel=2)
+        _warn_of_limits([fit])
         return fit
 
     def solve_with(self, options: Options) -> Fit:
-        if "_smooth" not in vars(self):  # So that the time limit covers the dispersion too.
-            vars(self)["_smooth"] = self._prepare(options)
-        existence, likelihood, model = decide_wide(self._smooth, options), self.likelihood, self.model
+        return self._fit(decide_wide(self._prepared(options), options), options)
+
+    def path(
+        self,
+        c: ArrayLike | None = None,
+        solver: str | None = None,
+        tolerance: float = 1e-6,
+        time_limit: float | None = None,
+    ) -> FitPath:
+        """A certified fit at each strength of the penalty. The constraints hold in all of them.
+
+        Args:
+            c: The strengths: a built-in penalty's c, or a factor on a sum or on a user's own. By
+                default 50, falling across the range in which the fit changes.
+            solver: As for `solve`, like `tolerance` and `time_limit`, which covers all the fits.
+        """
+        path = self._path(c, table.options(solver, tolerance, time_limit))
+        _warn_of_limits(path.fits)
+        return path
+
+    def cross_validate(
+        self,
+        c: ArrayLike | None = None,
+        folds: Any = 10,
+        seed: int = 0,
+        solver: str | None = None,
+        tolerance: float = 1e-6,
+        time_limit: float | None = None,
+    ) -> CrossValidation:
+        """How well the fit at each strength predicts cases that it has not seen.
+
+        Args:
+            c: As for `path`, like `solver`, `tolerance` and `time_limit`.
+            folds: How many to deal the cases into at random; or a label for each row, such as its
+                cluster, so that rows with one label are held out together.
+            seed: That of the deal.
+        """
+        options = table.options(solver, tolerance, time_limit)
+        tally = need(self._bound.sampler, "sampler", "cross-validation").tally()
+        folds = folds if isinstance(folds, Real) else self.model.per_row("folds", folds)
+        held_out, path = deal(tally, folds, check.integer("seed", seed)), self._path(c, options)
+        by_fold = held_out_deviances(self._smooth, path.c, held_out, options)
+        return CrossValidation(path=path, by_fold=by_fold, held_out=held_out)
+
+    def _path(self, c: ArrayLike | None, options: Options) -> FitPath:
+        smooth, fits = self._prepared(options), []
+        if c is None:
+            c = default_strengths(smooth, options)
+        given = check.positive("c", check.vector("c", c if np.ndim(c) else [c]))
+        for strength, found in zip(given, solve_at(smooth, given, options), strict=True):
+            penalty = penalty_of(smooth).with_strength(float(strength))
+            start = found.point if found.exists else self.start
+            twin = self._replace(penalty=penalty, start=start)
+            vars(twin)["_smooth"] = smooth._replace(penalty=penalty, start=start, starts=())
+            fits.append(twin._fit(found, options))
+        return FitPath(c=given, fits=tuple(fits))
+
+    def _fit(self, existence: Existence, options: Options) -> Fit:
+        likelihood, model = self.likelihood, self.model
         if existence.exists:
             kind = model.fit_type or Fit
         else:
             kind = model.limit_type or (RunawayFit if existence.evidence == "probe" else LimitFit)
-        loglik = existence.answer.value + self._smooth.penalty_at(existence.point)
+        if likelihood.dispersion is not None:
+            loglik = likelihood.loglik(existence.point)
+        elif self._is_folded:  # Part of the penalty is inside the loss.
+            loglik = existence.problem.likelihood.loglik(existence.point)
+        else:
+            loglik = existence.answer.value + self._smooth.penalty_at(existence.point)
         fit: Fit = kind(
             **existence.answer.report(),
             alpha=existence.alpha,
             fitted=existence.fitted(options),
-            loglik=loglik if likelihood.dispersion is None else likelihood.loglik(existence.point),
+            loglik=loglik,
             existence=existence,
             likelihood=likelihood,
             problem=self,
@@ -143,15 +211,25 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
     def _smooth(self) -> WideProblem:
         return self._prepare(Options())
 
+    def _prepared(self, options: Options) -> WideProblem:
+        if "_smooth" not in vars(self):  # So that the time limit covers the dispersion too.
+            vars(self)["_smooth"] = self._prepare(options)
+        return self._smooth
+
     def _prepare(self, options: Options) -> WideProblem:
         problem = WideProblem(
             self._bound, self.constraints, self.start, self.penalty, self.restarts, self.seed
         )
-        return with_dispersion(problem, options)
+        return with_any_dispersion(problem, self._spared, options)
 
     def _on(self, likelihood: Likelihood, alpha: Array) -> Self:
         usable = np.isfinite(alpha).all() and _is_possible(likelihood, alpha)
         return self._replace(_bound=likelihood, start=alpha if usable else None)
+
+
+def _warn_of_limits(fits: Iterable[Fit]) -> None:
+    if (limit := next((fit for fit in fits if not fit.exists), None)) is not None:
+        warnings.warn(". ".join(limit.alerts) + ".", BoundaryWarning, stacklevel=3)
 
 
 def _mask(chosen: Any, names: tuple[Hashable, ...]) -> Array:

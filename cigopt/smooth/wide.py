@@ -75,7 +75,7 @@ class WideProblem(SmoothProblem):
         found = newton.minimize(
             loss,
             lambda x: float(absolute @ np.abs(x) + squared @ (x * x) / 2),
-            self._sparse_start(),
+            self.first_point,
             partial(loss.step, absolute, squared),
             options,
             self.precision,
@@ -100,6 +100,17 @@ class WideProblem(SmoothProblem):
         normals[np.arange(len(normals)), held] = 1
         return CoordinateFace(scale, (Restriction(AT_KINK, normals),) * bool(held.any()), held)
 
+    def gradient(self, alpha: Array) -> Array:
+        """That of the loss."""
+        loss: newton.Loss = self.likelihood if self.elastic is None else self.working_set()
+        return loss.derivatives(alpha).gradient
+
+    def information_rows(self, alpha: Array, columns: Array) -> Array:
+        """Dense rows whose cross-product is the expected information of these columns."""
+        glm = cast(GLMLikelihood, self.likelihood)
+        roots = np.sqrt(glm.fisher_weights(glm.predictor(alpha)))
+        return design.dense(glm.X[:, columns]) * roots[:, None]
+
     @cached_property
     def unpenalized_part(self) -> GLMLikelihood | None:
         """The likelihood of the columns that the penalty leaves alone, if there are any."""
@@ -107,10 +118,10 @@ class WideProblem(SmoothProblem):
         glm, free = cast(GLMLikelihood, self.likelihood), sum(self.elastic) == 0
         return glm.subset(np.ones(glm.y.size, bool), np.flatnonzero(free)) if np.any(free) else None
 
-    def _sparse_start(self) -> Array:
-        if self.start is not None:
-            return self.start
-        assert self.elastic is not None
+    @cached_property
+    def first_point(self) -> Array:
+        if self.start is not None or self.elastic is None:
+            return super().first_point
         start = np.zeros(len(self.likelihood.names))
         if (part := self.unpenalized_part) is not None:
             start[sum(self.elastic) == 0] = part.start()

@@ -8,6 +8,7 @@ from typing import Any, Self, cast
 import cvxpy as cp
 import numpy as np
 
+from cigopt.errors import InputError
 from cigopt.models.likelihood import Likelihood
 from cigopt.terms.penalties import Lasso, Ridge
 from cigopt.terms.penalty import Penalty
@@ -64,6 +65,13 @@ class Sum(Penalty):
     def unpenalized(self, size: int) -> Array | None:
         masks = [term.unpenalized(size) for term in self.terms]
         return None if any(mask is None for mask in masks) else np.all(masks, axis=0)  # type: ignore[arg-type]
+
+    def fold(self, likelihood: Likelihood) -> tuple[Likelihood, Penalty | None]:
+        left = []
+        for term in self.terms:
+            likelihood, rest = term.fold(likelihood)
+            left += [] if rest is None else [rest]
+        return likelihood, self._each(left) if left else None
 
     def bind(self, likelihood: Likelihood) -> Self:
         return self._each(term.bind(likelihood) for term in self.terms if not term.is_zero)
@@ -153,6 +161,11 @@ class Multiple(_Wrapper):
 
     def unpenalized(self, size: int) -> Array | None:
         return self.inner.unpenalized(size)
+
+    def fold(self, likelihood: Likelihood) -> tuple[Likelihood, Penalty | None]:
+        if self.inner.fold(likelihood)[1] is not self.inner:
+            raise InputError(f"penalty {self.name} has no strength, so it cannot be multiplied")
+        return likelihood, self
 
     def sparing(self, spared: Array) -> Penalty:
         return self._replace(inner=self.inner.sparing(spared))

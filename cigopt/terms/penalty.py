@@ -86,6 +86,10 @@ class Penalty(Frozen):
         """A built-in penalty with this for its c; any other, and a sum, multiplied by it."""
         return self.scaled(strength)
 
+    def fold(self, likelihood: Likelihood) -> tuple[Likelihood, "Penalty | None"]:
+        """The likelihood with any part of s that is no convex expression in its loss; and the rest."""
+        return likelihood, self
+
     def bind(self, likelihood: Likelihood) -> Self:
         """The penalty as it applies to these parameters. A problem calls this once."""
         with np.errstate(all="ignore"):
@@ -205,13 +209,15 @@ def as_penalty(penalty: Any) -> Penalty:
 
 
 def bind_penalty(
-    penalty: Any, likelihood: Likelihood, spared: Array | None = None
-) -> Penalty | None:
-    """`penalty`, ready for this likelihood and `sparing` that mask; None if it is none."""
-    if penalty is None or (typed := as_penalty(penalty)).is_zero:
-        return None
-    bound = typed.bind(likelihood)
-    return bound.sparing(spared) if spared is not None and spared.any() else bound
+    penalty: Any, likelihood: Likelihood, spared: Array
+) -> tuple[Likelihood, Penalty | None]:
+    """What `fold` leaves of the two, with the penalty bound and `sparing` that mask, or None."""
+    if penalty is not None:
+        likelihood, penalty = as_penalty(penalty).fold(likelihood)
+    if penalty is None or penalty.is_zero:
+        return likelihood, None
+    bound = penalty.bind(likelihood)
+    return likelihood, bound.sparing(spared) if spared.any() else bound
 
 
 def _evaluate(penalty: Penalty, alpha: Array) -> float:

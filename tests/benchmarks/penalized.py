@@ -107,7 +107,8 @@ def single(size, width, kind, ridge):
 GLMNET = """
 X <- matrix(input$X, length(input$y)); y <- input$y; lambda <- input$c / length(y)
 glmnet.control(fdev=0, devmax=1)
-run <- function(thresh) glmnet(X, y, input$family, lambda=lambda, standardize=FALSE, thresh=thresh, maxit=1e7)
+run <- function(thresh) glmnet(X, y, input$family, lambda=lambda, standardize=FALSE,
+                               thresh=thresh, maxit=1e7)
 for (thresh in input$thresholds) {
   fit <- run(thresh); beta <- as.matrix(fit$beta)
   slope <- crossprod(X, predict(fit, X, type="response") - y) / rep(input$c, each=ncol(X))

@@ -161,7 +161,7 @@ class _Search:
             target, broken = self._minimise(signs)
             if not broken.any():
                 return target
-            shares = np.where(broken, np.nan_to_num(point / (point - target)), np.inf)
+            shares = np.where(broken, point / np.where(point == target, 1, point - target), np.inf)
             leaving = shares <= shares.min()
             point = np.where(leaving, 0.0, point + shares.min() * (target - point))
             signs = signs * ~leaving

@@ -89,7 +89,7 @@ class WorkingSet:
         pull = np.abs(model.gradient)
         waiting = np.flatnonzero((pull > (1 + SLACK) * absolute) & ~self.is_member)
         waiting = waiting[np.argsort(-pull[waiting] / absolute[waiting])]
-        batch = max(BATCH, np.count_nonzero(x))
+        batch = max(BATCH, int(np.count_nonzero(x)))
         while True:
             self._admit(waiting[:batch])
             self._curvature.extend(self.columns)

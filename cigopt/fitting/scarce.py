@@ -1,0 +1,104 @@
+"""An sd or shape for a penalized fit whose parameters leave too few residual degrees of freedom.
+
+It comes from the fit, along the penalty's whole path, that generalized cross-validation prefers:
+Pearson's sum of squares there over n less the fit's effective parameters. So it does not depend on
+the strength that the user chose, and one path has one dispersion.
+"""
+
+from dataclasses import replace
+from math import ceil, inf
+
+import numpy as np
+
+from cigopt.data import design
+from cigopt.existence.verdict import Existence
+from cigopt.fitting.dispersion import with_dispersion
+from cigopt.fitting.information import Expansion
+from cigopt.fitting.strengths import along, penalty_of, strongest
+from cigopt.models.parts import need
+from cigopt.smooth.wide import WideProblem
+from cigopt.solvers.records import Options
+from cigopt.terms.penalties import Lasso
+from cigopt.util.validation import Array
+
+# The unpenalized fit is used if it leaves this many degrees of freedom, or a tenth of the cases.
+ENOUGH = 10
+# Kim and Gu's (2004) charge for a parameter, which keeps the criterion from choosing to interpolate.
+CHARGE = 1.4
+# Each strength tried is this share of the one before, until the criterion has doubled.
+STEP = 0.7
+MAX_STEPS = 80
+
+
+def with_any_dispersion(problem: WideProblem, spared: Array, options: Options) -> WideProblem:
+    """`with_dispersion`, however many parameters there are. `spared` masks the unpenalized ones."""
+    likelihood = problem.likelihood
+    if problem.penalty is not None and likelihood.dispersion is not None:
+        cases = likelihood.saturated_df
+        if cases - len(likelihood.names) < min(ENOUGH, cases / 10):
+            pilot = _pilot(_with_derivatives(problem, spared), Options(deadline=options.deadline))
+            if pilot is not None:
+                with np.errstate(all="ignore"):
+                    return problem._replace(likelihood=likelihood.with_dispersion(*pilot))
+    settled = with_dispersion(problem, options)
+    assert isinstance(settled, WideProblem)
+    return settled
+
+
+def effective_parameters(found: Existence) -> float:
+    """The trace of  (I + s'')^-1 I  on the fit's face: the degrees of freedom of its fitted values."""
+    problem, alpha = found.problem, found.point
+    form = need(problem.likelihood.exponential, "exponential", "effective parameters")
+    if isinstance(problem, WideProblem) and problem.elastic is not None:
+        absolute, squared = problem.elastic
+        active = (alpha != 0) | (absolute == 0)
+        if not squared[active].any():
+            return float(active.sum())
+        return _ridge_trace(problem.information_rows(alpha, active), squared[active])
+    face = problem.face(alpha, found.answer.gap, found.answer.binding)
+    face = replace(face, restrictions=tuple(r for r in face.restrictions if r.normals is not None))
+    if not (size := face.basis().shape[1]):
+        return 0.0
+    rows = form.information_root(alpha) @ face.basis()
+    bend = Expansion(problem.likelihood, problem.penalty, alpha, face).penalty_derivatives[1]
+    information = rows.T @ rows
+    total = information + face.basis().T @ bend @ face.basis()
+    unit = np.sqrt(np.outer(total.diagonal(), total.diagonal())).clip(1e-300)
+    return min(float(np.linalg.lstsq(total / unit, information / unit, 1e-12)[0].trace()), size)
+
+
+def _ridge_trace(rows: Array, ridge: Array) -> float:
+    """From the smaller of the two cross-products, once the columns with no ridge are taken out."""
+    flat, spread = (
+        np.linalg.qr(rows[:, ridge == 0])[0],
+        rows[:, ridge > 0] / np.sqrt(ridge[ridge > 0]),
+    )
+    spread = spread - flat @ (flat.T @ spread)
+    spread = spread.T if len(spread) < spread.shape[1] else spread
+    values = np.linalg.eigvalsh(spread.T @ spread).clip(0)
+    return float(flat.shape[1] + (values / (1 + values)).sum())
+
+
+def _pilot(problem: WideProblem, options: Options) -> tuple[Array, int] | None:
+    """The preferred estimate and its dimension; None if even the strongest penalty leaves no room."""
+    cases, best, least = problem.likelihood.saturated_df, None, inf
+    strengths = strongest(problem, options) * STEP ** np.arange(MAX_STEPS)
+    for found in along(problem, strengths, options):
+        used = effective_parameters(found)
+        if CHARGE * used >= cases:
+            break
+        score = problem.likelihood.deviance(found.point) / (cases - CHARGE * used) ** 2
+        if score < least:
+            best, least = (found.point, min(ceil(used - 1e-2), ceil(cases) - 1)), score
+        elif score > 2 * least:
+            break
+    return best
+
+
+def _with_derivatives(problem: WideProblem, spared: Array) -> WideProblem:
+    """A penalty that is only an expression has no count of parameters, so a lasso stands in."""
+    if penalty_of(problem).provides("gradient", "hessian"):
+        return problem
+    form = need(problem.likelihood.exponential, "exponential", "an estimated dispersion")
+    lengths = design.lengths(form.information_root(problem.first_point), 0)
+    return problem._replace(penalty=Lasso(1, np.where(lengths > 0, lengths, 1.0) * ~spared))
