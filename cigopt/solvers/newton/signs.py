@@ -139,7 +139,7 @@ class _Search:
         signs, pull = np.sign(self.point), np.abs(self.slope)
         zero = (signs == 0) & ~self.free
         joining = np.flatnonzero(zero & (pull > (1 + SLACK) * self.absolute))
-        room = self.curvature.weights.size - np.count_nonzero(~zero & (self.squared == 0))
+        room = self.curvature.weights.size - int(np.count_nonzero(~zero & (self.squared == 0)))
         room = max(room // 2, 1)
         if np.count_nonzero(self.squared[joining] == 0) > room:
             joining = joining[np.argsort(-pull[joining] / self.absolute[joining])[:room]]
