@@ -58,11 +58,13 @@ from .errors import SolverFailure as SolverFailure
 from .existence.recession import Recession as Recession
 from .existence.recession import Verdict as Verdict
 from .existence.verdict import Existence as Existence
+from .fitting.cross_validation import CrossValidation as CrossValidation
 from .fitting.fit import Fit as Fit
 from .fitting.functions import mle as mle
 from .fitting.functions import nls as nls
 from .fitting.limit_fit import BoundaryWarning as BoundaryWarning
 from .fitting.limit_fit import LimitFit as LimitFit
+from .fitting.path import FitPath as FitPath
 from .fitting.penalized import PenalizedMLE as PenalizedMLE
 from .fitting.runaway_fit import RunawayFit as RunawayFit
 from .graphs.family import GraphFamily as GraphFamily
