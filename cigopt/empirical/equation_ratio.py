@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 
 # Observations for each parameter.
 SMALL_SAMPLE = 10
+# The most directions along which a small sample's search is started again.
+RESTARTED = 8
 # Rounds of the generalised method of moments, in search of a start inside the hull.
 MOMENT_ROUNDS = 20
 LOCAL = "other parameters are at a local optimum"
@@ -289,7 +291,9 @@ class EquationRatio(LikelihoodRatio):
         """With few observations for each parameter, the loss has several local minima."""
         if np.count_nonzero(self.problem.counts) > SMALL_SAMPLE * len(directions):
             return found
-        for nudge in np.multiply.outer([-2, -1, 1, 2], directions.T).reshape(-1, len(directions)):
+        for nudge in np.multiply.outer([-2, -1, 1, 2], directions.T[:RESTARTED]).reshape(
+            -1, len(directions)
+        ):
             with suppress(SolverFailure):
                 other = self._descend(found[0] + nudge, directions)
                 if other is not None and other[1] < found[1] - self.options.tolerance:

@@ -39,6 +39,7 @@ class MeanDual:
         self.values, self.counts = values, counts
         self.least, self.greatest = float(values.min()), float(values.max())
         self.low, self.high = support or (self.least, self.greatest)
+        self._wider = (self.low, self.high) != (self.least, self.greatest)
         self.total = float(values.size if counts is None else counts.sum())
         # The decrement bounds the gap only in units of the smallest count.
         self._grain = 1.0 if counts is None else min(1.0, float(counts.min()))
@@ -62,7 +63,6 @@ class MeanDual:
     def solve(self, mean: Any, options: Options, multiplier: float = 0.0) -> Tilt:
         """For one mean or an array of them, each inside the hull, from a trial `multiplier`."""
         below, above = self.least - mean, self.greatest - mean
-        wider = (self.low, self.high) != (self.least, self.greatest)
         limits = -1 / (self.high - mean), 1 / (mean - self.low)
         many = isinstance(mean, np.ndarray)
         lam: Any = 0.0 * mean
@@ -75,7 +75,7 @@ class MeanDual:
             first, last = slope * below / (1 + lam * below), slope * above / (1 + lam * above)
             toward = (first + last - abs(first - last)) / 2
             step = slope / (hessian + (abs(toward) - toward) / 2 + 1e-300)
-            if wider:
+            if self._wider:
                 step = np.clip(lam + step, *limits) - lam
             lam, gap = lam + step, step * slope
             if (gap.max() if many else gap) <= target:
@@ -132,4 +132,33 @@ def _tilted(values: Array, mean: Any, lam: Any) -> Array:
 
 
 def _total(terms: Array, counts: Array | None) -> Any:
-    return np.add.reduce(terms, -1) if counts is None else terms @ counts
+    return np.add.reduce(terms, -1) if counts is None else np.vecdot(terms, counts)
+
+
+class _Resamples(MeanDual):
+    """Many samples over the same values at once, with a row of `counts` for each."""
+
+    def __init__(self, values: Array, counts: Array) -> None:
+        seen = counts > 0
+        self.low = self.least = np.where(seen, values, inf).min(axis=1)
+        self.high = self.greatest = np.where(seen, values, -inf).max(axis=1)
+        # A value that was not drawn is put where it cannot matter.
+        self._blocks, self._grain, self._wider = [(values * seen, counts)], 1.0, False
+
+
+def resampled_statistics(
+    values: Array, counts: Array, count: int, rng: np.random.Generator, options: Options
+) -> Array:
+    """-2 log R at the sample's own mean, in each of `count` resamples."""
+    # Sorted, so that the answer does not depend on the order of the rows.
+    order, total = np.argsort(values), int(counts.sum())
+    shares = counts[order] / total
+    values = values[order] - shares @ values[order]
+    found, batch = np.full(count, inf), 1 + BLOCK // values.size
+    for first in range(0, count, batch):
+        drawn = rng.multinomial(total, shares, min(batch, count - first))
+        inside = np.flatnonzero((drawn @ (values < 0) > 0) & (drawn @ (values > 0) > 0))
+        if inside.size:
+            tilt = _Resamples(values, drawn[inside]).solve(np.zeros(inside.size), options)
+            found[first + inside] = 2 * tilt.loss
+    return found

@@ -8,11 +8,11 @@ import cvxpy as cp
 import numpy as np
 
 from cigopt.core.constraints import Constraint, Variables
+from cigopt.empirical.variables import amended
 from cigopt.models.likelihood import Likelihood
 from cigopt.smooth.problem import SmoothProblem
 from cigopt.smooth.variables import Named
 from cigopt.solvers.records import Answer
-from cigopt.util.frozen import Lazy
 from cigopt.util.linalg import Quadratic
 from cigopt.util.validation import Array
 
@@ -45,10 +45,7 @@ class ParameterLoss(Likelihood):
 
     def _on_theta(self, constraint: Constraint, v: Variables) -> Any:
         """The solver's `v.alpha` is x, and the user's is theta."""
-        seen = {name: Lazy(partial(getattr, v, name)) for name in dir(v)}
-        return constraint(
-            Variables(seen | {"alpha": Named(self.theta(v.alpha), self.names)}, set())
-        )
+        return constraint(amended(v, alpha=Named(self.theta(v.alpha), self.names)))
 
     def variables(self, alpha: cp.Expression, at: Array) -> Mapping[str, Any]:
         return self.equations.variables(self.theta(alpha), self.theta(at))

@@ -71,9 +71,9 @@ def cell_effects(
     promise[[interest.argmin(), interest.argmax()]] = np.inf  # These can carry the mean farthest.
     cells = np.sort(np.argsort(-promise)[:limit])
     found = np.full((cells.size, 2), np.nan)
-    if np.unique(interest).size == 2:  # An exact cut, whatever is added.
+    if np.unique(interest).size == 2 and not curve.constraints:  # An exact cut, whatever is added.
         found[:] = ends
-    elif len(likelihood.names) == 1:
+    elif len(likelihood.names) == 1 and not curve.constraints:
         size = max(BLOCK // len(data), 1)
         for first in range(0, cells.size, size):
             block = slice(first, first + size)
@@ -83,7 +83,9 @@ def cell_effects(
         if wider.aliased():
             found[i] = ends
         else:
-            found[i] = MeanCurve(FiniteLikelihood(wider, data), {}, options).ends(cut)
+            found[i] = MeanCurve(FiniteLikelihood(wider, data), curve.constraints, options).ends(
+                cut
+            )
     effect = np.abs(found - ends).max(axis=1) / (ends[1] - ends[0])
     order = np.argsort(-effect.round(9), kind="stable")
     mass, (low, high) = pi[cells[order]], likelihood.mean_at(found[order].T)

@@ -79,6 +79,8 @@ class Cut(Result):
         working_variance: The variance without the direction.
         least: With `greatest`, the extremes of the variance over the range.
         statistic: -2 log R for leaving the direction out, which has this `pvalue`.
+        adjusted_pvalue: What the verdict rests on. In a search, it allows for the number of
+            directions tried and for the size of the sample.
     """
 
     name: Hashable
@@ -96,6 +98,7 @@ class Cut(Result):
     greatest: float
     statistic: float
     pvalue: float
+    adjusted_pvalue: float
 
     @property
     def change(self) -> float:
@@ -107,7 +110,7 @@ class Cut(Result):
     @property
     def verdict(self) -> str:
         """One of "needed", "not needed" and "assumption": neither needed nor bounded."""
-        if self.pvalue < 1 - self.confidence_level:
+        if self.adjusted_pvalue < 1 - self.confidence_level:
             return NEEDED
         return NOT_NEEDED if np.isfinite([self.low, self.high]).all() else ASSUMPTION
 
@@ -120,7 +123,7 @@ class Cut(Result):
         effect = f"over its plausible range the variance moves by {self.change:.1%}"
         return [
             f"Direction {self.name}: {'an exact cut' if self.exact else effect}",
-            f"{VERDICTS[self.verdict].capitalize()} (p {self.pvalue:.3g})",
+            f"{VERDICTS[self.verdict].capitalize()} (p {self.adjusted_pvalue:.3g})",
         ]
 
     def to_frame(self) -> "pd.DataFrame":
@@ -206,7 +209,8 @@ def measure_cut(
         least=min(variances),
         greatest=max(variances),
         statistic=statistic,
-        pvalue=float(laws.pvalue(statistic)),
+        pvalue=(pvalue := float(laws.pvalue(statistic))),
+        adjusted_pvalue=pvalue,
     )
 
 

@@ -12,6 +12,7 @@ from cigopt.fitting.fit import Fit
 from cigopt.models.families.exponential import ExponentialFamily
 from cigopt.models.links import LINKS
 from cigopt.models.responses import ResponseLikelihood
+from cigopt.solvers.records import Options
 from cigopt.util import validation as check
 from cigopt.util.validation import Array
 
@@ -19,6 +20,8 @@ from cigopt.util.validation import Array
 STEP = 1e-3
 # Below this, a polynomial's variance is the rounding of those differences.
 NO_ROOM = 1e-6
+# The points that stand for a row's law.
+NODES = 5
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Residuals:
 
     Attributes:
         rows: Their positions among the responses.
+        mean: Each response's expectation, and `sd` its standard deviation.
         z: Pearson's residuals.
         frequencies: f, how many observations each row stands for.
         velocity: Each row's standardised mean, differentiated along `basis`.
@@ -45,6 +49,8 @@ class Residuals:
     """
 
     rows: Array
+    mean: Array
+    sd: Array
     z: Array
     frequencies: Array
     velocity: Array
@@ -58,11 +64,7 @@ class Residuals:
         likelihood: Any = fit.expansion.likelihood
         wanted = "a regression with normal, Poisson, binomial or gamma responses"
         check.instance("the fit's likelihood", likelihood, ResponseLikelihood, wanted)
-        if not fit.exists:
-            raise InputError(
-                "fit has no estimate whose sensitivity could be measured: it is a limit on the "
-                "boundary. Leave out the terms that run off, which the fit's summary names"
-            )
+        require_model(fit)
         if likelihood.dispersion is not None and likelihood.dispersion.shortfall < 1:
             raise InputError("fit is exact, so it has no residuals to test the model with")
         family, link, eta = likelihood.family, likelihood.link, likelihood.predictor(fit.point)
@@ -77,6 +79,8 @@ class Residuals:
         velocity = design.dense(likelihood.jacobian(fit.point) @ basis)
         return cls(
             np.arange(likelihood.response.size)[likelihood.rows],
+            family.expectation(mean),
+            np.where(live, sd, 0.0),
             np.where(live, z, 0.0),
             likelihood.frequencies,
             velocity * np.where(live, slopes, 0.0)[:, None],
@@ -111,6 +115,48 @@ class Residuals:
         values = (self.z - 2 * skewness) * square.values - square.variance * self.z
         third = variance * 6 * skewness * (skewness**2 + 6 + 18 * self.bend)
         return Polynomial(values * (variance > 0), variance, third)
+
+    def quadrature(self) -> tuple[Array, Array]:
+        """Gauss's points and masses for each row's z, by the method of Golub and Welsch (1969)."""
+        order, jacobi = np.arange(NODES), np.zeros((self.z.size, NODES, NODES))
+        jacobi[:, order, order] = self.skewness[:, None] * order
+        links = _unless_rounding(order[1:] * (1 + order[:-1] * self.bend[:, None]))
+        jacobi[:, order[1:], order[:-1]] = np.sqrt(links)
+        points, vectors = np.linalg.eigh(jacobi)
+        return points, vectors[:, 0] ** 2
+
+
+def require_model(fit: Fit) -> None:
+    """Refuse a fit that runs off with no limiting model to stand in for it."""
+    if not fit.exists and fit.existence.evidence == "probe":
+        raise InputError("fit runs off to infinity, so it has no variance to be sensitive to")
+
+
+def gradient_of(fit: Fit, target: Any, options: Options) -> tuple[str, Array]:
+    """The name of one target, and its slopes in the parameters."""
+    require_model(fit)
+    if target is None and len(fit.names) > 1:
+        shown = ", ".join(map(repr, fit.names[:20]))
+        raise InputError(f"target must say which parameter is meant, such as one of {shown}")
+    read = fit.read_target(0 if target is None else target, options)
+    if len(read) > 1:
+        raise InputError(f"target must be one number; {read.name} is {len(read)}")
+    if not fit.exists and not np.isfinite(fit.limit(read)):
+        raise InputError(
+            f"the estimate of {read.name} does not exist, so it has no variance to be sensitive to; "
+            f"fit.interval gives its one-sided interval"
+        )
+    errors = 1 / np.linalg.norm(fit.expansion.quadratic.root, axis=0)
+    gradient = read.scaled(errors).jacobian(fit.point)[0]
+    if not (np.isfinite(gradient).all() and gradient.any()):
+        raise InputError(f"{read.name} must be finite at the estimate, with a slope that is not 0")
+    return read.name, gradient
+
+
+def row_labels(fit: Fit, size: int) -> Any:
+    """The pandas index of the responses, or else their positions."""
+    rows = getattr(fit.problem.model, "rows", None)
+    return np.arange(size) if rows is None or rows.labels is None else rows.labels
 
 
 def _unless_rounding(variance: Array) -> Array:

@@ -3,19 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cigopt.bounds.variance import VarianceBound
-from cigopt.core.result import Result, frame
+from cigopt.core.result import frame
 from cigopt.inference.results import Interval, Profile
 from cigopt.sensitivity.cell_effects import CellEffects
-from cigopt.sensitivity.cuts import VERDICTS, Cut
+from cigopt.sensitivity.cuts import NEEDED, VERDICTS, Cut
+from cigopt.sensitivity.report import Report, percent
 from cigopt.solvers import table
 from cigopt.solvers.records import Options
+from cigopt.terms.regions import is_raw
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,7 +55,7 @@ class Stage:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Sensitivity(Result):
+class Sensitivity(Report):
     """How much of the interval for a mean comes from the model.
 
     Where every observation has the same value of the statistic, as one graph has, there is no
@@ -67,6 +68,7 @@ class Sensitivity(Result):
         exists: Whether the working model's estimate does. If not, its fit is a limit.
         cells: The outlier analysis.
         least: With `greatest`, the extreme variances over the region of interest.
+        calibrated: In a small sample, the model-free interval with its cut-off from a bootstrap.
     """
 
     stages: Mapping[str, Stage]
@@ -75,6 +77,7 @@ class Sensitivity(Result):
     cells: CellEffects | None
     least: VarianceBound | None
     greatest: VarianceBound | None
+    calibrated: Interval | None
 
     @property
     def working(self) -> Interval:
@@ -92,9 +95,12 @@ class Sensitivity(Result):
         return tuple(stage.cut for stage in self.stages.values() if stage.cut)
 
     @property
-    def summary(self) -> str:
-        """What the result means, in a few sentences."""
-        return " ".join(self._sentences())
+    def needed(self) -> str:
+        """The name of the last stage whose direction the data need."""
+        stages = self.stages.items()
+        return [WORKING, *(name for name, one in stages if one.cut and one.cut.verdict == NEEDED)][
+            -1
+        ]
 
     def profiles(
         self,
@@ -114,12 +120,9 @@ class Sensitivity(Result):
             for name, stage in self.stages.items()
         }
 
-    def describe(self) -> list[str]:
-        level, estimate = 100 * self.working.confidence_level, self.working.estimate
-        return [
-            f"Sensitivity of the {level:g}% interval for the mean, estimated at {estimate:.7g}",
-            *(line for one in self._sentences() for line in fill(one, 96).splitlines()),
-        ]
+    def _facts(self) -> dict[str, Any]:
+        calibrated = self.calibrated and [self.calibrated.low, self.calibrated.high]
+        return {"needed": self.needed, "stopped": self.stopped, "calibrated": calibrated}
 
     def to_frame(self) -> "pd.DataFrame":
         stages, width = self.stages.values(), self.stages[WORKING].width
@@ -141,15 +144,16 @@ class Sensitivity(Result):
             )
         for before, stage in pairwise(self.stages.values()):
             if cut := stage.cut:
-                shift = _share(stage.distance_to(before))
+                shift = percent(stage.distance_to(before))
+                kind = "p" if cut.adjusted_pvalue == cut.pvalue else "adjusted p"
                 # Once the square is in the model, every fit has the sample's variance.
                 variance = (
-                    f", and over its plausible range the variance moves by {_share(cut.change)}"
+                    f", and over its plausible range the variance moves by {percent(cut.change)}"
                 )
                 sentences.append(
                     f"The {cut.name} direction moves an end by {shift} of the interval's width"
                     f"{variance * (cut.change > 1e-4)}. "
-                    f"{VERDICTS[cut.verdict].capitalize()} (p {cut.pvalue:.2g})."
+                    f"{VERDICTS[cut.verdict].capitalize()} ({kind} {cut.adjusted_pvalue:.2g})."
                 )
         return [*sentences, *self._ending(), *self._on_cells(), *self._on_variance()]
 
@@ -163,7 +167,7 @@ class Sensitivity(Result):
         if abs(ratio - 1) < 0.005:
             return "The working model's interval is as wide as the model-free one."
         return (
-            f"The working model's interval is {_share(abs(ratio - 1))} "
+            f"The working model's interval is {percent(abs(ratio - 1))} "
             f"{'narrower' if ratio < 1 else 'wider'} than the model-free one."
         )
 
@@ -187,7 +191,12 @@ class Sensitivity(Result):
             wider = self.stages[DECLARED].width / self.stages[EMPIRICAL].width - 1
             sentences.append(
                 f"Letting values that were never seen take mass widens the model-free interval by "
-                f"{_share(wider)}: that they do not is an assumption which these data cannot check."
+                f"{percent(wider)}: that they do not is an assumption which these data cannot check."
+            )
+        if (calibrated := self.calibrated) is not None:
+            sentences.append(
+                f"With a cut-off from the bootstrap, as suits a small sample, the model-free interval "
+                f"is {calibrated.low:.4g} to {calibrated.high:.4g}."
             )
         return sentences
 
@@ -200,7 +209,7 @@ class Sensitivity(Result):
         return [
             f"The most influential cell is {data.index[cell]} ({data.counts[cell]:g} seen, "
             f"{self.cells.expected[0]:.2g} expected): freeing its weight moves an end by "
-            f"{_share(effect)} of the interval's width."
+            f"{percent(effect)} of the interval's width."
         ]
 
     def _on_variance(self) -> list[str]:
@@ -212,6 +221,16 @@ class Sensitivity(Result):
             f"{self.least.value:.4g} to {self.greatest.value:.4g}; the data's own is "
             f"{self.least.data.variance:.4g}. Binding: {', '.join(binding) or 'nothing'}.",
             *(f"{line}." for line in self.least.caveats),
+            *self._on_range(self.greatest),
+        ]
+
+    def _on_range(self, greatest: VarianceBound) -> list[str]:
+        data = greatest.data
+        if not is_raw(data):
+            return []
+        return [
+            f"The greatest variance assumes that no value lies outside {data.values[0]:.4g} to "
+            f"{data.values[-1]:.4g}: with no such range it has no bound."
         ]
 
 
@@ -222,9 +241,3 @@ def arguments(options: Options) -> tuple[str | None, float, float | None]:
         options.tolerance,
         None if options.deadline == np.inf else options.time_left(),
     )
-
-
-def _share(ratio: float) -> str:
-    if ratio == np.inf:
-        return "an unbounded factor"
-    return f"{ratio:.0%}" if ratio >= 0.095 else f"{ratio:.1%}"

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from cigopt.fitting.fit import Fit
 from cigopt.fitting.robust import FULL_LEVERAGE
-from cigopt.sensitivity.multiplicity import holm
+from cigopt.sensitivity.multiplicity import holm, two_sided
 from cigopt.sensitivity.residuals import Polynomial, Residuals
 from cigopt.util.validation import Array
 
@@ -24,6 +23,7 @@ class Screen:
 
     Attributes:
         dispersion: Pearson's statistic per degree of freedom; 1 if the responses have two values.
+        dispersion_df: Its degrees of freedom; infinite where there is none to estimate.
         dispersion_pvalue: The test of the model's own dispersion against a common one.
         errors: The standard error under the working model, a common dispersion, and the sensitive
             direction, which is the HC3 sandwich.
@@ -33,9 +33,11 @@ class Screen:
         asymmetry_pvalue: The test, with no model, that the estimate is not skewed.
         shares: Each response's share of the sandwich variance, in the order of the data.
         expected_shares: Its share of the variance under the working model.
+        influence: What each observation adds to the estimate, for the rows that carry information.
     """
 
     dispersion: float
+    dispersion_df: float
     dispersion_pvalue: float
     errors: Array
     score_pvalue: Array
@@ -44,6 +46,7 @@ class Screen:
     asymmetry_pvalue: Array
     shares: Array
     expected_shares: Array
+    influence: Array
 
     def pvalues(self, size: float = 0.05) -> Array:
         """A column for each rung above the working model, adjusted for their number.
@@ -68,7 +71,7 @@ def screen(fit: Fit, contrasts: Array | None = None) -> Screen:
     """The tests for each row of `contrasts`; by default for every coefficient.
 
     Raises:
-        InputError: The fit is a limit, is exact, or is not a regression on an exponential family.
+        InputError: The fit runs off, is exact, or is not a regression on an exponential family.
     """
     rows = Residuals.of(fit)
     loadings = rows.loadings(np.eye(len(fit.names)) if contrasts is None else contrasts)
@@ -91,6 +94,7 @@ def screen(fit: Fit, contrasts: Array | None = None) -> Screen:
         centred, known = tests.centred(weights), fit.likelihood.dispersion is None
         return Screen(
             dispersion=tests.dispersion,
+            dispersion_df=tests.df,
             dispersion_pvalue=tests.common() if known else tests.against_likeliest(fit),
             errors=np.where(variance[:, None] > 0, errors, np.nan),
             score_pvalue=tests.along(weights if known else centred, tests.square),
@@ -99,6 +103,7 @@ def screen(fit: Fit, contrasts: Array | None = None) -> Screen:
             asymmetry_pvalue=two_sided(cubes @ counts, cubes**2 @ counts, 0.0),
             shares=shares[0],
             expected_shares=shares[1],
+            influence=loadings * rows.z,
         )
 
 
@@ -113,7 +118,8 @@ class _Tests:
         taken = rows.leverage * square.variance / 2
         self.square = Polynomial(square.values + taken, square.variance, square.third)
         pearson, df = rows.frequencies @ rows.z**2, rows.frequencies @ (1 - rows.leverage)
-        self.dispersion = float(pearson / df) if self.room.sum() > 1e-6 else 1.0
+        self.df = round(float(df), 6) if self.room.sum() > 1e-6 else np.inf
+        self.dispersion = float(pearson / df) if self.df < np.inf else 1.0
         self._common = 1 / np.where(self.free > 0, square.variance, np.inf)
 
     def along(self, weights: Array, polynomial: Polynomial) -> Array:
@@ -157,16 +163,3 @@ class _Tests:
         widening = max((counts @ left**2) / (self.room @ square.variance), 1.0)
         third = np.maximum(square.third, (counts @ left**3) / self.room.sum())
         return self.along(centred, Polynomial(left, widening * square.variance, third))
-
-
-def two_sided(total: Array, variance: Array | float, third: Array | float) -> Array:
-    """The p-value of a sum with mean 0 and these moments.
-
-    The tail is a gamma's with three moments matched, or the normal's if that is heavier: a gamma
-    has an end, which the sum need not have.
-    """
-    sd = np.sqrt(np.where(np.greater(variance, 0), variance, np.nan))
-    size, skewness = np.abs(total) / sd, np.maximum(np.sign(total) * third / sd**3, 1e-4)
-    shape = 4 / skewness**2
-    tail = np.maximum(special.gammaincc(shape, shape + size * np.sqrt(shape)), special.ndtr(-size))
-    return np.minimum(2 * tail, 1.0)

@@ -1,0 +1,128 @@
+"""The ladder for one target of a regression: Anaya-Izquierdo et al., section 2, with covariates."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cigopt.empirical.likelihood import EmpiricalLikelihood
+from cigopt.empirical.scores import scores_of
+from cigopt.errors import Error, InputError
+from cigopt.fitting.fit import Fit
+from cigopt.inference.calibrations.base import Calibration
+from cigopt.inference.calibrations.choice import choose
+from cigopt.inference.question import Question, Subject
+from cigopt.inference.results import Interval
+from cigopt.sensitivity import ladder as words
+from cigopt.sensitivity.ladder import Ladder, Rung
+from cigopt.sensitivity.residuals import gradient_of, row_labels
+from cigopt.sensitivity.rung_calibrations import Inflated, model_free
+from cigopt.sensitivity.screen import DIRECTION, DISPERSION, EMPIRICAL, WORKING, Screen, screen
+from cigopt.solvers.records import Options
+from cigopt.util.frozen import FrozenMap
+
+# With fewer observations for each parameter, the hull of the scores cuts the interval short.
+CASES_PER_PARAMETER = 4
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What every rung is asked."""
+
+    target: Any
+    level: float
+    value: float | None
+    seed: int
+    options: Options
+
+    def rung(self, subject: Subject, calibration: Calibration, se: float) -> Rung:
+        """The interval and the test, not yet judged."""
+        question = Question(subject, self.target, self.options)
+        interval = question.interval(self.level, calibration)
+        pvalue = np.nan if self.value is None else question.test(self.value, calibration).pvalue
+        return Rung(interval=interval, se=float(se), pvalue=pvalue, evidence=np.nan, verdict="")
+
+
+def climb(fit: Fit, asked: Asked) -> Ladder:
+    """Each rung keeps the fit's constraints. A penalty is left out, as it is from an interval."""
+    notes, options = [], asked.options
+    if fit.problem.penalty is not None:
+        notes.append("The penalty is left out, since it biases the estimate.")
+        fit = fit.problem._replace(penalty=None).solve_with(options)
+    name, gradient = gradient_of(fit, asked.target, options)
+    found = screen(fit, gradient[None])
+    if not found.errors[0, 0] > 0:
+        if not fit.problem.constraints:
+            raise InputError(f"{name} is on an edge of its range, where it has no variance")
+        notes.append(f"A constraint holds {name}, so the tests and errors are those without it.")
+        found = screen(
+            fit.problem._replace(constraints=FrozenMap()).solve_with(options), gradient[None]
+        )
+    errors = found.errors[0]
+    first = asked.rung(fit, choose(), errors[0])
+    rungs = {WORKING: first}
+    for label, make in {DISPERSION: _common, DIRECTION: _directed, EMPIRICAL: _empirical}.items():
+        try:
+            rungs[label] = make(fit, found, asked)
+        except Error as error:
+            options.time_left()
+            notes.append(f"There is no interval for {label}: {error}.")
+            rungs[label] = _unavailable(first.interval)
+    return Ladder(
+        rungs=judged(rungs, found.pvalues(1 - asked.level)[0], asked.level),
+        value=asked.value,
+        labels=row_labels(fit, found.shares.shape[1]),
+        shares=found.shares[0],
+        expected_shares=found.expected_shares[0],
+        notes=tuple(notes),
+    )
+
+
+def judged(rungs: dict[str, Rung], pvalues: Iterable[float], level: float) -> FrozenMap[Rung]:
+    """The rungs with a verdict for each that is above the working model."""
+    rungs = dict(rungs)
+    for name, pvalue in zip((DISPERSION, DIRECTION, EMPIRICAL), pvalues, strict=True):
+        verdict = words.NEEDED if pvalue < 1 - level else words.NOT_NEEDED
+        if np.isnan(rungs[name].interval.low):
+            verdict = words.UNAVAILABLE
+        elif np.isnan(pvalue):
+            verdict = words.UNTESTED
+        rungs[name] = replace(rungs[name], evidence=float(pvalue), verdict=verdict)
+    return FrozenMap(rungs)
+
+
+def _common(fit: Fit, found: Screen, asked: Asked) -> Rung:
+    """Wedderburn's (1974) quasi-likelihood."""
+    if found.dispersion_df == np.inf:
+        return asked.rung(fit, choose(), found.errors[0, 1])
+    calibration = Inflated(found.dispersion, found.dispersion_df, "Pearson's dispersion")
+    return asked.rung(fit, calibration, found.errors[0, 1])
+
+
+def _directed(fit: Fit, found: Screen, asked: Asked) -> Rung:
+    """One step along the sensitive direction, as far as the data point, is the sandwich."""
+    if not found.errors[0, 2] > 0:
+        raise InputError("the estimate rests on rows that are fitted exactly")
+    return asked.rung(fit, choose("robust"), found.errors[0, 2])
+
+
+def _empirical(fit: Fit, found: Screen, asked: Asked) -> Rung:
+    equations = scores_of(fit, None)
+    problem = EmpiricalLikelihood(equations)
+    counts, size = problem.counts, len(fit.names)
+    if not found.errors[0, 2] > 0:
+        raise InputError("the estimate rests on rows that are fitted exactly")
+    if size > 1 and counts.sum() < CASES_PER_PARAMETER * size:
+        raise InputError(f"it takes {CASES_PER_PARAMETER} observations for each parameter")
+    influence, total = found.influence[0], counts.sum()
+    # Resampling allows for the leverage of a mean, and the rest is put back.
+    factor = (found.errors[0, 2] * (1 - 1 / total)) ** 2 / (counts @ influence**2)
+    calibration = model_free(influence, counts, asked.level, asked.seed, asked.options, factor)
+    target = fit.read_target(0 if asked.target is None else asked.target, asked.options)
+    return replace(asked, target=target).rung(problem, calibration or choose(), np.nan)
+
+
+def _unavailable(like: Interval) -> Rung:
+    interval = replace(like, low=np.nan, high=np.nan, calibration="")
+    return Rung(interval=interval, se=np.nan, pvalue=np.nan, evidence=np.nan, verdict="")

@@ -1,0 +1,180 @@
+"""The iterative search of Anaya-Izquierdo et al., section 2."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+
+from cigopt.bounds.variance import MaxVariance, MinVariance
+from cigopt.core import constraints as rules
+from cigopt.core.constraints import Constraint, Variables
+from cigopt.data.counts import Counts
+from cigopt.empirical.equations import Means
+from cigopt.empirical.likelihood import EmpiricalLikelihood
+from cigopt.empirical.variables import amended
+from cigopt.inference import laws
+from cigopt.inference.calibrations.chi_square import ChiSquare
+from cigopt.inference.question import Question
+from cigopt.models.finite import FiniteFamily
+from cigopt.sensitivity import result as names
+from cigopt.sensitivity.cell_effects import cell_effects
+from cigopt.sensitivity.cuts import measure_cut
+from cigopt.sensitivity.direction import MAX_POWER, Direction, SensitiveDirection
+from cigopt.sensitivity.mean_curve import MeanCurve
+from cigopt.sensitivity.mean_profile import ProfileLikelihood
+from cigopt.sensitivity.multiplicity import holm, two_sided
+from cigopt.sensitivity.result import Sensitivity, Stage, arguments
+from cigopt.sensitivity.rung_calibrations import SMALL_SAMPLE, model_free
+from cigopt.solvers.records import Options
+from cigopt.terms.band import CDFBand
+from cigopt.terms.regions import SubsetBounds, is_raw
+from cigopt.util import validation as check
+from cigopt.util.frozen import FrozenMap
+from cigopt.util.validation import Array
+
+# The search stops when both ends are within this share of the model-free interval's width.
+CLOSE_ENOUGH = 0.01
+POWERS = {2: "quadratic", 3: "cubic", 4: "quartic", 5: "quintic"}
+
+
+def search(
+    model: FiniteFamily,
+    data: Any,
+    level: float,
+    constraints: Mapping[str, Constraint],
+    region: Mapping[str, Constraint] | None,
+    max_directions: int,
+    max_cells: int,
+    seed: int,
+    options: Options,
+) -> Sensitivity:
+    """`sensitivity` for a table."""
+    working, cut = ProfileLikelihood(model, data).subject_to(**constraints), laws.cutoff(level)
+    most = check.integer("max_directions", max_directions, 0, MAX_POWER - 1)
+    cells_ranked = check.integer("max_cells", max_cells, 1)
+    levels = Counts(working.data.counts, model.statistics[:, 0])
+    if region is None:
+        region = rules.extend({}, [CDFBand(level) if is_raw(levels) else SubsetBounds(level)], {})
+    stages, stopped = widen(working, level, most, options)
+
+    curve, cells, least, greatest, calibrated = working.mean_curve(options), None, None, None, None
+    if names.EMPIRICAL in stages:
+        cells = cell_effects(curve, curve.ends(cut), cut, cells_ranked, options)
+        least, greatest = (
+            kind(levels).subject_to(**region).solve_with(options)
+            for kind in (MinVariance, MaxVariance)
+        )
+        seen = levels.counts > 0
+        if calibration := model_free(
+            levels.values[seen], levels.counts[seen], level, seed, options
+        ):
+            question = Question(stages[names.EMPIRICAL].problem, None, options)
+            calibrated = question.interval(level, calibration)
+    return Sensitivity(
+        stages=FrozenMap(stages),
+        stopped=stopped,
+        exists=working.solve_with(options).exists,
+        cells=cells,
+        least=least,
+        greatest=greatest,
+        calibrated=calibrated,
+    )
+
+
+def widen(
+    working: ProfileLikelihood, level: float, most: int, options: Options
+) -> tuple[dict[str, Stage], str]:
+    """The stages from the working model to empirical likelihood, and why the search stopped."""
+    data, constraints = working.data, working.constraints
+    levels = Counts(data.counts, working.model.statistics[:, 0])
+    free = _model_free(working, levels, level, options) if levels.variance else {}
+    stages = {names.WORKING: (stage := _stage(working, level, options))}
+    stopped = names.EXACT_CUT if len(levels) == 2 else names.EXHAUSTED
+    for narrower, wider, direction in _extensions(working.model, data, len(levels), options):
+        if len(stages) > most:
+            stopped = names.LIMIT
+            break
+        if len(stages) > 1 and (not free or len(wider.names) >= (data.counts > 0).sum()):
+            stopped = names.TOO_FEW
+            break
+        cut, before = measure_cut(narrower, wider, data, level, options), stage
+        stage = _stage(ProfileLikelihood(wider, data).subject_to(**constraints), level, options)
+        if constraints:
+            statistic = max(before.deviance - stage.deviance, 0.0)
+            pvalue = float(laws.pvalue(statistic))
+            cut = replace(cut, statistic=statistic, pvalue=pvalue, adjusted_pvalue=pvalue)
+        elif data.total <= SMALL_SAMPLE:
+            cut = replace(cut, adjusted_pvalue=max(cut.pvalue, _score_pvalue(direction)))
+        stages[f"+ {cut.name}"] = stage = replace(stage, cut=cut)
+        if any(stage.distance_to(other) <= CLOSE_ENOUGH for other in free.values()):
+            stopped = names.REACHED
+            break
+    return _adjusted(stages) | free, stopped
+
+
+def _score_pvalue(direction: Direction) -> float:
+    """A small sample's likelihood ratio rejects too often near a boundary, and the score does not."""
+    data, statistic = direction.data, direction.added_statistic
+    moments = (data.total * direction.fitted @ statistic**power for power in (2, 3))
+    return float(two_sided(data.counts @ statistic, *moments))
+
+
+def _adjusted(stages: dict[str, Stage]) -> dict[str, Stage]:
+    cuts = {name: stage.cut for name, stage in stages.items() if stage.cut}
+    adjusted = holm(np.array([cut.adjusted_pvalue for cut in cuts.values()]))
+    return stages | {
+        name: replace(stages[name], cut=replace(cut, adjusted_pvalue=float(pvalue)))
+        for (name, cut), pvalue in zip(cuts.items(), adjusted, strict=True)
+    }
+
+
+def _stage(problem: ProfileLikelihood, level: float, options: Options) -> Stage:
+    question = Question(problem, None, options)
+    deviance = 2 * problem.likelihood.loss(cast(MeanCurve, question.curve).best.point["alpha"])
+    interval = question.interval(level, ChiSquare())
+    return Stage(problem=problem, interval=interval, deviance=deviance)
+
+
+def _model_free(
+    working: ProfileLikelihood, levels: Counts, level: float, options: Options
+) -> dict[str, Stage]:
+    """Empirical likelihood on the observed values, and on all the cells if that differs."""
+
+    def stage(support: str) -> Stage:
+        problem = EmpiricalLikelihood(levels, support=support)
+        if (
+            working.constraints
+        ):  # They are written for the model's cells, not the statistic's levels.
+            data, interest = working.data, working.model.statistics[:, 0]
+            means = Means(interest[:, None], ("mean",), data.values)
+            known = {
+                n: partial(_with_mean, interest, one) for n, one in working.constraints.items()
+            }
+            problem = EmpiricalLikelihood(means, None, support, data.counts).subject_to(**known)
+        interval = problem.interval(level, *arguments(options))
+        return Stage(problem=problem, interval=interval, deviance=0.0)
+
+    observed, declared = stage("observed"), stage("declared")
+    if declared.distance_to(observed) <= CLOSE_ENOUGH:
+        return {names.EMPIRICAL: observed}
+    return {names.EMPIRICAL: observed, names.DECLARED: declared}
+
+
+def _with_mean(interest: Array, constraint: Constraint, v: Variables) -> Any:
+    return constraint(amended(v, mean=interest @ v.pi))
+
+
+def _extensions(
+    model: FiniteFamily, data: Counts, levels: int, options: Options
+) -> Iterator[tuple[FiniteFamily, FiniteFamily, Direction]]:
+    """Each model with the next: that model plus the first power that still has a gain."""
+    for power in range(2, min(levels, MAX_POWER + 1)):
+        # The closed form is exact in cells of no probability too, where a solver's omega is noise.
+        closed = Options(deadline=options.deadline)
+        direction = SensitiveDirection(model, data, power=power).solve_with(closed)
+        wider = model.extend(direction.added_statistic, POWERS.get(power, f"power {power}"))
+        if direction.value and not wider.aliased():
+            yield model, wider, direction
+            model = wider
