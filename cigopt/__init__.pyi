@@ -106,12 +106,16 @@ from .sensitivity.cuts import is_cut as is_cut
 from .sensitivity.cuts import profile_curvature as profile_curvature
 from .sensitivity.direction import Direction as Direction
 from .sensitivity.direction import SensitiveDirection as SensitiveDirection
+from .sensitivity.ladder import Ladder as Ladder
+from .sensitivity.ladder import Rung as Rung
 from .sensitivity.mean_profile import ProfileFit as ProfileFit
 from .sensitivity.mean_profile import ProfileLikelihood as ProfileLikelihood
 from .sensitivity.mixed import MeanParameters as MeanParameters
 from .sensitivity.mixed import Member as Member
 from .sensitivity.mixed import MixedParameters as MixedParameters
 from .sensitivity.result import Sensitivity as Sensitivity
+from .sensitivity.row_direction import RegressionDirection as RegressionDirection
+from .sensitivity.row_direction import RowDirection as RowDirection
 from .sensitivity.surface import Surface as Surface
 from .sensitivity.surface import likelihood_surface as likelihood_surface
 from .stability.along import Subfamily as Subfamily
