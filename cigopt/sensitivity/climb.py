@@ -14,7 +14,9 @@ from cigopt.inference.calibrations.base import Calibration
 from cigopt.inference.calibrations.choice import choose
 from cigopt.inference.question import Question, Subject
 from cigopt.inference.results import Interval
+from cigopt.models.responses import ResponseLikelihood
 from cigopt.sensitivity import ladder as words
+from cigopt.sensitivity.any_likelihood import screen_by_cases
 from cigopt.sensitivity.ladder import Ladder, Rung
 from cigopt.sensitivity.residuals import gradient_of, row_labels
 from cigopt.sensitivity.rung_calibrations import Inflated, model_free
@@ -49,16 +51,15 @@ def climb(fit: Fit, asked: Asked) -> Ladder:
     notes, options = [], asked.options
     if fit.problem.penalty is not None:
         notes.append("The penalty is left out, since it biases the estimate.")
-        fit = fit.problem._replace(penalty=None).solve_with(options)
+        fit = fit.unpenalized(options)
     name, gradient = gradient_of(fit, asked.target, options)
-    found = screen(fit, gradient[None])
+    found = _screen(fit, gradient)
     if not found.errors[0, 0] > 0:
         if not fit.problem.constraints:
             raise InputError(f"{name} is on an edge of its range, where it has no variance")
         notes.append(f"A constraint holds {name}, so the tests and errors are those without it.")
-        found = screen(
-            fit.problem._replace(constraints=FrozenMap()).solve_with(options), gradient[None]
-        )
+        free = fit.problem._replace(constraints=FrozenMap()).solve_with(options)
+        found = _screen(free, gradient)
     errors = found.errors[0]
     first = asked.rung(fit, choose(), errors[0])
     rungs = {WORKING: first}
@@ -90,6 +91,12 @@ def judged(rungs: dict[str, Rung], pvalues: Iterable[float], level: float) -> Fr
             verdict = words.UNTESTED
         rungs[name] = replace(rungs[name], evidence=float(pvalue), verdict=verdict)
     return FrozenMap(rungs)
+
+
+def _screen(fit: Fit, gradient: Array) -> Screen:
+    if isinstance(fit.expansion.likelihood, ResponseLikelihood):
+        return screen(fit, gradient[None])
+    return screen_by_cases(fit, gradient)
 
 
 def _common(fit: Fit, found: Screen, asked: Asked) -> Rung:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 NEEDED, NOT_NEEDED, UNTESTED, UNAVAILABLE = "needed", "not needed", "no test", "unavailable"
 # The rows that carry the variance are the fewest that hold this share of it, up to this many.
-CARRIED, MOST_CARRIERS = 0.8, 5
+CARRIED, MOST_CARRIERS = 0.9, 5
 REASONS = {
     DISPERSION: "the responses' spread is not the model's",
     DIRECTION: "the rows that matter to this estimate do not vary as the model says",

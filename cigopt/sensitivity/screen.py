@@ -85,7 +85,6 @@ def screen(fit: Fit, contrasts: Array | None = None) -> Screen:
         carried = moves**2 * counts
         robust = np.where((weights[:, alone] > 1e-12).any(axis=1), np.nan, carried.sum(axis=1))
         errors = np.sqrt(np.column_stack([variance, tests.dispersion * variance, robust]))
-        cubes = moves * moves * moves / errors[:, :1] ** 3
         shares = np.zeros((2, len(loadings), fit.fitted.size))
         shares[0][:, rows.rows], shares[1][:, rows.rows] = (
             carried / robust[:, None],
@@ -100,11 +99,18 @@ def screen(fit: Fit, contrasts: Array | None = None) -> Screen:
             score_pvalue=tests.along(weights if known else centred, tests.square),
             direction_pvalue=tests.beyond_dispersion(centred),
             cubic_pvalue=tests.along(weights * loadings / errors[:, :1], rows.cubic),
-            asymmetry_pvalue=two_sided(cubes @ counts, cubes**2 @ counts, 0.0),
+            asymmetry_pvalue=asymmetry(moves, counts),
             shares=shares[0],
             expected_shares=shares[1],
             influence=loadings * rows.z,
         )
+
+
+def asymmetry(moves: Array, counts: Array) -> Array:
+    """The test that each row of `moves` has no third moment, on its own variance."""
+    scaled = moves / np.abs(moves).max(axis=1, keepdims=True)
+    cubes = scaled * scaled * scaled
+    return two_sided(cubes @ counts, cubes**2 @ counts, 0.0)
 
 
 class _Tests:
