@@ -23,6 +23,7 @@ from cigopt.sensitivity.rung_calibrations import Inflated, model_free
 from cigopt.sensitivity.screen import DIRECTION, DISPERSION, EMPIRICAL, WORKING, Screen, screen
 from cigopt.solvers.records import Options
 from cigopt.util.frozen import FrozenMap
+from cigopt.util.validation import Array
 
 # With fewer observations for each parameter, the hull of the scores cuts the interval short.
 CASES_PER_PARAMETER = 4

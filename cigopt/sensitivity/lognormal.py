@@ -1,4 +1,4 @@
-"""The lognormal as a model for a mean. Its estimate, unlike an exponential family's, is not the sample's."""
+"""The lognormal as a model for a mean, whose estimate is then not the sample mean."""
 
 import numpy as np
 
