@@ -84,11 +84,11 @@ from .models.curved import CurvedFamily as CurvedFamily
 from .models.families.base import Family as Family
 from .models.families.binomial import Binomial as Binomial
 from .models.families.gamma import Gamma as Gamma
+from .models.families.multinomial import Multinomial as Multinomial
 from .models.families.normal import Normal as Normal
 from .models.families.poisson import Poisson as Poisson
 from .models.finite import FiniteFamily as FiniteFamily
 from .models.glm import GLM as GLM
-from .models.joint import Multinomial as Multinomial
 from .models.joint import MultivariateNormal as MultivariateNormal
 from .models.likelihood import Likelihood as Likelihood
 from .models.links import Link as Link

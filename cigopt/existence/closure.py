@@ -97,7 +97,8 @@ class Closure(Frozen):
         """A point at which the original model is within exp(-depth) of the limit at `alpha`."""
         rates = -(self.recession.cone.rows @ self.direction)[self.fixed]
         distances = (self.recession.heights(alpha)[self.fixed] + depth) / rates
-        return alpha + (distances.max() if distances.size else 0.0) * self.direction
+        far = alpha + (distances.max() if distances.size else 0.0) * self.direction
+        return self.recession.completed(far, ~self.fixed, depth)
 
     def can_grow(self, contrast: Array, options: Options) -> bool:
         """Whether some direction of recession increases contrast' alpha."""
@@ -142,6 +143,7 @@ class Limiting(Likelihood, ExponentialForm):
         if not self.basic.size:  # No parameter is left, so any column of zeros can stand in.
             self.reduction = np.zeros((1, len(self.names)))
         self.reduced = reduced = recession.subset(kept, self.basic if self.basic.size else [0])
+        self.convex = reduced.convex or reduced.exponential is not None
         self.size, self.saturated = max(self.size, reduced.size), reduced.saturated
         self.domain = Domain(self._lift(reduced.domain.closed), self._lift(reduced.domain.barrier))
 
@@ -166,6 +168,12 @@ class Limiting(Likelihood, ExponentialForm):
             return np.zeros(alpha.size), np.zeros((0, alpha.size))
         model = self.reduced.derivatives(self.reduction @ alpha)
         return model.gradient @ self.reduction, self._spread(model.root)
+
+    def escapes(self, alpha: Array) -> list[Array]:
+        if self.reduced is None:
+            return []
+        beta, lift = self.reduction @ alpha, np.eye(alpha.size)[self.basic]
+        return [alpha + (other - beta) @ lift for other in self.reduced.escapes(beta)]
 
     def step_limit(self, alpha: Array, step: Array) -> float:
         if self.reduced is None:

@@ -15,6 +15,7 @@ from cigopt.existence.closure import (
 from cigopt.existence.face_program import decide_face
 from cigopt.existence.faces import Face
 from cigopt.existence.probe import VANISHING, probe
+from cigopt.existence.scales import at_infinity, can_collapse, refuse_collapse
 from cigopt.existence.shortcuts import is_plainly_bounded, is_proved_by
 from cigopt.existence.verdict import Existence, OnFace
 from cigopt.models.cone import Cone
@@ -37,14 +38,24 @@ def decide(problem: SmoothProblem, options: Options) -> Existence:
     recession, unpenalized = problem.likelihood.recession, unpenalized_columns(problem)
     if unpenalized is not None and not unpenalized.any():
         return Existence("certificate", problem, problem.answer(options))
+    if recession is not None and can_collapse(problem):
+        refuse_collapse(recession, options)
     if recession is not None and (answer := _proved_answer(problem, recession, options)):
         return Existence("certificate", problem, answer)
     _refuse_aliases(problem, recession, options)
-    if recession is None or not (problem.likelihood.convex or recession.can_recede):
+    if recession is None:
         return probe(problem, options)
+    found = None if recession.opened is None else at_infinity(problem, recession.opened, options)
+    if isinstance(found, Existence):
+        return found
     if (face := _receding_face(problem, recession, options)) is None:
-        return Existence("certificate", problem, problem.answer(options))
+        if not recession.is_complete:
+            return probe(problem, options)
+        near = problem if found is None else problem._replace(start=found)
+        return Existence("certificate", problem, near.answer(options))
     closure = Closure(problem, recession, face)
+    if found is not None:
+        return OnFace.of(closure, closure.problem._replace(start=found).answer(options), options)
     if len(convex_constraints(problem)) < len(problem.constraints):
         return _on_best_face(problem, closure, options)
     return OnFace.of(closure, closure.problem.answer(options), options)
@@ -56,7 +67,8 @@ def _proved_answer(
     """The ordinary fit of a small plain problem, if its own residuals prove that it exists."""
     is_plain = problem.penalty is None and not problem.constraints and options.refine
     entries = recession.units.size * len(problem.likelihood.names)
-    if not (is_plain and recession.can_recede and entries <= FIT_FIRST):
+    is_decisive = recession.can_recede and recession.is_complete and recession.opened is None
+    if not (is_plain and is_decisive and entries <= FIT_FIRST):
         return None
     try:
         answer = problem.answer(replace(options, solver=DIRECT))

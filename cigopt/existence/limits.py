@@ -33,14 +33,23 @@ class Limits(Frozen):
         self.counted = (np.arange(face.fixed.size) < counted)[face.fixed]
         self.direction = (face.direction / face.cone.standard[2])[face.span.others]
 
-    def of(self, contrasts: Design, finite: Array, options: Options) -> Array:
-        """The limit of each row of `contrasts`, given its value in the limiting model."""
+    def of(
+        self, contrasts: Design, finite: Array, options: Options, settled: Array | None = None
+    ) -> Array:
+        """The limit of each row of `contrasts`, given its value in the limiting model.
+
+        For the rows that `settled` marks, the generic direction is taken to speak for all.
+        """
         padded = sparse.csr_array(contrasts, shape=(contrasts.shape[0], self.face.direction.size))
         images = sparse.csr_array(self.face.images(padded))
         images.eliminate_zeros()
         limits, known = np.array(finite, dtype=float), {}
         part = lru_cache(maxsize=1)(self._part)
-        for i in np.flatnonzero(np.diff(images.indptr)):
+        moved = np.diff(images.indptr) > 0
+        if settled is not None:
+            limits[moved] = np.copysign(np.inf, images @ self.direction)[moved]
+            moved &= ~settled
+        for i in np.flatnonzero(moved):
             options.time_left()
             entries = slice(*images.indptr[i : i + 2])
             columns, weights = images.indices[entries], images.data[entries]

@@ -20,6 +20,7 @@ from cigopt.errors import InputError
 from cigopt.existence.asymptotes import fit_variables, restricted_face
 from cigopt.existence.face_program import decide_face, face_routes, linear_program
 from cigopt.existence.faces import prove
+from cigopt.existence.scales import refuse_collapse
 from cigopt.models.cone import Cone
 from cigopt.models.likelihood import Model
 from cigopt.models.parts import need
@@ -135,11 +136,13 @@ class Recession(Problem[Verdict]):
         check.instance("model", model, Model, "a model, such as cg.GLM(X, cg.Poisson())")
         self.likelihood = model.likelihood(data)
         recession = self.likelihood.recession
-        if recession is None or not self.likelihood.convex:
+        is_concave = self.likelihood.convex or self.likelihood.exponential is None
+        if recession is None or not (is_concave and recession.is_complete):
             raise InputError(
                 f"model must be a finite family, or a GLM whose log-likelihood is concave; "
                 f"got {model!r}"
             )
+        refuse_collapse(recession, Options())
         self.recession: RecessionCone = recession
 
     def resample(self, solution: Verdict, rng: np.random.Generator, method: str) -> Self:

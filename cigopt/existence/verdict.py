@@ -85,5 +85,7 @@ class OnFace(RunsOff):
     def fitted(self, options: Options) -> Array:
         closure = self.closure
         return closure.recession.fitted(
-            self.point, ~closure.fixed, lambda rows, at: closure.limits.of(rows, at, options)
+            self.point,
+            ~closure.fixed,
+            lambda rows, at, settled=None: closure.limits.of(rows, at, options, settled),
         )

@@ -1,6 +1,6 @@
 """Generalized linear models. With a non-canonical link, each is a curved exponential family."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Self
 
 import cvxpy as cp
@@ -32,12 +32,19 @@ class GLM(Model):
     Args:
         X: The design, a row per observation. No intercept is added. A scipy sparse matrix stays
             sparse.
-        family: `Normal`, `Poisson`, `Binomial`, `Gamma`, or a `Family` of your own.
-        link: "identity", "log", "sqrt", "logit", "probit", "inverse", or a `Link` of your own; by
-            default the canonical.
+        family: `Normal`, `Poisson`, `Binomial`, `Gamma`, `NegativeBinomial`, `Ordinal`,
+            `Multinomial`, `Weibull`, `LogNormal`, `Censored`, or a `Family` of your own.
+        link: "identity", "log", "sqrt", "logit", "probit", "cloglog", "inverse", or a `Link` of
+            your own; by default the canonical.
         offset: A known term of the linear predictor.
         weights: Frequencies: a row of weight 3 counts as three identical rows.
         precision: R's prior weights: a row of precision 3 has a third of the variance.
+        names: Labels for the columns of `X`, in place of its own.
+
+    Attributes:
+        columns: The labels of the columns of `X`.
+        names: Those of the parameters. Where they depend on the response's levels, they are
+            complete only in the model of a likelihood, or of `reading`.
     """
 
     def __init__(
@@ -48,17 +55,23 @@ class GLM(Model):
         offset: ArrayLike | None = None,
         weights: ArrayLike | None = None,
         precision: ArrayLike | None = None,
+        *,
+        names: Sequence[Hashable] | None = None,
     ) -> None:
         self.X = design.design("X", X)
         size, width = self.X.shape
         check.within_limit("X", width, limits.DESIGN_COLUMNS, "columns")
         check.instance("family", family, Family, "a sampling family, such as cg.Poisson()")
-        self.names = (*column_labels(X, width, "alpha"), *family.parameters[1:])
+        family.require_numbers()
+        self.columns = column_labels(X, width, "alpha") if names is None else tuple(names)
+        if len(self.columns) != width:
+            raise InputError(f"names has {len(self.columns)} labels for {width} columns")
+        self.names = family.names(self.columns)
         self.link: Any = None
         if isinstance(family, ExponentialFamily):
             self.link = link_for(family, link)
         elif link is not None:
-            raise InputError(f"{family!r} takes its linear predictors as they are, with no link")
+            family = family.with_link(link)
         rows, family = family.aligned(Rows("X", X))
         self.family: Any = family.for_units(size)
         given = {"offset": (offset, 0.0), "weights": (weights, 1.0), "precision": (precision, 1.0)}
@@ -67,15 +80,57 @@ class GLM(Model):
             rows, value = rows.align(name, value)
             columns.append(check.per_unit(name, default if value is None else value, size))
         self.rows, (self.offset, self.weights, self.precision) = rows, columns
-        check.non_negative("precision", self.precision)
+        family.check_precision(check.non_negative("precision", self.precision))
         if weights is not None:
             rule = "be whole, since they are frequencies (for R's prior weights, use precision=)"
             check.non_negative("weights", self.weights)
             check.require("weights", self.weights, self.weights % 1 == 0, rule)
 
+    @property
+    def blocks(self) -> Array:
+        """The position in alpha of each column's coefficient, in a row for each set of them."""
+        return np.arange(self.family.designs * len(self.columns)).reshape(self.family.designs, -1)
+
+    @property
+    def column_of(self) -> Array:
+        """For each parameter, the column that it multiplies, or -1 if it is the family's own."""
+        columns = np.full(len(self.names), -1)
+        columns[self.blocks] = np.arange(len(self.columns))
+        return columns
+
+    @property
+    def unpenalized(self) -> tuple[Hashable, ...]:  # type: ignore[override]
+        """The family's own parameters."""
+        return self.names[self.blocks.size :]
+
+    @property
+    def ratio(self) -> str | None:
+        """What the exponential of a coefficient is, if it has a meaning."""
+        if self.link is None:
+            return self.family.ratio  # type: ignore[no-any-return]
+        return self.family.ratios.get(self.link.name)  # type: ignore[no-any-return]
+
+    def predictors(self, X: Any, offset: Any, alpha: Array) -> list[Array]:
+        """What the family's `fitted` and `sample` take, at any rows."""
+        return self.family.predictors(X, alpha, offset)  # type: ignore[no-any-return]
+
+    def reading(self, data: Any) -> Self:
+        """The model with any levels that these responses show, and the names that follow."""
+        return self._read(data)[0]
+
+    def _read(self, data: Any) -> tuple[Self, Array]:
+        family, response = self.family.read("data", self.rows.align("data", data)[1])
+        if response.size != (size := self.X.shape[0]):
+            raise InputError(f"data must have length {size}; got length {response.size}")
+        if family is self.family:
+            return self, response
+        names = family.names(self.columns)
+        check.within_limit("the model", len(names), limits.DESIGN_COLUMNS, "parameters")
+        return self._replace(family=family, names=names), response
+
     def likelihood(self, data: ArrayLike) -> Likelihood:
         if self.link is None:
-            general = RegressionLikelihood(self, data)
+            general = RegressionLikelihood(*self._read(data))
             with np.errstate(all="ignore"):
                 general.verify()
             return general
@@ -119,8 +174,8 @@ class GLMLikelihood(ResponseLikelihood):
     """
 
     def __init__(self, model: GLM, data: ArrayLike) -> None:
+        model, self.response = model._read(data)
         self.model, self.names, self.link = model, model.names, model.link
-        self.response = check.vector("data", model.rows.align("data", data)[1], model.X.shape[0])
         model.family.check_response("data", self.response)
         informative = (model.weights * model.precision > 0) & model.family.informative()
         if not informative.any():
@@ -154,7 +209,8 @@ class GLMLikelihood(ResponseLikelihood):
         model, weights = self.model, np.zeros(self.response.size)
         weights[self.rows] = self.frequencies * kept
         names = tuple(self.names[j] for j in columns)
-        return self._like(model._replace(X=model.X[:, columns], names=names, weights=weights))
+        narrow = model._replace(X=model.X[:, columns], names=names, columns=names, weights=weights)
+        return self._like(narrow)
 
     def start(self) -> Array:
         """Weighted least squares on the link's scale, moved inside the domain if need be."""
@@ -250,8 +306,13 @@ class GLMLikelihood(ResponseLikelihood):
         )
 
     def resample(self, rng: np.random.Generator) -> Self:
-        weights = resample_frequencies("weights", self.model.weights, rng)
-        return self._like(self.model._replace(weights=weights))
+        return self.with_tally(resample_frequencies("weights", self.tally(), rng))
+
+    def tally(self) -> Array:
+        return self.model.weights
+
+    def with_tally(self, tally: Array) -> Self:
+        return self._like(self.model._replace(weights=tally))
 
     def with_data(self, data: ArrayLike) -> Self:
         return self._like(self.model, data)

@@ -1,6 +1,5 @@
 """Sampling families for a `CurvedFamily` whose responses are not independent."""
 
-from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,12 +8,12 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from cigopt.data.counts import Counts, resample_counts
-from cigopt.data.labels import Rows, by_name, column_labels, labels_of, positions_of
+from cigopt.data.labels import Rows, column_labels, labels_of, positions_of
 from cigopt.errors import InputError
 from cigopt.models.curved import CurvedFamily, CurvedLikelihood, autodiff
 from cigopt.models.families.normal import Normal
 from cigopt.models.families.poisson import Poisson
-from cigopt.models.parts import Cases, Geometry
+from cigopt.models.parts import Cases, Geometry, Sampler
 from cigopt.models.tables import TableLikelihood
 from cigopt.util import limits
 from cigopt.util import validation as check
@@ -63,6 +62,12 @@ class MultinomialLikelihood(CurvedLikelihood):
 
     def resample(self, rng: np.random.Generator) -> Self:
         return self.with_data(resample_counts(self.data, rng))
+
+    def tally(self) -> Array:
+        return self.data.counts
+
+    def with_tally(self, tally: Array) -> Self:
+        return self.with_data(self.data._replace(counts=tally))
 
     cases, saturated_df = TableLikelihood.cases, TableLikelihood.saturated_df  # type: ignore[assignment]
 
@@ -122,50 +127,10 @@ class CorrelatedLikelihood(CurvedLikelihood):
     def resample(self, rng: np.random.Generator) -> Self:
         raise InputError("method 'case' needs independent responses; use the parametric bootstrap")
 
+    tally = Sampler.tally
+
     def cases(self, alpha: Array) -> Cases:
         raise InputError("robust errors need independent responses")
-
-
-class Multinomial(Frozen):
-    """Counts in cells, with a fixed total.
-
-    Args:
-        cells: A label for each probability that the model's function gives. Data that carry
-            labels are matched to these; by default they are 0, 1, ...
-    """
-
-    curved_likelihood = MultinomialLikelihood
-
-    def __init__(self, cells: Sequence[Hashable] | None = None) -> None:
-        self.cells = None if cells is None else tuple(cells)
-
-    def tabulate(self, data: Any, size: int) -> Counts:
-        """The counts of the `size` cells, in their order."""
-        if self.cells is not None and len(self.cells) != size:
-            raise InputError(f"cells has {len(self.cells)} labels for {size} probabilities")
-        if not isinstance(data, Counts | Mapping) and labels_of(data) is None:
-            counts = check.vector("data", data)
-            if counts.size != size:
-                raise InputError(
-                    f"data must hold a count for each of the {size} cells; got length "
-                    f"{counts.size}. Tabulate single observations with cg.Counts.from_samples"
-                )
-            return Counts(check.non_negative("data", counts))._replace(labels=self.cells)
-        table = data if isinstance(data, Counts) else Counts(data)
-        if self.cells is not None:
-            named = dict(zip(np.asarray(table.index, object).tolist(), table.counts, strict=True))
-            return Counts(by_name("data", named, self.cells, 0.0))._replace(labels=self.cells)
-        if not table.ordered:
-            assert table.labels is not None
-            raise InputError(
-                f"data has labels, such as {table.labels[0]!r}, in no order of their own, and the "
-                f"model's cells have none; list them in the function's order, as in "
-                f"cg.Multinomial(cells=[...])"
-            )
-        return table if len(table) == size else Counts(table.on(np.arange(float(size))))
-
-    def __repr__(self) -> str:
-        return "Multinomial()"
 
 
 class MultivariateNormal(Frozen):

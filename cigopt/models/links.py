@@ -12,6 +12,8 @@ from cigopt.models.differences import differences, require_agreement
 from cigopt.util.validation import Array
 
 Derivatives: TypeAlias = tuple[Any, Any]
+# Past this, exp(-exp(eta)) has underflowed.
+CERTAIN = 7.0
 
 
 class Link(ABC):
@@ -229,6 +231,40 @@ class Probit(_Symmetric):
         return hazard, -hazard * np.maximum(eta + hazard, 0)
 
 
+class CLogLog(Link):
+    """log(-log(1 - mean)). Its log mean is concave, but has no cone form."""
+
+    log_concave = True
+
+    def predictor(self, mean: Any) -> Any:
+        return np.log(-np.log1p(-mean))
+
+    def mean(self, eta: Array) -> Array:
+        return -np.expm1(-np.exp(eta))
+
+    def mean_derivatives(self, eta: Array) -> Derivatives:
+        eta = np.minimum(eta, CERTAIN)
+        density = np.exp(eta - np.exp(eta))
+        return density, -density * np.expm1(eta)
+
+    def log_mean(self, eta: Array) -> Array:
+        hazard = np.exp(np.minimum(eta, CERTAIN))
+        low = np.minimum(eta, 0) + np.log(special.exprel(-np.minimum(hazard, 1)))
+        return np.where(eta < 0, low, np.log1p(-np.exp(-np.maximum(hazard, 1))))
+
+    def log_mean_derivatives(self, eta: Array) -> Derivatives:
+        hazard = np.exp(np.minimum(eta, CERTAIN))
+        slope = np.exp(-hazard) / special.exprel(-hazard)
+        bend = np.where(hazard < 1e-4, -hazard * (0.5 + hazard / 12), 1 - hazard - slope)
+        return slope, slope * bend
+
+    def log_rest(self, eta: Array) -> Array:
+        return -np.exp(eta)
+
+    def log_rest_derivatives(self, eta: Array) -> Derivatives:
+        return -np.exp(eta), -np.exp(eta)
+
+
 LINKS: dict[str, Link] = {
-    link.name: link for link in (Identity(), Log(), Sqrt(), Inverse(), Logit(), Probit())
+    link.name: link for link in (Identity(), Log(), Sqrt(), Inverse(), Logit(), Probit(), CLogLog())
 }

@@ -59,6 +59,14 @@ class Sampler:
         """The likelihood of cases drawn with replacement."""
         raise InputError("these data have no cases to resample; use the parametric bootstrap")
 
+    def tally(self) -> Array:
+        """How many independent cases each row or cell holds, for cross-validation."""
+        raise InputError("these data have no cases to hold out")
+
+    def with_tally(self, tally: Array) -> "Likelihood":
+        """The likelihood, with the same dispersion, of so many cases of each row or cell."""
+        raise InputError("these data have no cases to hold out")
+
 
 class ExponentialForm:
     """The model as a curved exponential family, for stability and influence.

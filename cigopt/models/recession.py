@@ -9,7 +9,6 @@ import numpy as np
 
 from cigopt.data import design
 from cigopt.data.counts import Counts
-from cigopt.data.design import Design
 from cigopt.models.cone import Cone
 from cigopt.util.validation import Array
 
@@ -19,7 +18,8 @@ if TYPE_CHECKING:
     from cigopt.models.likelihood import Likelihood
 
 # Gives the limits of some linear functions of alpha, from their values in the limiting model.
-LimitsOf = Callable[[Design, Array], Array]
+# A third argument may mark those that every direction of recession is known to agree on.
+LimitsOf = Callable[..., Array]
 
 
 class RecessionCone(ABC):
@@ -33,6 +33,10 @@ class RecessionCone(ABC):
         units: For each row of `cone`, the position of the row or cell that it stands for.
         cone: The directions along which the likelihood never falls.
         can_recede: False where the responses alone rule out any such direction.
+        is_complete: Whether an estimate is sure to exist if nothing here recedes or collapses.
+        collapse: None, or a cone whose last row can be negative if a scale goes to 0.
+        opened: None, or this cone with a last row by which the last parameter goes to +inf. Its
+            `subset` without that row has the parameter profiled out.
     """
 
     noun: str
@@ -40,6 +44,13 @@ class RecessionCone(ABC):
     units: Array
     cone: Cone
     can_recede: bool
+    is_complete: bool = True
+    collapse: Cone | None = None
+    opened: "RecessionCone | None" = None
+
+    def completed(self, alpha: Array, kept: Array, depth: float) -> Array:
+        """`alpha` with any profiled parameter put back; if it is infinite, about exp(depth) out."""
+        return alpha
 
     def spread(self, values: Array) -> Array:
         """Values for the rows of `cone`, laid over all rows or cells with zeros between."""
@@ -80,6 +91,7 @@ class RowCone(RecessionCone):
         rises = greatest & (likelihood.high == np.inf)
         self.loose = rises | (least & (likelihood.low == -np.inf))
         self.signs, self.can_recede = 1 - 2.0 * rises, bool(self.loose.any())
+        self.is_complete = likelihood.convex or self.can_recede
 
     @cached_property
     def cone(self) -> Cone:  # type: ignore[override]

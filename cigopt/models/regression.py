@@ -1,20 +1,21 @@
 """The likelihood of a regression on any `Family`, with one linear predictor or several."""
 
 from collections.abc import Callable, Mapping
-from itertools import product
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
 
 from cigopt.data import design
 from cigopt.data.counts import resample_frequencies
 from cigopt.errors import InputError
-from cigopt.models.differences import require_agreement
 from cigopt.models.families.base import Family
 from cigopt.models.likelihood import Likelihood, itself
 from cigopt.models.parts import Cases, Sampler
+from cigopt.models.predictor_cone import PredictorCone
+from cigopt.models.responses import each_copy
 from cigopt.util import validation as check
 from cigopt.util.frozen import Lazy
 from cigopt.util.linalg import Quadratic
@@ -23,103 +24,222 @@ from cigopt.util.validation import Array
 if TYPE_CHECKING:
     from cigopt.models.glm import GLM
 
+RESIDUALS = ("deviance", "pearson", "response")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Responses at some `rows` of a design. A row that stands for several draws may recur."""
+
+    rows: Array
+    y: Array
+    frequencies: Array
+    precision: Array
+    family: Family
+
+    def take(self, chosen: Array) -> "Sample":
+        """Those at these positions."""
+        columns = (one[chosen] for one in (self.rows, self.y, self.frequencies, self.precision))
+        return Sample(*columns, self.family.for_units(self.y.size, chosen))  # type: ignore[call-arg]
+
 
 class RegressionLikelihood(Likelihood, Sampler):
-    """Each of `designs` takes the whole of alpha to one predictor of the rows that have weight."""
+    """A `GLM` with its responses, as numbers. All but `response` cover the `rows` that have weight.
+
+    Attributes:
+        layout: The predictors. In a limit, an infinite offset stands for one that has receded.
+    """
 
     sampler = itself
 
-    def __init__(self, model: "GLM", data: Any) -> None:
+    def __init__(self, model: "GLM", response: Array) -> None:
         self.model, self.names, self.convex = model, model.names, model.family.concave
-        size, width = model.X.shape
-        self.response = check.vector("data", model.rows.align("data", data)[1], size)
-        model.family.check_response("data", self.response)
-        self.rows = rows = np.flatnonzero(model.weights * model.precision)
-        if not rows.size:
+        self.response = response
+        model.family.check_response("data", response)
+        used = np.flatnonzero(model.weights * model.precision)
+        if not used.size:
             raise InputError("no row has a positive weight")
-        self.family, self.y = model.family.for_units(size, rows), self.response[rows]
-        self.weights, self.offset = (model.weights * model.precision)[rows], model.offset[rows]
-        columns, self.X = sparse.eye_array(len(self.names), format="csr"), model.X[rows]
-        self.designs = [self.X @ columns[:width]]
-        self.designs += [columns[np.full(rows.size, j)] for j in range(width, len(self.names))]
-        self.size = self.X.size
+        whole = Sample(
+            np.arange(response.size), response, model.weights, model.precision, model.family
+        )
+        vars(self).update(self._parts(whole.take(used)))
+
+    sample: Sample
+    rows: Array
+    family: Family
+    y: Array
+    X: Any
+    offset: Array
+    weights: Array
+    layout: list[Any]
+
+    def _parts(self, sample: Sample) -> dict[str, Any]:
+        X, offset = self.model.X[sample.rows], self.model.offset[sample.rows]
+        return {
+            "sample": sample,
+            "rows": sample.rows,
+            "family": sample.family,
+            "y": sample.y,
+            "X": X,
+            "offset": offset,
+            "weights": sample.frequencies * sample.precision,
+            "layout": sample.family.layout(X, sample.y, offset),
+            "domain": sample.family.domain(sample.y, len(self.names)),
+            "size": X.size * sample.family.designs,
+        }
+
+    def on(self, sample: Sample) -> Self:
+        """The same model for another sample."""
+        return self._replace(**self._parts(sample))
 
     def predictors(self, alpha: Any) -> list[Any]:
         """Each predictor of each row in use, as arrays or as cvxpy expressions."""
-        first, *others = (matrix @ alpha for matrix in self.designs)
-        return [first + self.offset, *others]
+        return [one.at(alpha) for one in self.layout]
 
     def start(self) -> Array:
-        first, *others = self.family.start(self.y)
-        pull = (self.weights * (self.offset - first)) @ self.X
-        alpha = np.append(design.quadratic(pull, self.X, self.weights).newton_step, others)
+        alpha = self.family.first_guess(self.X, self.y, self.weights, self.offset)
         if not self.loss(alpha) < np.inf:
             raise InputError(f"the start of {self.family!r} gives the data zero likelihood")
         return alpha
 
     def verify(self) -> None:
-        family, eta = self.family, self.predictors(self.start())
-        if type(family).derivatives is not Family.derivatives:
-            found = Family.derivatives(family, self.y, *eta)
-            require_agreement(repr(family), family.derivatives(self.y, *eta), found)
+        self.family.verify(self.y, *self.predictors(self.start()))
 
     def loss(self, alpha: Array) -> float:
         total = -float(self.weights @ self.family.log_density(self.y, *self.predictors(alpha)))
         return total if abs(total) < np.inf else np.inf
 
     def derivatives(self, alpha: Array) -> Quadratic:
+        if len(self.layout) > 1 or not self.convex:
+            return Quadratic.from_hessian(*self.gradient_and_hessian(alpha))
+        (first,), ((second,),) = self.family.derivatives(self.y, *self.predictors(alpha))
+        rows, weights = self.layout[0].matrix, self.weights
+        return design.quadratic(-(weights * first) @ rows, rows, weights * np.maximum(-second, 0))
+
+    def gradient_and_hessian(self, alpha: Array) -> tuple[Array, Array]:
+        """Those of the loss, as arrays."""
         first, second = self.family.derivatives(self.y, *self.predictors(alpha))
-        gradient, hessian = np.zeros(alpha.size), np.zeros((alpha.size, alpha.size))
-        for matrix, slope in zip(self.designs, first, strict=True):
-            gradient -= (self.weights * slope) @ matrix
-        for (j, left), (k, right) in product(enumerate(self.designs), repeat=2):
-            hessian -= design.dense(left.T @ design.scale_rows(right, self.weights * second[j][k]))
-        return Quadratic.from_hessian(gradient, hessian)
+        gradient, half = np.zeros(alpha.size), np.zeros((alpha.size, alpha.size))
+        for j, (left, slope, bends) in enumerate(zip(self.layout, first, second, strict=True)):
+            gradient[left.columns] -= (self.weights * slope) @ left.matrix
+            for k, right in enumerate(self.layout[: j + 1]):
+                scaled = design.scale_rows(right.matrix, self.weights * bends[k] / (1 + (j == k)))
+                half[left.columns, right.columns] -= design.dense(left.matrix.T @ scaled)
+        return gradient, half + half.T
 
     @property
     def conic(self) -> Callable[[cp.Expression], cp.Expression] | None:  # type: ignore[override]
         expression = self.family.expression
-        return expression and (lambda a: -self.weights @ expression(self.y, *self.predictors(a)))
+        if expression is None or not all(np.isfinite(one.offset).all() for one in self.layout):
+            return None
+        return lambda alpha: -self.weights @ expression(self.y, *self.predictors(alpha))
+
+    @cached_property
+    def recession(self) -> PredictorCone | None:  # type: ignore[override]
+        return None if self.family.recedes is None else PredictorCone(self)
+
+    def with_likeliest(self, alpha: Array) -> Array:
+        """`alpha` with its last entry, which may become infinite, at its best for the others."""
+        assert self.family.likeliest is not None
+        return np.append(
+            alpha[:-1], self.family.likeliest(self.y, self.weights, self.layout[0].at(alpha))
+        )
+
+    def escapes(self, alpha: Array) -> list[Array]:
+        """Far out, the likelihood is too flat in the last parameter to lead back."""
+        if self.family.likeliest is None:
+            return []
+        other = self.with_likeliest(alpha)
+        is_better = other[-1] < alpha[-1] / 10 and self.loss(other) < self.loss(alpha) - 1e-7
+        return [other] if is_better else []
 
     def variables(self, alpha: cp.Expression, at: Array) -> Mapping[str, Any]:
-        model = self.model
-        eta = Lazy(lambda: model.X @ alpha[: model.X.shape[1]] + model.offset)
-        return {"eta": eta, "data": self.response}
+        model, (_, width) = self.model, self.model.X.shape
+
+        def eta() -> Any:
+            each = [model.X @ alpha[j : j + width] + model.offset for j in model.blocks[:, 0]]
+            return each[0] if len(each) == 1 else cp.vstack(each).T
+
+        return {"eta": Lazy(eta), "data": self.response}
 
     def fitted(self, alpha: Array) -> Array:
-        model, (size, width) = self.model, self.model.X.shape
-        others = (np.full(size, value) for value in alpha[width:])
-        return model.family.fitted(model.X @ alpha[:width] + model.offset, *others)
+        with np.errstate(all="ignore"):
+            return self.model.family.predict(self.model.X, alpha, self.model.offset)
 
     @property
     def saturated_df(self) -> float:
-        return float(self.model.weights[self.rows].sum())
+        return float(self.sample.frequencies.sum())
+
+    def deviance(self, alpha: Array) -> float:
+        return float(self.weights @ self._deviances(alpha))
+
+    def residuals(self, alpha: Array, kind: str = "deviance") -> Array:
+        """Those of one observation in each row; NaN for a row that has no weight."""
+        family, eta = self.family, self.predictors(alpha)
+        if family.levels is not None:
+            raise InputError(f"the responses of {family!r} are categories, which have no residuals")
+        with np.errstate(all="ignore"):
+            if check.choice("kind", kind, RESIDUALS) == "deviance":
+                signs = np.sign(family.derivatives(self.y, *eta)[0][0])
+                each = signs * np.sqrt(self.sample.precision * self._deviances(alpha))
+            else:
+                each = self.y - family.fitted(*eta)
+        if kind == "pearson":
+            if family.variance is None:
+                raise InputError(f"{family!r} has no variance method, and so no Pearson residuals")
+            each = each * np.sqrt(self.sample.precision / family.variance(*eta))
+        residuals = np.full(self.response.size, np.nan)
+        residuals[self.rows] = each
+        return residuals
 
     def cases(self, alpha: Array) -> Cases:
-        first = self.family.derivatives(self.y, *self.predictors(alpha))[0]
-        precision = self.model.precision[self.rows]
-        parts = zip(self.designs, first, strict=True)
-        scores = sum(
-            design.dense(design.scale_rows(rows, precision * slope)) for rows, slope in parts
-        )
-        logliks = precision * self.family.log_density(self.y, *self.predictors(alpha))
-        return Cases(scores, self.model.weights[self.rows], logliks=logliks)
+        eta, precision = self.predictors(alpha), self.sample.precision
+        (first, second), roots = self.family.derivatives(self.y, *eta), None
+        scores = np.zeros((self.y.size, alpha.size))
+        for one, slope in zip(self.layout, first, strict=True):
+            scores[:, one.columns] += design.dense(design.scale_rows(one.matrix, precision * slope))
+        if len(eta) == 1 and self.convex:
+            information = precision * np.maximum(-second[0][0], 0)
+            roots = design.scale_rows(self.layout[0].matrix, np.sqrt(information))
+        logliks = precision * self.family.log_density(self.y, *eta)
+        return Cases(scores, self.sample.frequencies, roots, logliks)
 
     def aliased(self) -> list[Any]:
-        return [self.names[j] for j in design.dependent(self.X)]
+        X, constant = self.X, int(self.family.replaces_intercept)
+        if constant:
+            X = design.stack([X.T, np.ones((1, self.y.size))]).T[:, np.arange(-1, X.shape[1])]
+        columns = [j - constant for j in design.dependent(X)]
+        return [self.names[j] for j in self.model.blocks[:, columns].ravel()]
 
-    def simulate(self, alpha: Array, rng: np.random.Generator) -> Array:
-        if self.family.sample is None:
-            raise InputError(f"{self.family!r} has no sample method; resample with method='case'")
-        if (self.weights != 1).any():
-            raise InputError("rows with weights cannot be simulated; resample with method='case'")
+    def simulate(self, alpha: Array, rng: np.random.Generator) -> Sample:
+        """A row of weight w gives w responses, of which those that tie are merged."""
+        units = each_copy(self.weights)
+        eta = [one[units] for one in self.family.predictors(self.X, alpha, self.offset)]
+        copies, ones = self.sample.take(units), np.ones(units.size)
+        family, y = copies.family.simulate(rng, copies.y, *eta)
+        _, firsts, counts = np.unique(units + 1j * y, return_index=True, return_counts=True)
+        drawn = Sample(copies.rows, y, ones, ones, family).take(firsts)
+        return replace(drawn, frequencies=counts.astype(float))
+
+    def with_data(self, data: Any) -> Likelihood:
+        if not isinstance(data, Sample):
+            return self.model.likelihood(data)
         response = self.response.copy()
-        response[self.rows] = self.family.sample(rng, *self.predictors(alpha))
-        return response
+        response[data.rows] = data.y
+        return self.on(data)._replace(response=response)
 
-    def with_data(self, data: Any) -> Self:
-        return type(self)(self.model, data)
+    def tally(self) -> Array:
+        return self.model.weights
+
+    def with_tally(self, tally: Array) -> Self:
+        return type(self)(self.model._replace(weights=tally), self.response)
 
     def resample(self, rng: np.random.Generator) -> Self:
-        weights = resample_frequencies("weights", self.model.weights, rng)
-        return type(self)(self.model._replace(weights=weights), self.response)
+        drawn = resample_frequencies("weights", self.sample.frequencies, rng)
+        return self.on(replace(self.sample, frequencies=drawn).take(np.flatnonzero(drawn)))
+
+    def _deviances(self, alpha: Array) -> Array:
+        family, eta = self.family, self.predictors(alpha)
+        if family.saturated is None:
+            raise InputError(f"{family!r} has no saturated method, and so no deviance")
+        return 2 * np.maximum(family.saturated(self.y, *eta) - family.log_density(self.y, *eta), 0)

@@ -92,15 +92,7 @@ class ResponseLikelihood(Likelihood, ExponentialForm, Sampler):
         (family, copies), mean = self._law, self.link.mean(self.predictor(alpha))
         if (copies == 1).all():
             return family.draw(np.tile(mean, (count, 1)), rng)
-        check.require("precision", copies, copies % 1 == 0, "be whole to simulate counts")
-        check.within_limit(
-            "weights",
-            float(copies.sum()),
-            limits.SIMULATED_OBSERVATIONS,
-            "observations to simulate",
-        )
-        copies = copies.astype(np.int64)
-        unit, firsts = np.repeat(np.arange(copies.size), copies), copies.cumsum() - copies
+        unit, firsts = each_copy(copies), (copies.cumsum() - copies).astype(np.int64)
         family, batch = family.for_units(copies.size, unit), 1 + design.BLOCK // unit.size
         sizes = (min(batch, count - done) for done in range(0, count, batch))
         draws = (family.draw(np.tile(mean[unit], (size, 1)), rng) for size in sizes)
@@ -211,6 +203,14 @@ class ResponseLikelihood(Likelihood, ExponentialForm, Sampler):
             return self.family, self.frequencies
         family, copies = self.family.with_precision(self.precision)
         return family, self.frequencies * copies
+
+
+def each_copy(copies: Array) -> Array:
+    """The row of each observation to simulate, where rows stand for so many."""
+    check.require("precision", copies, copies % 1 == 0, "be whole to simulate counts")
+    total, most = float(copies.sum()), limits.SIMULATED_OBSERVATIONS
+    check.within_limit("weights", total, most, "observations to simulate")
+    return np.repeat(np.arange(copies.size), copies.astype(np.int64))
 
 
 def is_whole(values: Array) -> bool:

@@ -1,11 +1,14 @@
 """Binomial responses."""
 
+from typing import Any, ClassVar, Self
+
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cigopt.data.labels import labels_of
+from cigopt.errors import InputError
 from cigopt.models.families.exponential import ExponentialFamily
+from cigopt.models.families.levels import is_categorical, read_levels
 from cigopt.models.families.terms import divergence, log_poisson_at_mean, times, weighted_logs
 from cigopt.models.links import Derivatives, Link
 from cigopt.util import validation as check
@@ -16,14 +19,33 @@ class Binomial(ExponentialFamily):
     """y successes out of `trials`, each with probability `mean`."""
 
     argument = "trials"
-    links = ("logit", "probit", "log", "identity", "sqrt")
+    links = ("logit", "probit", "cloglog", "log", "identity", "sqrt")
     bounds = (0.0, 1.0)
+    ratios: ClassVar = {"logit": "odds ratio", "cloglog": "hazard ratio", "log": "risk ratio"}
     is_discrete = True
+    trials: Any
 
     def __init__(self, trials: ArrayLike = 1) -> None:
-        self.trials = check.non_negative("trials", check.numbers("trials", trials))
-        check.require("trials", self.trials, self.trials % 1 == 0, "be whole numbers")
-        self.index = labels_of(trials)
+        self._take(trials)
+
+    def check_argument(self, value: Any) -> Array:
+        trials = super().check_argument(value)
+        check.require("trials", trials, trials % 1 == 0, "be whole numbers")
+        return trials
+
+    def read(self, name: str, values: Any) -> tuple[Self, Array]:
+        """Text or categories have two levels, of which the second is a success."""
+        if not is_categorical(values):
+            return super().read(name, values)
+        levels, y, _ = read_levels(name, values, self.levels)
+        if set(levels) <= {0, 1}:
+            return self, np.array(levels, dtype=float)[y.astype(int)]
+        if len(levels) != 2 or (self.trials > 1).any():
+            raise InputError(
+                f"{name} must hold numbers of successes, or two categories of one trial each; got "
+                f"{len(levels)} categories, such as {levels[0]!r}"
+            )
+        return self._replace(levels=levels), y
 
     def is_concave(self, link: Link) -> bool:
         return link.log_concave

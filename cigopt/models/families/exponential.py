@@ -10,34 +10,27 @@ from typing import Any, ClassVar, Self
 import cvxpy as cp
 import numpy as np
 
-from cigopt.data.labels import Rows
 from cigopt.errors import InputError
-from cigopt.models.families.base import Family
+from cigopt.models.families.argument import WithArgument
 from cigopt.models.links import LINKS, Derivatives, Link
 from cigopt.util import validation as check
 from cigopt.util.validation import Array
 
 
-class ExponentialFamily(Family):
+class ExponentialFamily(WithArgument):
     """Independent responses from a one-parameter exponential family.
 
     Attributes:
-        argument: The name of the family's argument, which may differ by unit.
         links: The links it takes, the canonical one first.
+        ratios: By link, what the exponential of a coefficient is.
         bounds: The range of `mean`.
         is_discrete: Whether the responses are counts.
     """
 
-    argument: ClassVar[str]
     links: tuple[str, ...]
+    ratios: ClassVar[dict[str, str]] = {"log": "mean ratio"}
     bounds: ClassVar[tuple[float, float]] = (0.0, np.inf)
     is_discrete: ClassVar[bool] = False
-    index: Any = None
-
-    @property
-    def is_estimated(self) -> bool:
-        """Whether the argument is a dispersion that is left to the data."""
-        return getattr(self, self.argument) is None
 
     def log_density(self, y: Array, *eta: Array) -> Array:
         """Under the canonical link."""
@@ -50,20 +43,6 @@ class ExponentialFamily(Family):
     def has_cone_form(self, link: Link) -> bool:
         """Whether `loss_expression` is exact under this link."""
         return self.is_concave(link) and link.has_expression
-
-    def for_units(self, size: int, rows: Any = slice(None)) -> Self:
-        """The family with its argument spread over `size` units, of which `rows` are kept."""
-        if self.is_estimated:
-            return self
-        spread = check.per_unit(self.argument, getattr(self, self.argument), size, infinite=True)
-        return self._replace(**{self.argument: spread[rows]})
-
-    def aligned(self, rows: Rows) -> tuple[Rows, Self]:
-        """The family with a labelled argument in the order of `rows`."""
-        if self.index is None:
-            return rows, self
-        rows, value = rows.align(self.argument, getattr(self, self.argument), self.index)
-        return rows, self._replace(**{self.argument: value}, index=None)
 
     def informative(self) -> Any:
         """Which units can say anything about the mean."""
@@ -149,16 +128,11 @@ class ExponentialFamily(Family):
     def draw(self, mean: Array, rng: np.random.Generator) -> Array:
         """One response for each unit."""
 
-    def __repr__(self) -> str:
-        value = getattr(self, self.argument)
-        if value is not None:
-            value = f"{value.flat[0]:g}" if (value == value.flat[0]).all() else "per unit"
-        return f"{type(self).__name__}({self.argument}={value})"
-
 
 def link_for(family: ExponentialFamily, link: str | Link | None) -> Link:
     """A link of the user's own, or the named one, or the canonical one."""
     check.instance("family", family, ExponentialFamily, "a sampling family, such as cg.Poisson()")
+    family.require_numbers()
     if isinstance(link, Link):
         if len(family.links) == 1:
             raise InputError(f"{family!r} takes only its {family.links[0]} link")

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from cigopt.data.labels import labels_of
 from cigopt.models.families.exponential import ExponentialFamily
 from cigopt.models.families.terms import log_poisson_at_mean
 from cigopt.models.links import LINKS, Derivatives, Inverse, Link, Log
@@ -23,10 +22,10 @@ class Gamma(ExponentialFamily):
     shape: Any
 
     def __init__(self, shape: ArrayLike | None = None) -> None:
-        self.shape = (
-            None if shape is None else check.positive("shape", check.numbers("shape", shape))
-        )
-        self.index = labels_of(shape)
+        self._take(shape)
+
+    def check_argument(self, value: Any) -> Any:
+        return None if value is None else check.positive("shape", check.numbers("shape", value))
 
     def is_concave(self, link: Link) -> bool:
         return isinstance(link, Inverse | Log)

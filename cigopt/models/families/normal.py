@@ -6,7 +6,6 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cigopt.data.labels import labels_of
 from cigopt.models.families.exponential import ExponentialFamily
 from cigopt.models.links import Derivatives, Identity, Link
 from cigopt.util import validation as check
@@ -22,8 +21,12 @@ class Normal(ExponentialFamily):
     sd: Any
 
     def __init__(self, sd: ArrayLike | None = None) -> None:
-        self.sd = sd if sd is None else check.positive("sd", check.numbers("sd", sd, infinite=True))
-        self.index = labels_of(sd)
+        self._take(sd)
+
+    def check_argument(self, value: Any) -> Any:
+        if value is None:
+            return None
+        return check.positive("sd", check.numbers("sd", value, infinite=True))
 
     def is_concave(self, link: Link) -> bool:
         return isinstance(link, Identity)

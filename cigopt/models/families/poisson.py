@@ -1,11 +1,13 @@
 """Poisson responses."""
 
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from cigopt.data.labels import labels_of
 from cigopt.models.families.exponential import ExponentialFamily
 from cigopt.models.families.terms import divergence, log_poisson_at_mean, times, weighted_logs
 from cigopt.models.links import LINKS, Derivatives, Link
@@ -19,14 +21,19 @@ class Poisson(ExponentialFamily):
 
     argument = "exposure"
     links: tuple[str, ...] = ("log", "identity", "sqrt")
+    ratios: ClassVar = {"log": "rate ratio"}
     is_discrete = True
+    exposure: Any
 
     def __init__(self, exposure: ArrayLike = 1, truncated: bool = False) -> None:
-        self.exposure = check.non_negative("exposure", check.numbers("exposure", exposure))
+        self._take(exposure)
         self.truncated = check.choice("truncated", truncated, (False, True))
-        self.index = labels_of(exposure)
         if truncated:
             self.links = ("log",)
+
+    @property
+    def arguments(self) -> Mapping[str, Any]:
+        return {**super().arguments, "truncated": self.truncated}
 
     def is_concave(self, link: Link) -> bool:
         return link.log_concave and link.convex

@@ -1,0 +1,40 @@
+"""Weibull responses, in the accelerated failure time form."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from cigopt.models.families.laws import LAWS
+from cigopt.models.families.location_scale import LocationScale
+from cigopt.util.validation import Array
+
+
+class Weibull(LocationScale):
+    """P(y > t) = exp(-(t / exp(eta))^shape).
+
+    With `shape=None` the last parameter is "log scale", which is  -log(shape),  as in R's survreg.
+    A shape of 1 gives exponential responses. A fit reports the means.
+    """
+
+    argument, law = "shape", LAWS["cloglog"]
+    shape: Any
+
+    def __init__(self, shape: ArrayLike | None = None) -> None:
+        super().__init__(shape)
+
+    def scale(self, eta: tuple[Any, ...]) -> Any:
+        return super().scale(eta) if self.is_estimated else 1 / self.shape
+
+    def error_expression(self, z: Any, side: int) -> Any:
+        return None if side < 0 else (1 - side) * z - cp.exp(z)
+
+    def fitted(self, *eta: Array) -> Array:
+        return np.exp(eta[0] + special.gammaln(1 + self.scale(eta)))
+
+    def variance(self, *eta: Array) -> Array:
+        scale = self.scale(eta)
+        excess = special.gammaln(1 + 2 * scale) - 2 * special.gammaln(1 + scale)
+        return self.fitted(*eta) ** 2 * np.expm1(excess)
