@@ -80,18 +80,22 @@ class RecessionCone(ABC):
 
 
 class RowCone(RecessionCone):
-    """A row recedes if its response is at an end of its range that no finite predictor reaches."""
+    """A row recedes if its response is at an end of its range that no finite predictor reaches.
+
+    Args:
+        is_bounded: Whether something else in the loss is known to keep every row from doing so.
+    """
 
     noun = "row"
 
-    def __init__(self, likelihood: "GLMLikelihood") -> None:
+    def __init__(self, likelihood: "GLMLikelihood", is_bounded: bool = False) -> None:
         self.likelihood, self.size = likelihood, likelihood.response.size
         self.units = np.arange(self.size)[likelihood.rows]
         least, greatest = likelihood.family.at_bounds(likelihood.y)
         rises = greatest & (likelihood.high == np.inf)
-        self.loose = rises | (least & (likelihood.low == -np.inf))
+        self.loose = (rises | (least & (likelihood.low == -np.inf))) & (not is_bounded)
         self.signs, self.can_recede = 1 - 2.0 * rises, bool(self.loose.any())
-        self.is_complete = likelihood.convex or self.can_recede
+        self.is_complete = likelihood.convex or self.can_recede or is_bounded
 
     @cached_property
     def cone(self) -> Cone:  # type: ignore[override]
