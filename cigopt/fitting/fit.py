@@ -3,33 +3,43 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 
 from cigopt.core.result import frame
 from cigopt.core.solution import Solution
+from cigopt.data.design import Design, dense
+from cigopt.data.frames import codes_of
 from cigopt.errors import InputError
 from cigopt.existence.verdict import Existence
+from cigopt.fitting.anova import Anova, anova
 from cigopt.fitting.curves import FitCurve
 from cigopt.fitting.information import Expansion
-from cigopt.fitting.robust import sandwich
+from cigopt.fitting.prediction import predict
+from cigopt.fitting.robust import ROBUST, leverages, sandwich
+from cigopt.fitting.summary import Summary, Table, summarise
 from cigopt.fitting.verbs import FitVerbs
+from cigopt.inference.calibrations.choice import Calibrating
 from cigopt.inference.curve import Curve
-from cigopt.inference.question import Question, target_of
-from cigopt.inference.target import Target
+from cigopt.inference.question import Question
+from cigopt.inference.target import Target, read_target
 from cigopt.models.dispersion import KNOWN
 from cigopt.models.likelihood import Likelihood
-from cigopt.models.parts import need
+from cigopt.models.parts import Cases, need
 from cigopt.smooth.active_set import ON_EDGE, ActiveSet
 from cigopt.solvers.records import Options
 from cigopt.util import validation as check
+from cigopt.util.linalg import triangular_factor
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
     import pandas as pd
 
-KINDS = ("expected", "observed", "robust")
+KINDS = ("expected", "observed", *ROBUST)
+RESIDUALS = ("deviance", "pearson", "response")
+# Past this many parameters a fit prints without standard errors, which cost their number cubed.
+PRINTED_ERRORS = 300
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -80,6 +90,31 @@ class Fit(Solution, FitVerbs):
         question = Question(self, read, Options())
         return float(question.transform.value(question.curve.estimate))
 
+    def limits(self, rows: Design) -> Array:
+        """`limit` for each row of weights."""
+        if self.exists:
+            return np.asarray(rows @ self.alpha)
+        return np.array([self.existence.limit(row, Options()) for row in dense(rows)])
+
+    @property
+    def aliased(self) -> tuple[Hashable, ...]:
+        """The parameters that a formula's design cannot identify, which are NaN."""
+        return ()
+
+    def has_effect(self, term: str) -> bool:
+        """Whether one of a formula's terms allows a fit that the others do not."""
+        return bool(len(self.problem.model.formula_terms[term]))
+
+    @property
+    def identified(self) -> "Fit":
+        """The same fit without aliased columns: the one that `point` and `expansion` are about."""
+        return self
+
+    @property
+    def dropped(self) -> list[Hashable]:
+        """The labels of the rows that a formula left out for a missing value."""
+        return list(self.problem.model.dropped)
+
     @property
     def dispersion(self) -> float | None:
         """The estimate of a normal's sd squared or a gamma's 1 / shape, if it was not given."""
@@ -98,6 +133,85 @@ class Fit(Solution, FitVerbs):
     def df(self) -> float:
         """The residual degrees of freedom: those of the data less the dimension of `face`."""
         return self.existence.problem.likelihood.saturated_df - self.face.basis().shape[1]
+
+    @cached_property
+    def aic(self) -> float:
+        """-2 `loglik` plus twice the number of free parameters, an estimated sd or shape included.
+
+        Under constraints that number is the dimension of `face`. Under a penalty it is the
+        effective number, the trace of  (I + s'')^-1 I  on that face.
+        """
+        return 2 * (self._dimension + (self.dispersion is not None) - self.loglik)
+
+    @property
+    def leverage(self) -> Array:
+        """Each observation's share in its own fitted value; for a row with `weights`, each copy's."""
+        cases = self._cases("leverage")
+        if cases.roots is None:
+            raise InputError("leverage needs responses that each have one linear predictor")
+        leverage = np.zeros(len(self.fitted))
+        leverage[self._rows] = leverages(cases, self.expansion.basis)
+        return leverage
+
+    def residuals(self, kind: str = "deviance") -> Array:
+        """One for each row that was not `dropped`, at an estimated dispersion of 1, as in R.
+
+        Args:
+            kind: "deviance", whose squares, each counted `weights` times, sum to `deviance`;
+                "pearson", the response less its mean, over its sd; or "response", that difference.
+        """
+        with np.errstate(all="ignore"):
+            return self.likelihood.residuals(self.point, check.choice("kind", kind, RESIDUALS))
+
+    def summary(
+        self, parameters: Any = None, confidence_level: float = 0.95, **how: Unpack[Calibrating]
+    ) -> Summary:
+        """A row for each parameter: its estimate and error, `interval`, and `test` of 0.
+
+        Args:
+            parameters: The names or terms to show. By default all are shown, but a wide model
+                has intervals for few or none, since each costs several fits.
+            confidence_level: As for `interval`, like `calibration` and the rest of `how`.
+        """
+        return summarise(self, parameters, confidence_level, how)
+
+    def anova(self, **how: Unpack[Calibrating]) -> Anova:
+        """`test` of each term, after all the others but the interactions that contain it.
+
+        Without a formula, each parameter is a term. `how` is as for `test`.
+        """
+        return anova(self, how)
+
+    def predict(
+        self,
+        new: Any = None,
+        kind: str = "mean",
+        confidence_level: float | None = 0.95,
+        **how: Unpack[Calibrating],
+    ) -> "pd.DataFrame":
+        """The columns estimate, low and high for each new row. Constraints hold in all three.
+
+        Args:
+            new: A table for a formula, or rows of X for a `GLM`. By default, the rows fitted.
+            kind: "mean", which for a binomial is the probability; or "observation", whose
+                interval is for a new response.
+            confidence_level: None gives the estimates alone, at no cost.
+            **how: As for `interval`.
+        """
+        return predict(self, new, kind, confidence_level, how)
+
+    def clusters(self, cluster: Any) -> Array:
+        """A column's name or a label for each row, as 0, 1, ... for the cases of `expansion`."""
+        labels = np.asarray(self.problem.model.per_row("cluster", cluster), dtype=object)
+        size = len(self.fitted) or self._cases("a cluster").frequencies.size
+        if labels.shape != (size,):
+            raise InputError(
+                f"cluster must have a label for each of the {size} rows; got shape {labels.shape}"
+            )
+        codes: Array = codes_of("cluster", labels[self._rows])
+        if not codes.any():
+            raise InputError("cluster must have at least two distinct labels in the rows in use")
+        return codes
 
     @property
     def expected_information(self) -> Array:
@@ -143,38 +257,39 @@ class Fit(Solution, FitVerbs):
             self._held, np.nan, -basis @ (self.expansion.penalty_derivatives[0] @ basis) + 0.0
         )
 
-    def covariance(self, kind: str = "auto") -> Array:
+    def covariance(self, kind: str = "auto", cluster: Any = None) -> Array:
         """The estimate's covariance matrix, given that it stays on its `face`.
 
         Args:
             kind: "expected" is the inverse Fisher information (3.31), or with a penalty the
                 sandwich (6.20). "observed" is the inverse of J-hat, (2.30) or (4.9).
-                "robust" is the HC3 sandwich, which does not rest on the family's variance.
+                "robust" is the HC3 sandwich, which does not rest on the family's variance;
+                "HC0", "HC1" and "HC3" name one.
                 "auto" is "expected" where there is such a thing and otherwise "observed", but
                 "robust" for responses that the family cannot produce.
+            cluster: A column's name, or a label for each row, where only clusters of rows are
+                independent. "robust" and "auto" are then the clustered HC1.
 
         Raises:
             InputError: The formula does not hold at this fit. The message says why.
         """
-        expansion = self.expansion
-        kind = self._kinds[0] if kind == "auto" else check.choice("kind", kind, KINDS)
-        if kind == "expected":
-            need(self.likelihood.exponential, "exponential", "expected information")
-        basis = expansion.observed_basis if kind == "observed" else expansion.basis
-        if kind == "robust":
-            with np.errstate(all="ignore"):
-                return sandwich(
-                    need(expansion.likelihood.cases(self.point), "cases", kind + " covariance"),
-                    basis,
-                )
-        if kind == "observed" or expansion.penalty is None:
-            return self._shortfall * basis @ basis.T
-        rows = expansion.root @ basis
-        return self._shortfall * basis @ (rows.T @ rows) @ basis.T
+        kind = self._kind(kind, cluster)
+        if kind not in ROBUST:
+            root = self._covariance_root(kind)
+            return root @ root.T
+        basis, codes = self.expansion.basis, None if cluster is None else self.clusters(cluster)
+        with np.errstate(all="ignore"):
+            return sandwich(self._cases("robust covariance"), basis, kind, codes)
 
-    def standard_errors(self, kind: str = "auto") -> Array:
+    def standard_errors(self, kind: str = "auto", cluster: Any = None) -> Array:
         """The roots of the diagonal of `covariance`; NaN for what a bound or a kink holds fixed."""
-        return np.where(self._held, np.nan, np.sqrt(self.covariance(kind).diagonal().clip(0)))
+        kind = self._kind(kind, cluster)
+        if kind in ROBUST or not self.exists:
+            given = () if cluster is None else (cluster,)
+            variances = self.covariance(kind, *given).diagonal().clip(0)
+        else:
+            variances = np.square(self._covariance_root(kind)).sum(axis=1)
+        return np.where(self._held, np.nan, np.sqrt(variances))
 
     @cached_property
     def face(self) -> ActiveSet:
@@ -192,7 +307,7 @@ class Fit(Solution, FitVerbs):
         """What a reader of the standard errors needs to know."""
         for kind in self._kinds:
             try:
-                self.covariance(kind)
+                self.standard_errors(kind)
             except InputError as error:
                 which = "" if kind == self._kinds[0] else f"{kind} "
                 return (f"No {which}standard errors: {error}. Use interval() or cg.bootstrap().",)
@@ -223,7 +338,8 @@ class Fit(Solution, FitVerbs):
         return self
 
     def read_target(self, given: Any, options: Options) -> Target:
-        return target_of(self, given, options)
+        terms = self.problem.model.formula_terms
+        return read_target(given, self.names, lambda: self.locate(options), terms)
 
     def locate(self, options: Options) -> Array:
         return self.point
@@ -234,13 +350,26 @@ class Fit(Solution, FitVerbs):
     def headline(self) -> list[str]:
         penalty = self.problem.penalty
         penalized = "" if penalty is None else f", less penalty {penalty!r}: {self.value:.7g}"
-        lines = [f"Fit of {self.problem.model!r}", f"Log-likelihood {self.loglik:.7g}{penalized}"]
+        model = self.problem.model
+        lines = [f"Fit of {model!r}", *model.notes, f"Log-likelihood {self.loglik:.7g}{penalized}"]
         if (dispersion := self.likelihood.dispersion) is not None:
             lines.append(f"Estimated {dispersion.label} on {dispersion.df:g} degrees of freedom")
         return lines
 
     def describe(self) -> list[str]:
         return [*super().describe(), *self.caveats]
+
+    def __repr__(self) -> str:
+        return super().__repr__() if self.alpha.size <= PRINTED_ERRORS else repr(self._brief())
+
+    def _repr_html_(self) -> str:
+        shown = super() if self.alpha.size <= PRINTED_ERRORS else self._brief()
+        return shown._repr_html_()
+
+    def _brief(self) -> Table:
+        advice = f"{self.alpha.size:,} parameters: to_frame() adds their standard errors"
+        table = frame({"estimate": self.alpha}, self.names, "parameter")
+        return Table(lines=(*Solution.describe(self), advice), table=table)
 
     def to_frame(self) -> "pd.DataFrame":
         columns = {"estimate": self.alpha}
@@ -268,6 +397,38 @@ class Fit(Solution, FitVerbs):
         if self.misspecification:
             return ("robust",)
         return KINDS[:2] if self.likelihood.exponential else ("observed",)
+
+    def _kind(self, kind: str, cluster: Any) -> str:
+        if check.choice("kind", kind, ("auto", *KINDS)) == "auto":
+            return self._kinds[0] if cluster is None else "robust"
+        if cluster is not None and kind not in ROBUST:
+            raise InputError(f"cluster needs a robust kind of covariance; got {kind!r}")
+        return kind
+
+    def _covariance_root(self, kind: str) -> Array:
+        expansion = self.expansion
+        if kind == "expected":
+            need(self.likelihood.exponential, "exponential", "expected information")
+        basis = expansion.observed_basis if kind == "observed" else expansion.basis
+        if kind == "expected" and expansion.penalty is not None and basis.size:
+            basis = basis @ triangular_factor(expansion.root @ basis).T
+        return np.asarray(np.sqrt(self._shortfall) * basis)
+
+    def _cases(self, feature: str) -> Cases:
+        with np.errstate(all="ignore"):
+            return need(self.expansion.likelihood.cases(self.point), "cases", feature)
+
+    @property
+    def _rows(self) -> Any:
+        """The observations that `_cases` covers."""
+        return self.likelihood.rows
+
+    @property
+    def _dimension(self) -> float:
+        expansion = self.expansion
+        if expansion.penalty is not None and self.face.basis().size:
+            return float(np.square(expansion.root @ expansion.basis).sum())
+        return self.face.basis().shape[1]
 
     @property
     def _shortfall(self) -> float:

@@ -74,7 +74,8 @@ class Expansion(Frozen):
             if face.reasons:
                 raise InputError(f"{' and '.join(face.reasons)}, which fixes every parameter")
             return free
-        rows = self.root @ free
+        is_whole = not face.restrictions  # `free` is then diagonal, and products with it are cheap.
+        rows = self.root * face.scale if is_whole else self.root @ free
         if self.penalty is not None:
             hessian = free.T @ self.penalty_derivatives[1] @ free
             lengths = np.sqrt(np.abs(hessian.diagonal()) + np.square(rows).sum(axis=0) + 1e-300)
@@ -85,7 +86,8 @@ class Expansion(Frozen):
         root = triangular_factor(rows) if root is None else root
         if not has_full_rank(root):
             raise InputError("the information is singular: the data do not identify the parameters")
-        return free @ Quadratic(np.zeros(len(root)), root).basis
+        inverse = Quadratic(np.zeros(len(root)), root).basis
+        return face.scale[:, None] * inverse if is_whole else free @ inverse
 
     def observed_on(self, basis: Array, penalized: bool = True) -> Array:
         """basis' J-hat basis, or the same of I-hat."""

@@ -2,21 +2,25 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from cigopt.data.design import Design
 from cigopt.errors import InputError
 from cigopt.existence.closure import Closure
 from cigopt.existence.recession import CLOSE_CALL
 from cigopt.existence.verdict import OnFace
 from cigopt.fitting.curves import NO_ESTIMATE, FitCurve
-from cigopt.fitting.fit import Fit
+from cigopt.fitting.fit import RESIDUALS, Fit
 from cigopt.fitting.limit_curve import LimitCurve
 from cigopt.fitting.runaway_curve import RunawayCurve, limit_along
+from cigopt.fitting.summary import deviance_line
 from cigopt.inference.curve import Curve
 from cigopt.inference.target import Function, Target
 from cigopt.smooth.active_set import ActiveSet, Restriction
 from cigopt.solvers.records import Options
+from cigopt.util import validation as check
 from cigopt.util.validation import Array, Labels
 
 # A function of infinite parameters is followed from where the fixed rows have log weights this low.
@@ -59,10 +63,37 @@ class LimitFit(Fit):
         """Whether the verdict rests on taking nearly equal numbers as equal."""
         return self.closure.face.close_call
 
-    def covariance(self, kind: str = "auto") -> Array:
+    def covariance(self, kind: str = "auto", cluster: Any = None) -> Array:
         """That of the finite parameters in the limiting model, and NaN for the others."""
         finite = np.isfinite(self.alpha)
-        return np.where(np.outer(finite, finite), super().covariance(kind), np.nan)
+        return np.where(np.outer(finite, finite), super().covariance(kind, cluster), np.nan)
+
+    def limits(self, rows: Design) -> Array:
+        return self.closure.limits.of(rows, rows @ self.point, Options())
+
+    def residuals(self, kind: str = "deviance") -> Array:
+        """Those of the limit, in which a `fixed` row has none."""
+        far = self.closure.far_along(self.point)
+        with np.errstate(all="ignore"):
+            residuals = self.likelihood.residuals(far, check.choice("kind", kind, RESIDUALS))
+        return np.where(self._is_exact, 0.0, residuals.T).T
+
+    @property
+    def _is_exact(self) -> Array:
+        exact = np.zeros(len(self.fitted), dtype=bool)
+        exact[self.likelihood.rows] = True
+        exact[self._rows] = False
+        return exact
+
+    @property
+    def _rows(self) -> Any:
+        reduced = self.closure.likelihood.reduced
+        return slice(0) if reduced is None else reduced.rows
+
+    @property
+    def _dimension(self) -> float:
+        """A parameter that went to infinity was free to."""
+        return super()._dimension + self.closure.flat_columns().size
 
     @property
     def bias(self) -> Array:
@@ -93,17 +124,17 @@ class LimitFit(Fit):
     @property
     def alerts(self) -> tuple[str, ...]:
         """What `solve` warns of."""
+        count, noun = np.count_nonzero(self.fixed), self.closure.recession.noun
+        cause = f"{count} of {self.fixed.size} {noun}s go to the boundary"
         message = (
             f"No maximum likelihood estimate: the likelihood keeps rising as "
-            f"{np.count_nonzero(self.fixed)} of {self.fixed.size} {self.closure.recession.noun}s go "
-            f"to the boundary ({name_limits(self.alpha, self.names)}). This is the fit in the limit; "
-            f"interval() gives one-sided bounds"
+            f"{cause if count else 'parameters run off'} ({name_limits(self.alpha, self.names)}). "
+            f"This is the fit in the limit; interval() gives one-sided bounds"
         )
         return (message, CLOSE_CALL) if self.close_call else (message,)
 
     def headline(self) -> list[str]:
-        freedom = f"Deviance {self.deviance:.7g} on {self.df:g} degrees of freedom"
-        return [*super().headline(), *self.alerts, freedom]
+        return [*super().headline(), *self.alerts, *deviance_line(self)]
 
     def locate(self, options: Options) -> Array:
         return self.closure.far_along(self.point, NEAR_LIMIT)

@@ -1,6 +1,7 @@
 """What a model predicts for rows that it was not fitted to."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,11 @@ from cigopt.models.families.normal import Normal
 from cigopt.models.links import LINKS, Link
 from cigopt.util.frozen import Frozen
 from cigopt.util.validation import Array
+
+# Gives what each of some rows of weights, times alpha, tends to.
+Limit = Callable[[Design], Array]
+# numpy draws no counts whose mean is much larger.
+LARGEST_COUNT = 1e18
 
 
 class NewRows(Frozen):
@@ -48,6 +54,10 @@ class NewRows(Frozen):
         with np.errstate(all="ignore"):
             return self.function(alpha) if self.matrix is None else self.matrix @ alpha
 
+    def value(self, row: int, alpha: Array) -> Array:
+        """One row's target, as a vector."""
+        return self.values(alpha)[[row]]
+
     def jacobian(self, alpha: Array, errors: Array) -> Design:
         """Their gradients, given roughly a standard error for each parameter."""
         if self.matrix is not None:
@@ -58,8 +68,16 @@ class NewRows(Frozen):
         """That of one row."""
         name = f"the prediction for row {self.index[row]}"
         if self.matrix is None:
-            return Function(lambda alpha: self.values(alpha)[[row]], name, 1)
+            return Function(partial(self.value, row), name, 1)
         return Linear(design.dense(self.matrix[[row]]), name)
+
+    def limits(self, alpha: Array, limit: Limit | None) -> Array:
+        """What each target tends to, given a point on the way; None if `alpha` is the estimate."""
+        return self.values(alpha) if self.matrix is None or limit is None else limit(self.matrix)
+
+    def estimates(self, alpha: Array, limit: Limit | None) -> Array:
+        """The column of estimates, from the same arguments as `limits`."""
+        return self.mean(self.limits(alpha, limit))
 
     def mean(self, values: Array) -> Array:
         """What a fit reports for each row at these values of the targets, which may be infinite."""
@@ -67,10 +85,8 @@ class NewRows(Frozen):
             mean = self._inverse(values + self.offset)
             if self.family is None:
                 return mean
-            # No exposure means no count, at any rate.
-            return np.where(
-                self.family.reported(1.0 + 0 * self.offset) == 0, 0.0, self.family.reported(mean)
-            )
+            unexposed = self.family.reported(np.ones(mean.size)) == 0  # No count, at any rate.
+            return np.where(unexposed, 0.0, self.family.reported(mean))
 
     def noise(self, dispersion: float | None) -> Array | None:
         """The sd of each new response, if it is its target plus normal noise."""
@@ -80,20 +96,25 @@ class NewRows(Frozen):
         return np.asarray(sd / np.sqrt(self.precision))
 
     def draw(
-        self, row: int, values: Array, alphas: Array, dispersions: Any, rng: np.random.Generator
+        self,
+        rows: Array,
+        values: Array,
+        alpha: Array,
+        dispersion: float | None,
+        rng: np.random.Generator,
     ) -> Array:
-        """A response of one row for each of `values`, with its own row of `alphas` and dispersion."""
+        """A response for each of `rows`, with its target at its entry of `values`."""
         if self.family is None:
             raise InputError("this model has no law for a new observation; use kind='mean'")
-        family = self.family.for_units(len(self.index), row)
-        if dispersions is not None:
-            family = family.with_dispersion(dispersions)
-        family, copies = family.with_precision(self.precision[row])
-        if copies != 1:
+        family = self.family.for_units(len(self.index), rows)
+        if dispersion is not None:
+            family = family.with_dispersion(dispersion)
+        family, copies = family.with_precision(self.precision[rows])
+        if np.any(copies != 1):
             raise InputError(f"a new observation of {self.family!r} must have a precision of 1")
         with np.errstate(all="ignore"):
-            mean = self._inverse(values + self.offset[row])
-            endless = ~(np.abs(family.expectation(mean)) < 1e15)
+            mean = self._inverse(values + self.offset[rows])
+            endless = ~(np.abs(family.expectation(mean)) < LARGEST_COUNT)
             return np.where(endless, mean, family.draw(np.where(endless, 0.5, mean), rng))
 
     def _inverse(self, eta: Array) -> Array:

@@ -1,0 +1,199 @@
+"""The fit of a formula whose design has dependent columns."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, fields
+from math import inf, nan
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+import numpy as np
+
+from cigopt.data.design import Design
+from cigopt.errors import InputError
+from cigopt.fitting.aliases import Aliases
+from cigopt.fitting.fit import Fit
+from cigopt.inference.calibrations.choice import Calibrating
+from cigopt.inference.curve import Curve, Measure, Point, plain
+from cigopt.inference.target import Function, Linear, Target, read_target
+from cigopt.smooth.active_set import ActiveSet
+from cigopt.solvers.records import Options
+from cigopt.util.validation import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+UNIDENTIFIED = "the design cannot identify it"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class AliasedFit(Fit):
+    """A fit in which `aliased` parameters are NaN, and whatever is estimable is answered.
+
+    Every parameter that takes part in a dependence is NaN, since any value of it fits as well as
+    any other. The work is done by `identified`, a fit without the redundant columns.
+    """
+
+    reduced: Fit
+    aliases: Aliases
+
+    @classmethod
+    def of(cls, reduced: Fit, aliases: Aliases, problem: Any) -> Self:
+        """From the fit of the problem that `aliases` leaves."""
+        shared = {field.name: getattr(reduced, field.name) for field in fields(Fit)}
+        own = {"alpha": aliases.blank(reduced.alpha), "problem": problem}
+        return cls(**shared | own, reduced=reduced, aliases=aliases)
+
+    @property
+    def names(self) -> tuple[Hashable, ...]:
+        return tuple(self.aliases.names)
+
+    @property
+    def identified(self) -> Fit:
+        return self.reduced
+
+    @property
+    def aliased(self) -> tuple[Hashable, ...]:
+        return tuple(self.names[j] for j in np.flatnonzero(self.aliases.unidentified))
+
+    @property
+    def face(self) -> ActiveSet:  # type: ignore[override]
+        return self.reduced.face
+
+    @property
+    def aic(self) -> float:  # type: ignore[override]
+        return self.reduced.aic
+
+    @property
+    def leverage(self) -> Array:
+        return self.reduced.leverage
+
+    @property
+    def alerts(self) -> tuple[str, ...]:
+        return self.reduced.alerts
+
+    @property
+    def influence(self) -> Array:
+        return self.aliases.blank(self.reduced.influence)
+
+    @property
+    def bias(self) -> Array:
+        return self.aliases.blank(self.reduced.bias)
+
+    @property
+    def expected_information(self) -> Array:
+        raise InputError("the information is singular; fit.identified has that of the columns kept")
+
+    observed_information = expected_information
+
+    def residuals(self, kind: str = "deviance") -> Array:
+        return self.reduced.residuals(kind)
+
+    def clusters(self, cluster: Any) -> Array:
+        return self.reduced.clusters(cluster)
+
+    def covariance(self, kind: str = "auto", cluster: Any = None) -> Array:
+        return self.aliases.blank(self.aliases.blank(self.reduced.covariance(kind, cluster)).T)
+
+    def standard_errors(self, kind: str = "auto", cluster: Any = None) -> Array:
+        return self.aliases.blank(self.reduced.standard_errors(kind, cluster))
+
+    def limit(self, target: Any) -> float:
+        read = self.read_target(target, Options())
+        return nan if isinstance(read, _Unidentified) else self.reduced.limit(read)
+
+    def limits(self, rows: Design) -> Array:
+        limits = self.reduced.limits(rows[:, self.aliases.kept])
+        return np.where(self.aliases.moves(rows).any(axis=1), nan, limits)
+
+    def has_effect(self, term: str) -> bool:
+        rows = np.eye(len(self.names))[self.problem.model.formula_terms[term]]
+        return bool(rows.size and self.aliases.estimable_part(rows).size)
+
+    def predict(
+        self,
+        new: Any = None,
+        kind: str = "mean",
+        confidence_level: float | None = 0.95,
+        **how: Unpack[Calibrating],
+    ) -> "pd.DataFrame":
+        """As for any fit, with NaN for a row whose prediction is not estimable."""
+        table = self.reduced.predict(new, kind, confidence_level, **how)
+        known = ~self.aliases.moves(self.problem.model.predictor_rows(new)).any(axis=1)
+        table[~np.repeat(known, len(table) // known.size)] = nan
+        return table
+
+    def headline(self) -> list[str]:
+        names = [repr(name) for name in self.aliased]
+        listed = ", ".join(names[:8]) + f" and {len(names) - 8:,} more" * (len(names) > 8)
+        return [
+            *super().headline(),
+            f"Not identified by the design, so NaN: {listed}",
+            *self.alerts,
+        ]
+
+    def locate(self, options: Options) -> Array:
+        return self.reduced.locate(options)
+
+    def read_target(self, given: Any, options: Options) -> Target:
+        """The target in the parameters of `identified`. Of a term, that is the estimable part."""
+        if isinstance(given, _Reduced):
+            return given
+        aliases, terms = self.aliases, self.problem.model.formula_terms
+        point = aliases.expand(self.locate(options))
+        target = read_target(given, self.names, lambda: point, terms)
+        if (rows := target.matrix) is None:
+            steps = (
+                aliases.null.T
+                * (0.37 * np.abs(point).max() / np.abs(aliases.null).max(axis=0))[:, None]
+            )
+            if all(
+                np.allclose(target.value(point + step), target.value(point), 1e-8) for step in steps
+            ):
+                return _Function(
+                    lambda x: target.value(aliases.expand(x)), target.name, len(target)
+                )
+        elif not aliases.moves(rows).any():
+            return _Linear(rows[:, aliases.kept], target.name)
+        elif isinstance(given, str) and (part := aliases.estimable_part(rows)).size:
+            return _Linear(part[:, aliases.kept], f"the estimable part of {target.name}")
+        if len(target) > 1:
+            raise InputError(f"{target.name} cannot be tested: {UNIDENTIFIED}")
+        return _Unidentified(np.zeros(aliases.kept.size), target.name)
+
+    def curve(self, target: Target, options: Options) -> Curve:
+        if target.matrix is None or target.matrix.shape[1] == len(self.names):
+            target = self.read_target(target, options)
+        if isinstance(target, _Unidentified):
+            return _Flat(options)
+        return self.reduced.curve(target, options)
+
+
+class _Reduced:
+    """Marks a target that has been read already."""
+
+
+class _Linear(Linear, _Reduced):
+    pass
+
+
+class _Function(Function, _Reduced):
+    pass
+
+
+class _Unidentified(_Linear):
+    pass
+
+
+class _Flat(Curve):
+    """The profile of a target whose every value fits as well as any other."""
+
+    estimate, unit, centre = nan, 1.0, 0.0
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self.caveats[UNIDENTIFIED] = None
+
+    def evaluate(self, value: Any) -> Point:
+        return Point(value, 0.0, 0.0)
+
+    def end(self, side: int, cut: float, measure: Measure = plain) -> float:
+        return side * inf

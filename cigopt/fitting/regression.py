@@ -1,0 +1,118 @@
+"""Regression from a formula and a table."""
+
+import sys
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from cigopt.core.constraints import Variables
+from cigopt.fitting.aliased_fit import AliasedFit
+from cigopt.fitting.aliases import Aliases, OnKept
+from cigopt.fitting.fit import Fit
+from cigopt.fitting.penalized import PenalizedMLE
+from cigopt.models.families.base import Family
+from cigopt.models.formula import FormulaModel
+from cigopt.models.links import Link
+from cigopt.solvers.records import Options
+from cigopt.util.frozen import Frozen, FrozenMap
+from cigopt.util.validation import Array
+
+
+def glm(
+    formula: str,
+    data: Any,
+    family: Family | str = "normal",
+    link: str | Link | None = None,
+    offset: Any = None,
+    weights: Any = None,
+    precision: Any = None,
+    penalty: Any = None,
+    *,
+    python: bool = True,
+) -> "Regression":
+    """The problem of fitting a regression, as in  glm("y ~ x + increasing(dose)", data, "poisson").
+
+    Rows with a missing value in a column that is used are left out, and listed in `fit.dropped`.
+
+    Args:
+        formula: In formulaic's language, with `offset(...)`, `cbind(successes, failures)`, and the
+            shapes `increasing`, `decreasing`, `convex`, `concave`, `nonnegative` and `nonpositive`.
+        data: A pandas, polars or pyarrow table, or a dictionary of columns.
+        family: A `Family`, whose own arguments may name columns, or a name such as "binomial".
+        link: As for `GLM`, like `offset`, `weights` and `precision`, each of which may name a column.
+        penalty: As for `PenalizedMLE`. It spares the intercept and the family's own parameters.
+        python: Whether the formula may run any Python, with the caller's variables. False allows
+            only columns, arithmetic and the documented transforms.
+    """
+    caller = sys._getframe(1)
+    context = ChainMap(dict(caller.f_locals), caller.f_globals) if python else None
+    arguments = formula, data, family, link, offset, weights, precision, penalty
+    problem = Regression(*arguments, context=context)
+    # The problem keeps only the variables that its formula reads, and its own copy of the table.
+    used = problem.model.formula.context if python else None
+    vars(problem)["_call"][1]["context"] = used
+    return problem
+
+
+class Regression(PenalizedMLE):
+    """A `PenalizedMLE` from a formula, as `glm` returns. Each shape is a constraint of its name.
+
+    `context` holds what names in the formula stand for, besides columns and transforms. None
+    allows only arithmetic and the documented transforms.
+    """
+
+    model: FormulaModel
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        family: Family | str = "normal",
+        link: str | Link | None = None,
+        offset: Any = None,
+        weights: Any = None,
+        precision: Any = None,
+        penalty: Any = None,
+        *,
+        context: Mapping[str, Any] | None = None,
+    ) -> None:
+        model, response = FormulaModel.read(
+            formula,
+            data,
+            family,
+            link,
+            context,
+            offset=offset,
+            weights=weights,
+            precision=precision,
+        )
+        super().__init__(model, response, penalty)
+        self.constraints = FrozenMap({name: Shape(rows) for name, rows in model.shapes().items()})
+
+    def solve_with(self, options: Options) -> Fit:
+        bound: Any = self._bound
+        if self.penalty is not None or not (aliases := Aliases(bound, self.constraints)).null.size:
+            return super().solve_with(options)
+        model = bound.model.on_columns(aliases.columns)
+        held = {
+            name: OnKept(one, self.names, aliases.kept) for name, one in self.constraints.items()
+        }
+        reduced = PenalizedMLE(model, bound.response).subject_to(**held)
+        return AliasedFit.of(reduced.solve_with(options), aliases, self)
+
+    def resample(self, solution: Fit, rng: np.random.Generator, method: str) -> Self:
+        if method == "case" or not (isinstance(solution, AliasedFit) and solution.exists):
+            return super().resample(solution, rng, method)
+        return self.simulated(solution.aliases.expand(solution.point), rng)
+
+
+class Shape(Frozen):
+    """rows @ alpha >= 0: the differences of a shape term's coefficients."""
+
+    def __init__(self, rows: Array) -> None:
+        self.rows = rows
+
+    def __call__(self, v: Variables) -> Any:
+        return self.rows @ v.alpha >= 0

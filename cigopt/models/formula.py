@@ -1,0 +1,247 @@
+"""A `GLM` whose design comes from a formula, and which can encode new rows as it did its own."""
+
+from collections.abc import Callable, Hashable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from cigopt.data import design, frames
+from cigopt.data.complete_rows import CompleteRows
+from cigopt.data.design import Design, Span
+from cigopt.data.formula import INTERCEPT, Encoding, Formula
+from cigopt.data.labels import Rows
+from cigopt.errors import InputError
+from cigopt.models.families.base import Family
+from cigopt.models.families.binomial import Binomial
+from cigopt.models.families.gamma import Gamma
+from cigopt.models.families.lognormal import LogNormal
+from cigopt.models.families.multinomial import Multinomial
+from cigopt.models.families.negative_binomial import NegativeBinomial
+from cigopt.models.families.normal import Normal
+from cigopt.models.families.ordinal import Ordinal
+from cigopt.models.families.poisson import Poisson
+from cigopt.models.families.weibull import Weibull
+from cigopt.models.glm import GLM
+from cigopt.models.glm_rows import for_new_rows, glm_rows, shared_by_all
+from cigopt.models.new_rows import NewRows
+from cigopt.util import validation as check
+from cigopt.util.validation import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FAMILIES: dict[str, Callable[[], Family]] = {
+    "normal": Normal,
+    "gaussian": Normal,
+    "binomial": Binomial,
+    "poisson": Poisson,
+    "gamma": Gamma,
+    "negative binomial": NegativeBinomial,
+    "ordinal": Ordinal,
+    "multinomial": Multinomial,
+    "weibull": Weibull,
+    "lognormal": LogNormal,
+}
+
+
+def family_named(family: Any) -> Family:
+    """A family, or the one of that name with its default arguments."""
+    if not isinstance(family, str):
+        check.instance("family", family, Family, "a name or a family, such as cg.Poisson()")
+        return family
+    letters = "".join(filter(str.isalpha, family.lower()))
+    name = next((name for name in FAMILIES if name.replace(" ", "") == letters), family)
+    return FAMILIES[check.choice("family", name, FAMILIES)]()
+
+
+class FormulaModel(GLM):
+    """A `GLM` on the complete rows of a table.
+
+    Attributes:
+        formula: As it was read.
+        complete: The rows in use.
+        encoding: How they became a design.
+        used: Those of the encoding's columns that are in `X`.
+    """
+
+    def __init__(
+        self,
+        formula: Formula,
+        complete: CompleteRows,
+        family: Family,
+        link: Any,
+        arguments: Mapping[str, Any],
+    ) -> None:
+        self.formula, self.complete, table = formula, complete, complete.table
+        self.encoding = encoding = Encoding(formula, table)
+        self.dropped, self._arguments = complete.dropped, dict(arguments)
+        self._offset_state: dict[str, Any] = {}
+        self.used = np.arange(len(encoding.names))
+        if family.replaces_intercept:
+            if INTERCEPT not in encoding.terms:
+                raise InputError(
+                    f"{family!r} has an intercept of its own, which cannot be left out"
+                )
+            self.used = np.setdiff1d(self.used, encoding.terms[INTERCEPT])
+        if not self.used.size:
+            raise InputError("formula gives the design no columns")
+        X, names = encoding.matrix, [encoding.names[j] for j in self.used]
+        X = X[:, self.used] if family.replaces_intercept else X
+        family = family.aligned(complete.rows)[1].for_units(len(complete.whole), complete.kept)
+        self._unbound = family
+        given = {
+            name: table[value] if isinstance(value, str) else complete.take(name, value)
+            for name, value in arguments.items()
+        }
+        super().__init__(X, family.with_columns(table), link, **given, names=names)
+        self.rows, self._given_offset = Rows("data", table), self.offset
+        self.offset = self.offset + self._offsets(table, self._offset_state)
+
+    @classmethod
+    def read(
+        cls, text: str, data: Any, family: Any, link: Any, context: Any, **arguments: Any
+    ) -> tuple[Self, Any]:
+        """The model of `glm`'s arguments, and its responses."""
+        family, whole = family_named(family), frames.as_frame("data", data)
+        reserved = [*family.columns, *(one for one in arguments.values() if isinstance(one, str))]
+        formula = Formula(text, whole, context, reserved)
+        factors = [*formula.response, *formula.factors.values(), *formula.offsets]
+        complete = CompleteRows(whole, [*formula.columns(factors), *family.columns], **arguments)
+        name, response = formula.responses(complete.table)
+        if len(response) > 1:
+            if (
+                len(response) > 2
+                or not isinstance(family, Binomial)
+                or family.columns
+                or np.any(family.trials != 1)
+            ):
+                raise InputError(
+                    f"{name} is {len(response)} responses; only 'binomial', with no trials of its "
+                    f"own, takes two: successes and failures"
+                )
+            counts = [check.non_negative(name, check.vector(name, part)) for part in response]
+            trials = np.zeros(len(whole))
+            trials[complete.kept] = counts[0] + counts[1]
+            family = Binomial(trials)
+        model = cls(formula, complete, family, link, arguments)
+        try:
+            model = model.reading(response[0])
+            return model, model.likelihood(response[0])
+        except InputError as error:
+            raise InputError(
+                str(error).replace("data", f"the response {name}", str(error).startswith("data"))
+            ) from error
+
+    @property
+    def notes(self) -> tuple[str, ...]:  # type: ignore[override]
+        notes = [self.complete.note]
+        if (levels := self.family.levels) is not None and self.link is not None:
+            notes.append(f"The probability is that of {levels[1]!r}, against {levels[0]!r}")
+        return tuple(filter(None, notes))
+
+    @cached_property
+    def formula_terms(self) -> dict[str, Array]:  # type: ignore[override]
+        found = {
+            term: np.sort(self.blocks[:, np.isin(self.used, columns)], axis=None)
+            for term, columns in self.encoding.terms.items()
+        }
+        return {term: found[term] for term in found if term != INTERCEPT or found[term].size}
+
+    @property
+    def unpenalized(self) -> tuple[Hashable, ...]:  # type: ignore[override]
+        intercepts = (self.names[j] for j in self.formula_terms.get(INTERCEPT, ()))
+        return (*intercepts, *super().unpenalized)
+
+    def wider_terms(self, term: str) -> list[str]:
+        factors = {name: {one.text for one in own} for name, own in self.formula.terms.items()}
+        return [name for name in factors if factors[name] > factors[term]]
+
+    def ratios(self) -> tuple[str, Array] | None:
+        is_ratio = ~np.isin(self.names, self.unpenalized)
+        for text in self.formula.factors.keys() & self.encoding.curves:
+            for term, factors in self.formula.terms.items():
+                if any(factor.text == text for factor in factors):
+                    is_ratio[self.formula_terms[term]] = False
+        return None if self.ratio is None else (self.ratio, is_ratio)
+
+    def shapes(self) -> dict[str, Array]:
+        """For each shape term, rows whose products with alpha may not be negative."""
+        rising = self.link is None or self.link.predictor(0.4) < self.link.predictor(0.6)
+        found = self.encoding.shapes(self.complete.table, bool(rising))
+        return {
+            name: np.vstack([rows[:, self.used] @ self._selector(block) for block in self.blocks])
+            for name, rows in found.items()
+        }
+
+    def per_row(self, name: str, value: Any) -> Any:
+        return self.complete.take(name, value)
+
+    def on_columns(self, kept: Array) -> Self:
+        """The model with only these columns of `X`."""
+        columns = tuple(self.columns[j] for j in kept)
+        names = self.family.names(columns)
+        return self._replace(X=self.X[:, kept], used=self.used[kept], columns=columns, names=names)
+
+    def null_space(self, X: Design) -> tuple[Array, Array]:
+        """Columns of some rows `X` that the rest span; for each block, the directions that show it."""
+        absorbs = self.family.replaces_intercept
+        span = Span(X[1:] - X[:-1] if absorbs and X.shape[0] > 1 else X)
+        null = np.array([self._selector(block).T @ span.null for block in self.blocks])
+        if absorbs:  # Thresholds move with whatever is common to all rows.
+            null[:, self.column_of < 0] = design.dense(span.images(X[:1]))
+        return span.others, null
+
+    def predictor_rows(self, new: Any) -> Design:
+        """The weights on alpha that give the first predictor of each new row."""
+        X = self.X if new is None else self._design(self._table(new))
+        rows = sparse.lil_array(sparse.csr_array(X) @ self._selector(self.blocks[0]))
+        if self.family.replaces_intercept:
+            rows[:, np.argmin(self.column_of)] = -1
+        return sparse.csr_array(rows)
+
+    def new_rows(self, new: Any, kind: str) -> NewRows:
+        if new is None:
+            index = self.complete.table.index
+            return glm_rows(self, self.X, index, self.family, self.offset, self.precision, kind)
+        whole = frames.as_frame("new", new)
+        table = self._table(whole)
+
+        def argument(name: str, fitted: Array) -> Any:
+            if not isinstance(column := self._arguments[name], str):
+                return shared_by_all(name, fitted)
+            return check.vector(f"the {name} of new", frames.select("new", whole, [column]))
+
+        offset = argument("offset", self._given_offset) + self._offsets(
+            table, dict(self._offset_state)
+        )
+        precision = argument("precision", self.precision) if kind == "observation" else 1.0
+        family = for_new_rows(self, self._unbound, whole, kind)
+        return glm_rows(self, self._design(table), whole.index, family, offset, precision, kind)
+
+    def _table(self, new: Any) -> "pd.DataFrame":
+        used = self.formula.columns([*self.formula.factors.values(), *self.formula.offsets])
+        table = frames.select("new", frames.as_frame("new", new), used)
+        if not len(table):
+            raise InputError("new has no rows")
+        for name, column in table.items():
+            if len(gaps := table.index[column.isna().to_numpy()]):
+                raise InputError(f"new is missing {name!r} in row {gaps.tolist()[0]!r}")
+        return frames.in_plain_types(table)
+
+    def _design(self, table: "pd.DataFrame") -> Design:
+        return self.encoding.design(table)[:, self.used]
+
+    def _offsets(self, table: "pd.DataFrame", state: dict[str, Any]) -> Any:
+        values = (
+            (one.text, self.formula.checked(one, table, state)) for one in self.formula.offsets
+        )
+        return sum(check.vector(text, value) for text, value in values)
+
+    def _selector(self, block: Array) -> Any:
+        return sparse.eye_array(len(self.names), format="csr")[block]
+
+    def __repr__(self) -> str:
+        link = "" if self.link is None else f", {self.link.name} link"
+        return f"{self.formula.text} ({self.family!r}{link}, {self.X.shape[0]:,} rows)"
