@@ -58,6 +58,8 @@ from .errors import SolverFailure as SolverFailure
 from .existence.recession import Recession as Recession
 from .existence.recession import Verdict as Verdict
 from .existence.verdict import Existence as Existence
+from .fitting.aliased_fit import AliasedFit as AliasedFit
+from .fitting.anova import Anova as Anova
 from .fitting.cross_validation import CrossValidation as CrossValidation
 from .fitting.fit import Fit as Fit
 from .fitting.functions import mle as mle
@@ -66,7 +68,10 @@ from .fitting.limit_fit import BoundaryWarning as BoundaryWarning
 from .fitting.limit_fit import LimitFit as LimitFit
 from .fitting.path import FitPath as FitPath
 from .fitting.penalized import PenalizedMLE as PenalizedMLE
+from .fitting.regression import Regression as Regression
+from .fitting.regression import glm as glm
 from .fitting.runaway_fit import RunawayFit as RunawayFit
+from .fitting.summary import Summary as Summary
 from .graphs.family import GraphFamily as GraphFamily
 from .graphs.fit import GraphFit as GraphFit
 from .graphs.fit import GraphLimitFit as GraphLimitFit
