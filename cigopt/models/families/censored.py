@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from cigopt.data.design import Design
 from cigopt.data.labels import Rows, labels_of
 from cigopt.models.cone import Cone
-from cigopt.models.families.base import Family, BuiltIn
+from cigopt.models.families.base import BuiltIn, Family
 from cigopt.models.families.location_scale import LocationScale, NormalErrors
 from cigopt.models.families.normal import Normal
 from cigopt.util import validation as check

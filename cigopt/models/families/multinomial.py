@@ -11,7 +11,7 @@ from cigopt.data.counts import Counts
 from cigopt.data.design import Design
 from cigopt.data.labels import by_name, labels_of
 from cigopt.errors import InputError
-from cigopt.models.families.base import Limit, BuiltIn
+from cigopt.models.families.base import BuiltIn, Limit
 from cigopt.models.families.levels import draw_levels, given_levels, read_levels, require_several
 from cigopt.models.joint import MultinomialLikelihood
 from cigopt.models.predictors import Predictor

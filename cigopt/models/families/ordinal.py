@@ -10,7 +10,7 @@ from scipy import sparse
 
 from cigopt.data.design import Design
 from cigopt.errors import InputError
-from cigopt.models.families.base import Limit, BuiltIn
+from cigopt.models.families.base import BuiltIn, Limit
 from cigopt.models.families.laws import LAWS
 from cigopt.models.families.levels import draw_levels, given_levels, read_levels, require_several
 from cigopt.models.families.terms import scattered
