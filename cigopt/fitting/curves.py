@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cigopt.errors import InputError
+from cigopt.existence.verdict import OnFace
 from cigopt.fitting import rules
 from cigopt.fitting.conditional import Tails, exact_tails
 from cigopt.fitting.higher_order import HigherOrder
@@ -65,6 +66,8 @@ class FacedCurve(ProfileCurve):
 class FitCurve(FacedCurve):
     """The profile of a target of `fit`, in `problem` and from `start` if those are not the fit's."""
 
+    directions_left = 0  # The dimensions of recession that holding the target leaves.
+
     def __init__(
         self,
         fit: "Fit",
@@ -87,9 +90,15 @@ class FitCurve(FacedCurve):
         return existence.evidence == "certificate" and self.problem is not existence.problem
 
     @property
-    def is_extreme(self) -> bool:
-        """Whether it is responses at an end of their range that put the estimate on the boundary."""
-        return self.is_on_boundary
+    def edge_df(self) -> int:
+        """The edge rule's degrees of freedom; 0 unless extreme responses make the estimate infinite."""
+        if not self.is_on_boundary:
+            return 0
+        if not isinstance(existence := self.fit.existence, OnFace):
+            return self.df + 1
+        closure = existence.closure
+        closed = closure.likelihood.others.size - self.directions_left
+        return max(self.df, closed) + 1 if closure.fixed.any() else 0
 
     @property
     def has_shape(self) -> bool:

@@ -10,7 +10,6 @@ from functools import cached_property
 from math import log, nan
 
 import numpy as np
-from scipy.linalg import block_diag, null_space
 
 from cigopt.data import design
 from cigopt.errors import InputError
@@ -61,12 +60,16 @@ class HigherOrder:
     ) -> None:
         self.likelihood, self.target, self.alpha, self.model = likelihood, target, alpha, model
         self.free, self.precision = free, likelihood.likeliest_precision(alpha)
+        self._profiled: tuple[Point | None, float] = None, 0.0
 
     def statistic(self, point: Point) -> float:
         """-2 log R, with any shape profiled out."""
         if self.precision is None or point.answer is None:
             return point.statistic
-        return max(2 * (self._loglik - self.likelihood.loglik(point.answer.point["alpha"])), 0.0)
+        if self._profiled[0] is not point:
+            fall = self._loglik - self.likelihood.loglik(point.answer.point["alpha"])
+            self._profiled = point, max(2 * fall, 0.0)
+        return self._profiled[1]
 
     def log_gamma(self, point: Point, statistic: float) -> float:
         """NaN where it is undefined, as when the held fit is no regular optimum.
@@ -160,25 +163,29 @@ class HigherOrder:
         if self.precision is None or (there := self.likelihood.likeliest_precision(held)) is None:
             return pair
         (factor, information), (held_factor, held_information) = self.precision, there
-        covariance = block_diag(held_factor * pair.covariance, information)
+        covariance = _bordered(held_factor * pair.covariance, information)
         covariance[:-1, -1] = -pair.change
-        observed_held = block_diag(held_factor * pair.observed_held, held_information)
+        observed_held = _bordered(held_factor * pair.observed_held, held_information)
         observed_held[:-1, -1] = observed_held[-1, :-1] = -pair.score
         return replace(
             pair,
             covariance=covariance,
             change=np.append(held_factor * pair.change, (factor - held_factor) * information),
-            expected=block_diag(factor * pair.expected, information),
-            expected_held=block_diag(held_factor * pair.expected_held, held_information),
-            observed=block_diag(factor * pair.observed, information),
+            expected=_bordered(factor * pair.expected, information),
+            expected_held=_bordered(held_factor * pair.expected_held, held_information),
+            observed=_bordered(factor * pair.observed, information),
             observed_held=observed_held,
             score=np.append(held_factor * pair.score, 0.0),
-            rows=np.pad(pair.rows, ((0, 0), (0, 1))),
+            rows=np.column_stack([pair.rows, np.zeros(len(pair.rows))]),
         )
 
 
 def _log_gamma(pair: Pair, statistic: float) -> float:
-    solve, size, nuisance = np.linalg.solve, len(pair.rows), null_space(pair.rows)
+    solve, size, nuisance = (
+        np.linalg.solve,
+        len(pair.rows),
+        np.linalg.qr(pair.rows.T, "complete")[0][:, len(pair.rows) :],
+    )
     move = solve(pair.covariance, pair.change)
     log_held = _log_det(nuisance.T @ pair.observed_held @ nuisance) / 2
     log_covariance = _log_det(pair.covariance)
@@ -203,6 +210,12 @@ def _log_gamma(pair: Pair, statistic: float) -> float:
         - (size / 2 - 1) * log(statistic)
         - np.log(pair.score @ move)
     )
+
+
+def _bordered(matrix: Array, corner: float) -> Array:
+    larger = np.zeros((len(matrix) + 1,) * 2)
+    larger[:-1, :-1], larger[-1, -1] = matrix, corner
+    return larger
 
 
 def _log_det(matrix: Array) -> float:

@@ -27,7 +27,6 @@ class LimitCurve(FitCurve):
     def __init__(self, fit: "LimitFit", target: Target, options: Options) -> None:
         closure, start, rows = fit.closure, fit.point, target.jacobian(fit.point)
         limits = np.array([fit.existence.limit(row, options) for row in rows])
-        self._has_fixed_rows = bool(fit.fixed.any())
         self.is_flat = bool(len(rows) == 1 and isnan(limits[0]) and closure.is_plain)
         if np.isinf(limits).any() or (len(rows) > 1 and np.isnan(limits).any()):
             cone = closure.recession.cone.restrict(rows, np.ones(len(rows), dtype=bool))
@@ -37,12 +36,9 @@ class LimitCurve(FitCurve):
                 start = closure.likelihood.start()
         super().__init__(fit, target, options, closure.problem, start)
         self.closure, self.estimate = closure, float(limits[0]) if len(rows) == 1 else limits
+        self.directions_left = closure.likelihood.others.size
         if not closure.is_plain:  # A flat parameter's error would make the first step overflow.
             self.unit = min(self.unit, float(np.abs(rows[0]) @ closure.recession.cone.standard[2]))
-
-    @property
-    def is_extreme(self) -> bool:
-        return self.is_on_boundary and self._has_fixed_rows
 
     def evaluate(self, value: Any) -> Point:
         return Point(value, 0.0, 0.0) if self.is_flat else super().evaluate(value)

@@ -12,11 +12,12 @@ from cigopt.fitting.information import Expansion
 from cigopt.fitting.satterthwaite import Jackknife
 from cigopt.inference.calibrations.base import Calibration
 from cigopt.inference.calibrations.chi_square import ChiSquare
-from cigopt.inference.calibrations.delegated import Automatic, OnAnother, Robust
+from cigopt.inference.calibrations.delegated import Automatic, OnAnother, Robust, Within
 from cigopt.inference.calibrations.edge import Edge
 from cigopt.inference.calibrations.faces import Faces
 from cigopt.inference.calibrations.modified_root import ModifiedRoot
 from cigopt.inference.calibrations.wald import Estimate, Wald
+from cigopt.models.glm import GLMLikelihood
 from cigopt.models.likelihood import Likelihood
 from cigopt.models.parts import need
 from cigopt.smooth.active_set import ActiveSet
@@ -40,11 +41,11 @@ def default_rule(curve: "FitCurve") -> Calibration:
     if fit.misspecification:
         return OnAnother(curve, robust_rule(curve, None), f"{{}}, since {fit.misspecification}")
     is_normal = likelihood.dispersion is not None and not curve.has_shape
-    is_edge, reason = curve.is_extreme and not is_normal, curve.irregularity(faces=False)
+    edge_df, reason = 0 if is_normal else curve.edge_df, curve.irregularity(faces=False)
     if curve.has_inequalities:
-        return Faces(regular=not reason, extra=int(is_edge))
-    if is_edge:
-        return Edge()
+        return Faces(regular=not reason, least=edge_df)
+    if edge_df:
+        return Edge(edge_df)
     if reason is None:
         return ModifiedRoot()
     return (
@@ -59,7 +60,9 @@ def robust_rule(curve: "FitCurve", cluster: Any) -> Calibration:
         return _without_penalty(curve, Robust(cluster))
     if curve.is_on_boundary:
         rule = "{}, scaled by the variance that the other rows show"
-        return OnAnother(curve, Edge(variance_factor(fit, cluster)), rule)
+        return OnAnother(
+            curve, Edge(curve.edge_df or curve.df + 1, variance_factor(fit, cluster)), rule
+        )
     jackknife, basis = _jackknife(fit, cluster)
     covariance, df = jackknife.covariance(target.jacobian(fit.point) @ basis)
     kind = "robust errors" if cluster is None else "clustered robust errors"
@@ -108,13 +111,29 @@ def _jackknife(fit: "Fit", cluster: Any) -> tuple[Jackknife, Array]:
 
 def _without_penalty(curve: "FitCurve", inner: Calibration) -> Calibration:
     """A penalized ratio is centred on a biased estimate, so it is the plain one that is inverted."""
+    likelihood = curve.fit.likelihood
     try:
+        if isinstance(likelihood, GLMLikelihood) and likelihood.saturated_df <= len(
+            likelihood.names
+        ):
+            return _debiased(curve)
         plain = curve.fit.unpenalized(curve.options)
+        return OnAnother(plain.curve(curve.target, curve.options), inner, UNPENALIZED)
     except InputError as error:
-        size = curve.df
-        rule = f"no rule, since without its penalty the fit is not determined: {error}"
-        return Wald(Estimate(np.zeros(size), np.full((size, size), inf)), rule)
-    return OnAnother(plain.curve(curve.target, curve.options), inner, UNPENALIZED)
+        rule = f"nothing, since only the penalty determines the fit ({error})"
+        return Wald(Estimate(np.zeros(curve.df), np.full((curve.df, curve.df), inf)), rule)
+
+
+def _debiased(curve: "FitCurve") -> Calibration:
+    from cigopt.fitting.debiased import debiased  # It fits a lasso, and so imports the fits.
+
+    rows = curve.target.matrix
+    if rows is None or len(rows) > 1:
+        raise InputError("with so few rows for each parameter, only one linear target has a rule")
+    value, error = debiased(curve.fit, rows[0], curve.options)
+    rule = "the debiased lasso, which takes most coefficients to be 0"
+    wald = Wald(Estimate(np.array([value]), np.array([[error**2]])), rule)
+    return Within(wald) if curve.problem.constraints else wald
 
 
 class _Normal(Likelihood):

@@ -26,7 +26,7 @@ def face_dimension(face: ActiveSet, duals: Mapping[str, Any]) -> int:
     """
     kept = tuple(one for one in face.restrictions if one.reason != NO_ESTIMATE)
     curved = (np.abs(flatten(dual)) for name, dual in duals.items() if binds(name) in face.curved)
-    rows = sum(max(np.count_nonzero(one > 1e-6 * one.max(initial=0)), 1) for one in curved)
+    rows = sum(int((one > 1e-6 * one.max(initial=0)).sum()) or 1 for one in curved)
     return max(replace(face, restrictions=kept).basis().shape[1] - rows, 0)
 
 

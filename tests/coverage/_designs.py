@@ -77,10 +77,13 @@ def sparse_poisson(rng):
     return glm(X, y, cg.Poisson(), sm.families.Poisson(), 0, -0.3)
 
 
-def often_separated(rng):
-    X = with_intercept(*rng.normal(size=(2, 20)))
-    y = rng.binomial(1, special.expit(2 * X[:, 1] + X[:, 2]))
-    return glm(X, y, cg.Binomial(), sm.families.Binomial(), 1, 2.0)
+def often_separated(n, *truth):
+    def draw(rng):
+        X = with_intercept(*rng.normal(size=(len(truth) - 1, n)))
+        y = rng.binomial(1, special.expit(X @ truth))
+        return glm(X, y, cg.Binomial(), sm.families.Binomial(), 1, float(truth[1]))
+
+    return draw
 
 
 def median_dose(rng):
@@ -142,7 +145,10 @@ def random_cone(rng):
     """A fresh cone, target and truth each time; the truth is at the apex or on a face."""
     size = rng.integers(2, 9)
     rays = rng.normal(size=(size, size)) + rng.uniform(0, 1)
-    truth, rows = rays @ (rng.exponential(size=size) * (rng.random(size) < 0.3)), np.linalg.inv(rays)
+    truth, rows = (
+        rays @ (rng.exponential(size=size) * (rng.random(size) < 0.3)),
+        np.linalg.inv(rays),
+    )
     return normal_means(truth, lambda v: rows @ v.alpha >= 0, rng.normal(size=size), rng)
 
 
@@ -215,7 +221,8 @@ REGULAR = {
     "Probit, 60 x 8*": probit,
     "Log-binomial, 80 x 4*": log_binomial,
     "Poisson of small counts, 40 x 10*": sparse_poisson,
-    "Logistic, 20 x 3, often separated*": often_separated,
+    "Logistic, 20 x 3, 10% separated": often_separated(20, 0, 2, 1),
+    "Logistic, 25 x 5, often separated*": often_separated(25, 0.5, 1.5, -1.5, 1, 0),
     "Median dose -a / b*": median_dose,
     "Risk difference, 50 x 6*": risk_difference,
     "Poisson decay curve*": poisson_decay,

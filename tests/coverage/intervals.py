@@ -1,11 +1,14 @@
 """Coverage of 95% intervals, and size of 5% tests, in percent."""
 
 import os
+import re
 import warnings
 import zlib
+from itertools import chain
 from time import process_time
 
 import numpy as np
+import pandas as pd
 from joblib import Parallel, delayed
 
 import cigopt as cg
@@ -14,7 +17,7 @@ from tests.coverage._enumerated import ENUMERATED
 
 SAMPLES = 2_000
 DESIGNS = REGULAR | RESTRICTED | JOINT | ORDERS
-# The environment variable ONLY picks the designs whose names hold it.
+# The environment variable ONLY picks the designs whose names match it.
 ONLY = os.environ.get("ONLY", "")
 
 
@@ -30,22 +33,37 @@ def wald(sample):
         return np.nan, np.nan
 
 
-def interval_record(sample):
-    """For the default, the first-order interval and Wald's: each end less the truth, and the time."""
-    fit, record = sample.problem.solve(), []
-    for calibration in (sample.calibration, "chi-square"):
-        started = process_time()
-        found = ends(fit.interval(sample.target, calibration=calibration))
-        record.append([*np.subtract(found, sample.truth), process_time() - started])
-    peer = (np.nan, np.nan) if sample.peer is None else wald(sample)
-    return [*record, [*np.subtract(peer, sample.truth), sample.peer is not None]]
+def interval_record(sample, with_ends):
+    """Whether each method's interval holds the truth, by its test; and now and then, by its ends."""
+    fit, truth, target = sample.problem.solve(), sample.truth, sample.target
+    record = dict.fromkeys(("high", "low", "wald", "disagree"), np.nan)
+    for method, calibration in (("default", sample.calibration), ("first", "chi-square")):
+        record[method] = fit.test(target, truth, calibration=calibration).pvalue > 0.05
+        record[f"{method} width"] = record[f"{method} time"] = np.nan
+        if with_ends:
+            started = process_time()
+            low, high = ends(fit.interval(target, calibration=calibration))
+            record |= {f"{method} width": high - low, f"{method} time": process_time() - started}
+        if with_ends and method == "default":
+            # A constraint can put an end on the truth itself.
+            record["disagree"] = record[method] != (low - 1e-6 <= truth <= high + 1e-6)
+    record["high"] = (
+        not record["default"]
+        and fit.interval(target, 0.5, calibration=sample.calibration).low > truth
+    )
+    record["low"] = not record["default"] and not record["high"]
+    if sample.peer is not None:
+        low, high = wald(sample)
+        record["wald"] = low <= truth <= high
+    return record
 
 
-def test_record(sample):
+def test_record(sample, with_ends):
     fit = sample.problem.solve()
     if sample.truth is None:
-        return [fit.test_constraint(sample.target).pvalue, np.nan]
-    return [fit.test(sample.target, calibration=one).pvalue for one in ("auto", "chi-square")]
+        return {"default": fit.test_constraint(sample.target).pvalue <= 0.05, "first": np.nan}
+    methods = {"default": "auto", "first": "chi-square"}
+    return {m: fit.test(sample.target, calibration=c).pvalue <= 0.05 for m, c in methods.items()}
 
 
 def run(name, seeds):
@@ -54,7 +72,7 @@ def run(name, seeds):
         for seed in seeds:
             rng = np.random.default_rng([zlib.crc32(name.encode()), seed])
             try:
-                records.append(record(DESIGNS[name](rng)))
+                records.append(record(DESIGNS[name](rng), seed % 10 == 0))
             except cg.Error as error:
                 print(f"{name}, seed {seed}: {error}".splitlines()[0])
     return records
@@ -62,18 +80,15 @@ def run(name, seeds):
 
 def simulate(name, count, jobs=1):
     batches = np.array_split(np.arange(count), jobs)
-    return np.concatenate(Parallel(jobs)(delayed(run)(name, seeds) for seeds in batches))
-
-
-def covered(records):
-    """A constraint can put an end on the truth itself."""
-    return 100 * np.mean((records[..., 0] <= 1e-6) & (records[..., 1] >= -1e-6), axis=0)
+    return pd.DataFrame(chain(*Parallel(jobs)(delayed(run)(name, s) for s in batches)), dtype=float)
 
 
 def enumerate_coverage(design, calibration):
     problems, target, truths, law = design()
     with warnings.catch_warnings(action="ignore"):
-        low, high = np.transpose([ends(p.interval(target, calibration=calibration)) for p in problems])
+        low, high = np.transpose(
+            [ends(p.interval(target, calibration=calibration)) for p in problems]
+        )
     return 100 * (law * ((low <= truths[:, None]) & (truths[:, None] <= high))).sum(axis=1)
 
 
@@ -86,24 +101,30 @@ def table(header, rows):
 
 
 def interval_rows(designs, count, jobs):
-    for name in (name for name in designs if ONLY in name):
+    for name in (name for name in designs if re.search(ONLY, name)):
         records = simulate(name, count, jobs)
         # A sample that failed covers nothing.
-        default, first, peer = covered(records) * len(records) / count
-        widths = np.median(records[:, :2, 1] - records[:, :2, 0], axis=0)
-        tails = 100 * np.mean(records[:, 0, :2] * [1, -1] > 1e-6, axis=0)
-        ratios = widths[0] / widths[1], np.divide(*records[:, :2, 2].sum(axis=0))
-        yield name, [default, *tails, first, peer if records[0, 2, 2] else "", *(f"{r:.2f}" for r in ratios)]
+        share, widths, times = 100 * records.sum() / count, records.median(), records.sum()
+        width, time = (
+            of[f"default {c}"] / of[f"first {c}"] for of, c in ((widths, "width"), (times, "time"))
+        )
+        peer = share["wald"] if records["wald"].notna().any() else ""
+        yield (
+            name,
+            [*share[["default", "high", "low", "first"]], peer, f"{width:.2f}", f"{time:.1f}"],
+        )
+        if records["disagree"].any():
+            print(f"{name}: test and interval disagree on {records['disagree'].sum():g} samples")
 
 
 def test_rows(count, jobs):
-    for name in (name for name in JOINT | ORDERS if ONLY in name):
-        default, first = 100 * np.mean(simulate(name, count, jobs) <= 0.05, axis=0)
+    for name in (name for name in JOINT | ORDERS if re.search(ONLY, name)):
+        default, first = 100 * simulate(name, count, jobs).mean()
         yield name, [default, first if name in JOINT else ""]
 
 
 def enumerated_rows():
-    for name in (name for name in ENUMERATED if ONLY in name):
+    for name in (name for name in ENUMERATED if re.search(ONLY, name)):
         found = [enumerate_coverage(ENUMERATED[name], one) for one in ("auto", "chi-square")]
         yield name, [summary(one) for one in found for summary in (np.mean, np.min)]
 

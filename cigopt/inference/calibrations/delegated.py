@@ -1,6 +1,7 @@
 """Rules that the structure of a problem picks: the default, and the robust one."""
 
 from abc import abstractmethod
+from math import inf, isfinite
 from typing import Any
 
 from cigopt.inference.calibrations.base import Calibration
@@ -23,6 +24,29 @@ class OnAnother(Calibration):
 
     def describe(self, curve: Curve) -> str:
         return self.rule.format(self.inner.describe(self.curve))
+
+
+class Within(Calibration):
+    """`inner`, for a rule that knows nothing of the constraints, kept to the values that they allow."""
+
+    def __init__(self, inner: Calibration) -> None:
+        self.inner = inner
+
+    def pvalue(self, curve: Curve, value: Any) -> float:
+        return self.inner.pvalue(curve, value) if curve.at(value).statistic < inf else 0.0
+
+    def ends(self, curve: Curve, level: float) -> tuple[float, float]:
+        low, high = (self._allowed(curve, end) for end in self.inner.ends(curve, level))
+        return low, high
+
+    def describe(self, curve: Curve) -> str:
+        return self.inner.describe(curve)
+
+    def _allowed(self, curve: Curve, end: float) -> float:
+        if not isfinite(end) or curve.evaluate(end).statistic < inf:
+            return end
+        side = 1 if end > curve.centre else -1
+        return curve.end(side, 1.0, lambda point: (0.0 if point.statistic < inf else inf, 0.0))
 
 
 class _Picked(Calibration):

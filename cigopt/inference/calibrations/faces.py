@@ -22,11 +22,11 @@ class Faces(Calibration):
 
     Args:
         regular: Whether to use r* at values where neither fit meets an inequality.
-        extra: Degrees of freedom for the edge rule.
+        least: The degrees of freedom of the edge rule, if that applies.
     """
 
-    def __init__(self, regular: bool, extra: int = 0) -> None:
-        self.regular, self.extra = regular, extra
+    def __init__(self, regular: bool, least: int = 0) -> None:
+        self.regular, self.least = regular, least
 
     def pvalue(self, curve: Curve, value: Any) -> float:
         point = curve.at(value)
@@ -50,7 +50,7 @@ class Faces(Calibration):
 
         def measure(point: Point) -> tuple[float, float]:
             df, (statistic, slope) = self._df(curve, point), (point.statistic, point.slope)
-            cut = laws.cutoff(level, df or curve.df + self.extra, curve.residual_df)
+            cut = laws.cutoff(level, df or self.least or curve.df, curve.residual_df)
             if df is None and roots is not None:
                 (statistic, slope), cut = roots.measure(side)(point), laws.cutoff(level)
             last.extend([df] * isfinite(statistic))
@@ -101,19 +101,19 @@ class Faces(Calibration):
 
     def _df(self, curve: Curve, point: Point | None) -> int | None:
         df = curve.face_df(point)
-        return df and max(df, self.extra and curve.df + self.extra)
+        return df and max(df, self.least)
 
     def _most(self, curve: Curve) -> int:
-        return max(curve.most_face_df(), 1 + self.extra)
+        return max(curve.most_face_df(), self.least)
 
     def _tail(self, curve: Curve, statistic: float, df: int | None) -> float:
-        return float(laws.pvalue(statistic, df or curve.df + self.extra, curve.residual_df))
+        return float(laws.pvalue(statistic, df or self.least or curve.df, curve.residual_df))
 
     def _name(self, curve: Curve, df: int | None) -> None:
         if df is not None:
             curve.rules[FACES] = None
         elif not self.regular:
-            curve.rules[EDGE if self.extra else laws.law_name(curve.df, curve.residual_df)] = None
+            curve.rules[EDGE if self.least else laws.law_name(curve.df, curve.residual_df)] = None
 
     def describe(self, curve: Curve) -> str:
         held = [one for one in curve.caveats if "binds" in one or "domain" in one]

@@ -1,5 +1,6 @@
 """Barndorff-Nielsen's (1986) r*, and for a joint target Skovgaard's (2001) statistic."""
 
+from contextlib import suppress
 from math import copysign, inf, isfinite, sqrt
 from typing import Any
 
@@ -68,17 +69,20 @@ class Roots:
     def end(self, side: int, level: float) -> float:
         """Where side * r* reaches the normal quantile, which may be across the estimate."""
         curve, cut = self.curve, laws.cutoff(level)
+        # The first-order search is asked for the root at which the last adjustment puts the end.
+        shifted = sqrt(cut) - side * self._seen[-1][2] if self._seen else sqrt(cut)
 
         def measure(point: Point) -> tuple[float, float]:
-            found = self.measure(side)(point)
+            statistic, slope = self.measure(side)(point)
             if isfinite(point.statistic) and self.may_cross(side, level):
                 raise _Across
-            return found
+            return statistic * shifted**2 / cut, slope * shifted**2 / cut
 
-        try:
-            return curve.end(side, cut, measure)
-        except _Across:
-            pass
+        if not self.may_cross(side, level):
+            with suppress(_Across):
+                return curve.end(side, shifted**2, measure)
+        if (end := self._by_newton(side * sqrt(cut))) is not None:
+            return end
         inside, step = curve.centre, -side * curve.unit * max(1.0, side * self._seen[-1][2])
         for _ in range(60):
             if not side * self.root(curve.evaluate(inside))[0] > sqrt(cut) / 2:
@@ -86,6 +90,19 @@ class Roots:
             inside, step = inside + step, 2 * step
         guess, measured = inside + side * curve.unit, curve.measured(self.measure(side))
         return find_end(measured, inside, guess, side * inf, cut, curve.options)
+
+    def _by_newton(self, quantile: float) -> float | None:
+        """Where r* is `quantile`, if Newton's method gets there with no safeguard."""
+        curve = self.curve
+        value = curve.centre + curve.unit * (quantile - self._seen[-1][2])
+        for _ in range(8):
+            root, slope = self.root(curve.evaluate(value))
+            if not (abs(root - quantile) < 2 and slope > 0):
+                break
+            value += (quantile - root) / slope
+            if abs(root - quantile) <= curve.options.tolerance:
+                return float(value)
+        return None
 
     def may_cross(self, side: int, level: float) -> bool:
         """Whether the last adjustment could put the end on this side across the estimate."""
