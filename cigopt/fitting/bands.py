@@ -50,7 +50,8 @@ class Band:
             if regular.size > EXACT_ROWS:
                 pending = np.setdiff1d(pending, self._interpolate(regular))
         self._solve(pending)
-        self.low, self.high = self._ends[first[twins.ravel()]].T
+        self.twins = first[twins.ravel()]
+        self.low, self.high = self._ends[self.twins].T
 
     def at(self, rows: Array, steps: Array) -> Array:
         """The targets of `rows`, moved from their estimates by these multiples of the way to an end."""

@@ -62,14 +62,16 @@ def _responses(fit: "Fit", rows: NewRows, band: Band, seed: int) -> Array:
         centre = band.centre
         below, above = (np.hypot(end - centre, cut * noise) for end in (band.low, band.high))
         return np.array([centre - below, centre + above]) + rows.offset
-    rng, size = np.random.default_rng(seed), len(rows.index)
+    keys = np.column_stack([band.twins, *rows.particulars()])
+    _, distinct, twins = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    rng, size = np.random.default_rng(seed), distinct.size
     middles = (np.arange(SCENARIOS) + 0.5) / SCENARIOS
     scales = np.ones(SCENARIOS) if df == inf else rng.permutation(df / special.chdtri(df, middles))
     scenarios = list(zip(scales, _plausible(fit, rng), strict=True))
     repeats = int(np.clip(design.BLOCK // (SCENARIOS * size), FEWEST, MOST))
     tails, ends = [(1 - band.level) / 2, (1 + band.level) / 2], []
     for part in np.array_split(
-        np.arange(size), 1 + size * repeats * SCENARIOS // (4 * design.BLOCK)
+        distinct, 1 + size * repeats * SCENARIOS // (4 * design.BLOCK)
     ):
         chosen, draws = np.tile(part, repeats), []
         for scale, alpha in scenarios:
@@ -77,7 +79,7 @@ def _responses(fit: "Fit", rows: NewRows, band: Band, seed: int) -> Array:
             dispersion = None if fit.dispersion is None else fit.dispersion * scale
             draws.append(rows.draw(chosen, values, alpha, dispersion, rng).reshape(repeats, -1))
         ends.append(np.quantile(np.vstack(draws), tails, axis=0, method="inverted_cdf"))
-    return np.hstack(ends)
+    return np.hstack(ends)[:, twins.ravel()]
 
 
 def _plausible(fit: "Fit", rng: np.random.Generator) -> list[Array]:

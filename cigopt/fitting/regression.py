@@ -89,7 +89,14 @@ class Regression(PenalizedMLE):
             precision=precision,
         )
         super().__init__(model, response, penalty)
+        # One that is folded into the likelihood, as Firth's is, must follow it to fewer columns.
+        self._folded = penalty if self._is_folded else None
         self.constraints = FrozenMap({name: Shape(rows) for name, rows in model.shapes().items()})
+
+    def replace(self, /, **arguments: Any) -> Self:
+        added = {name: one for name, one in self.constraints.items() if not isinstance(one, Shape)}
+        bare = self._replace(constraints=FrozenMap(added), _call=self._call)
+        return PenalizedMLE.replace(bare, **arguments)  # type: ignore[return-value]
 
     def solve_with(self, options: Options) -> Fit:
         bound: Any = self._bound
@@ -99,7 +106,7 @@ class Regression(PenalizedMLE):
         held = {
             name: OnKept(one, self.names, aliases.kept) for name, one in self.constraints.items()
         }
-        reduced = PenalizedMLE(model, bound.response).subject_to(**held)
+        reduced = PenalizedMLE(model, bound.response, self._folded).subject_to(**held)
         return AliasedFit.of(reduced.solve_with(options), aliases, self)
 
     def resample(self, solution: Fit, rng: np.random.Generator, method: str) -> Self:

@@ -117,6 +117,9 @@ class _Predictors(NewRows):
     def estimates(self, alpha: Array, limit: Limit | None) -> Array:
         return self.means.limits(alpha, limit)
 
+    def particulars(self) -> list[Array]:
+        return [self.offset, *(one for one in self.law.arguments.values() if np.ndim(one))]
+
     def draw(
         self,
         rows: Array,

@@ -95,6 +95,11 @@ class NewRows(Frozen):
         sd = self.family.sd if dispersion is None else np.sqrt(dispersion)
         return np.asarray(sd / np.sqrt(self.precision))
 
+    def particulars(self) -> list[Array]:
+        """What sets the law of each row's response, besides its target."""
+        arguments = {} if self.family is None else self.family.arguments
+        return [self.offset, self.precision, *(one for one in arguments.values() if np.ndim(one))]
+
     def draw(
         self,
         rows: Array,
