@@ -103,6 +103,13 @@ def is_categorical(column: Any) -> bool:
     return bool(column.dtype.kind in "OUST")
 
 
+def typical(column: "pd.Series") -> Any:
+    """The commonest label, or the lower median, which is a value that occurs."""
+    if is_categorical(column):
+        return column.mode().tolist()[0]
+    return column.sort_values().iloc[[(len(column) - 1) // 2]].tolist()[0]
+
+
 def codes_of(name: str, values: Any) -> Any:
     """Labels of any kind as 0, 1, ..., in order of appearance."""
     import pandas as pd

@@ -14,6 +14,7 @@ from cigopt.fitting.fit import Fit
 from cigopt.inference.calibrations.choice import Calibrating
 from cigopt.inference.curve import Curve, Measure, Point, plain
 from cigopt.inference.target import Function, Linear, Target, read_target
+from cigopt.models.columns import first_predictors
 from cigopt.smooth.active_set import ActiveSet
 from cigopt.solvers.records import Options
 from cigopt.util.validation import Array
@@ -117,7 +118,9 @@ class AliasedFit(Fit):
     ) -> "pd.DataFrame":
         """As for any fit, with NaN for a row whose prediction is not estimable."""
         table = self.reduced.predict(new, kind, confidence_level, **how)
-        known = ~self.aliases.moves(self.problem.model.predictor_rows(new)).any(axis=1)
+        model = self.problem._bound.model
+        X = model.new_rows(new, "mean").X
+        known = ~self.aliases.moves(first_predictors(model, X)).any(axis=1)
         table[~np.repeat(known, len(table) // known.size)] = nan
         return table
 

@@ -11,6 +11,7 @@ from cigopt.core import constraints as rules
 from cigopt.core.constraints import Constraint, Variables
 from cigopt.data import design
 from cigopt.data.design import Design
+from cigopt.models.columns import null_space
 from cigopt.smooth.variables import Named, parameter_variables
 from cigopt.util.frozen import Frozen, Lazy
 from cigopt.util.tolerances import TIE
@@ -21,7 +22,7 @@ class Aliases(Frozen):
     """Columns of a design that can be left out with no loss of fit.
 
     Args:
-        likelihood: That of a formula's model.
+        likelihood: That of a `GLM`.
         constraints: A direction that one of them can see is left for it to settle.
 
     Attributes:
@@ -34,7 +35,7 @@ class Aliases(Frozen):
     def __init__(self, likelihood: Any, constraints: Mapping[str, Constraint]) -> None:
         model = likelihood.model
         self.names, width = model.names, model.X.shape[1]
-        others, null = model.null_space(model.X[likelihood.rows])
+        others, null = null_space(model, likelihood.X)
         free = ~_seen(likelihood, constraints, null.sum(axis=0))
         self.columns = np.setdiff1d(np.arange(width), others[free])
         self.kept = np.setdiff1d(np.arange(len(self.names)), model.blocks[:, others[free]])

@@ -1,6 +1,6 @@
 """The solution of `PenalizedMLE`, with its information and its accuracy."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -15,6 +15,7 @@ from cigopt.errors import InputError
 from cigopt.existence.verdict import Existence
 from cigopt.fitting.anova import Anova, anova
 from cigopt.fitting.curves import FitCurve
+from cigopt.fitting.effect import Effect, effect
 from cigopt.fitting.information import Expansion
 from cigopt.fitting.prediction import predict
 from cigopt.fitting.robust import ROBUST, leverages, sandwich
@@ -200,6 +201,19 @@ class Fit(Solution, FitVerbs):
         """
         return predict(self, new, kind, confidence_level, how)
 
+    def effect(
+        self,
+        column: str,
+        at: Mapping[str, Any] | None = None,
+        confidence_level: float = 0.95,
+        **how: Unpack[Calibrating],
+    ) -> Effect:
+        """`predict` along one column of a formula, with each other at its median or commonest level.
+
+        `at` gives other values for those, or a list of values for `column` itself.
+        """
+        return effect(self, column, {} if at is None else at, confidence_level, how)
+
     def clusters(self, cluster: Any) -> Array:
         """A column's name or a label for each row, as 0, 1, ... for the cases of `expansion`."""
         labels = np.asarray(self.problem.model.per_row("cluster", cluster), dtype=object)
@@ -352,6 +366,7 @@ class Fit(Solution, FitVerbs):
         penalized = "" if penalty is None else f", less penalty {penalty!r}: {self.value:.7g}"
         model = self.problem.model
         lines = [f"Fit of {model!r}", *model.notes, f"Log-likelihood {self.loglik:.7g}{penalized}"]
+        lines += [self.likelihood.own_ratio] if self.likelihood.own_ratio else []
         if (dispersion := self.likelihood.dispersion) is not None:
             lines.append(f"Estimated {dispersion.label} on {dispersion.df:g} degrees of freedom")
         return lines

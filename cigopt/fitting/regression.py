@@ -5,17 +5,11 @@ from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any, Self
 
-import numpy as np
-
 from cigopt.core.constraints import Variables
-from cigopt.fitting.aliased_fit import AliasedFit
-from cigopt.fitting.aliases import Aliases, OnKept
-from cigopt.fitting.fit import Fit
-from cigopt.fitting.penalized import PenalizedMLE
+from cigopt.fitting.estimable import Estimable
 from cigopt.models.families.base import Family
 from cigopt.models.formula import FormulaModel
 from cigopt.models.links import Link
-from cigopt.solvers.records import Options
 from cigopt.util.frozen import Frozen, FrozenMap
 from cigopt.util.validation import Array
 
@@ -56,7 +50,7 @@ def glm(
     return problem
 
 
-class Regression(PenalizedMLE):
+class Regression(Estimable):
     """A `PenalizedMLE` from a formula, as `glm` returns. Each shape is a constraint of its name.
 
     `context` holds what names in the formula stand for, besides columns and transforms. None
@@ -89,30 +83,12 @@ class Regression(PenalizedMLE):
             precision=precision,
         )
         super().__init__(model, response, penalty)
-        # One that is folded into the likelihood, as Firth's is, must follow it to fewer columns.
-        self._folded = penalty if self._is_folded else None
         self.constraints = FrozenMap({name: Shape(rows) for name, rows in model.shapes().items()})
 
     def replace(self, /, **arguments: Any) -> Self:
         added = {name: one for name, one in self.constraints.items() if not isinstance(one, Shape)}
         bare = self._replace(constraints=FrozenMap(added), _call=self._call)
-        return PenalizedMLE.replace(bare, **arguments)  # type: ignore[return-value]
-
-    def solve_with(self, options: Options) -> Fit:
-        bound: Any = self._bound
-        if self.penalty is not None or not (aliases := Aliases(bound, self.constraints)).null.size:
-            return super().solve_with(options)
-        model = bound.model.on_columns(aliases.columns)
-        held = {
-            name: OnKept(one, self.names, aliases.kept) for name, one in self.constraints.items()
-        }
-        reduced = PenalizedMLE(model, bound.response, self._folded).subject_to(**held)
-        return AliasedFit.of(reduced.solve_with(options), aliases, self)
-
-    def resample(self, solution: Fit, rng: np.random.Generator, method: str) -> Self:
-        if method == "case" or not (isinstance(solution, AliasedFit) and solution.exists):
-            return super().resample(solution, rng, method)
-        return self.simulated(solution.aliases.expand(solution.point), rng)
+        return Estimable.replace(bare, **arguments)  # type: ignore[return-value]
 
 
 class Shape(Frozen):

@@ -1,5 +1,6 @@
 """A fit's table of parameters, with calibrated intervals and p-values."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 # size; up to the second, only for a few, from the narrowest terms; and past that for none.
 ALL_INTERVALS, SOME_INTERVALS, FEW = 100, 500, 10
 SHOWN_ROWS = 60
+NUMBER = re.compile(r"(?<=[ (])(\d+(?:\.\d+)?)(?=[ ,)])")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -189,8 +191,22 @@ def _calibrate(
 
 def by_rule(subject: str, rules: Mapping[str, list[int]], names: Labels) -> list[str]:
     """A sentence for the commonest rule, and one that names the parameters of each other."""
-    notes: list[str] = []
-    for rule, members in sorted(rules.items(), key=lambda item: -len(item[1])):
+    notes, alike = list[str](), defaultdict(list)
+    for rule in rules:
+        alike[tuple(NUMBER.split(rule)[::2])].append(rule)
+    merged = {
+        _ranges(group): sorted(j for one in group for j in rules[one]) for group in alike.values()
+    }
+    for rule, members in sorted(merged.items(), key=lambda item: -len(item[1])):
         listed = ", ".join(str(names[j]) for j in members[:5]) + ", ..." * (len(members) > 5)
         notes.append(f"For {listed}: {rule}." if notes else f"{subject} {rule}.")
     return notes
+
+
+def _ranges(rules: list[str]) -> str:
+    """Rules that differ only in their numbers, such as degrees of freedom, as one."""
+    pieces = (set(piece) for piece in zip(*map(NUMBER.split, rules), strict=True))
+    return "".join(
+        one.pop() if len(one) == 1 else f"{min(one, key=float)} to {max(one, key=float)}"
+        for one in pieces
+    )

@@ -1,18 +1,19 @@
 """A `GLM` whose design comes from a formula, and which can encode new rows as it did its own."""
 
+import re
 from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy import sparse
 
-from cigopt.data import design, frames
+from cigopt.data import frames
 from cigopt.data.complete_rows import CompleteRows
-from cigopt.data.design import Design, Span
+from cigopt.data.design import Design
 from cigopt.data.formula import INTERCEPT, Encoding, Formula
-from cigopt.data.labels import Rows
+from cigopt.data.labels import Rows, positions_of
 from cigopt.errors import InputError
+from cigopt.models.columns import by_block
 from cigopt.models.families.base import Family
 from cigopt.models.families.binomial import Binomial
 from cigopt.models.families.gamma import Gamma
@@ -44,6 +45,7 @@ FAMILIES: dict[str, Callable[[], Family]] = {
     "weibull": Weibull,
     "lognormal": LogNormal,
 }
+EFFECT_POINTS = 40
 
 
 def family_named(family: Any) -> Family:
@@ -59,42 +61,34 @@ def family_named(family: Any) -> Family:
 class FormulaModel(GLM):
     """A `GLM` on the complete rows of a table.
 
-    Attributes:
-        formula: As it was read.
+    Args:
         complete: The rows in use.
         encoding: How they became a design.
-        used: Those of the encoding's columns that are in `X`.
+        arguments: The offset, weights and precision as the user gave them.
+        given: The same for the rows in use.
     """
 
     def __init__(
         self,
-        formula: Formula,
         complete: CompleteRows,
+        encoding: Encoding,
         family: Family,
         link: Any,
         arguments: Mapping[str, Any],
+        given: Mapping[str, Any],
     ) -> None:
-        self.formula, self.complete, table = formula, complete, complete.table
-        self.encoding = encoding = Encoding(formula, table)
+        self.formula, self.complete, table = encoding.formula, complete, complete.table
+        self.encoding = encoding
         self.dropped, self._arguments = complete.dropped, dict(arguments)
         self._offset_state: dict[str, Any] = {}
-        self.used = np.arange(len(encoding.names))
+        X, names = encoding.matrix, encoding.names
         if family.replaces_intercept:
             if INTERCEPT not in encoding.terms:
-                raise InputError(
-                    f"{family!r} has an intercept of its own, which cannot be left out"
-                )
-            self.used = np.setdiff1d(self.used, encoding.terms[INTERCEPT])
-        if not self.used.size:
-            raise InputError("formula gives the design no columns")
-        X, names = encoding.matrix, [encoding.names[j] for j in self.used]
-        X = X[:, self.used] if family.replaces_intercept else X
-        family = family.aligned(complete.rows)[1].for_units(len(complete.whole), complete.kept)
+                raise InputError(f"{family!r} has thresholds for an intercept, so it needs one")
+            X, names = X[:, 1:], names[1:]
+        if not names:
+            raise InputError(f"formula needs a term that varies, for {family!r}")
         self._unbound = family
-        given = {
-            name: table[value] if isinstance(value, str) else complete.take(name, value)
-            for name, value in arguments.items()
-        }
         super().__init__(X, family.with_columns(table), link, **given, names=names)
         self.rows, self._given_offset = Rows("data", table), self.offset
         self.offset = self.offset + self._offsets(table, self._offset_state)
@@ -125,14 +119,18 @@ class FormulaModel(GLM):
             trials = np.zeros(len(whole))
             trials[complete.kept] = counts[0] + counts[1]
             family = Binomial(trials)
-        model = cls(formula, complete, family, link, arguments)
+        encoding = Encoding(formula, complete.table)
+        family = family.aligned(complete.rows)[1].for_units(len(whole), complete.kept)
+        given = {
+            name: complete.table[one] if isinstance(one, str) else complete.take(name, one)
+            for name, one in arguments.items()
+        }
         try:
+            model = cls(complete, encoding, family, link, arguments, given)
             model = model.reading(response[0])
             return model, model.likelihood(response[0])
         except InputError as error:
-            raise InputError(
-                str(error).replace("data", f"the response {name}", str(error).startswith("data"))
-            ) from error
+            raise InputError(_in_users_terms(str(error), name, complete.table.index)) from error
 
     @property
     def notes(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -140,6 +138,11 @@ class FormulaModel(GLM):
         if (levels := self.family.levels) is not None and self.link is not None:
             notes.append(f"The probability is that of {levels[1]!r}, against {levels[0]!r}")
         return tuple(filter(None, notes))
+
+    @cached_property
+    def used(self) -> Array:
+        """Which of the encoding's columns are in `X`."""
+        return positions_of("columns", self.columns, self.encoding.names, complete=False)
 
     @cached_property
     def formula_terms(self) -> dict[str, Array]:  # type: ignore[override]
@@ -170,36 +173,38 @@ class FormulaModel(GLM):
         """For each shape term, rows whose products with alpha may not be negative."""
         rising = self.link is None or self.link.predictor(0.4) < self.link.predictor(0.6)
         found = self.encoding.shapes(self.complete.table, bool(rising))
-        return {
-            name: np.vstack([rows[:, self.used] @ self._selector(block) for block in self.blocks])
-            for name, rows in found.items()
-        }
+        return {name: np.vstack(by_block(self, rows[:, self.used])) for name, rows in found.items()}
 
     def per_row(self, name: str, value: Any) -> Any:
         return self.complete.take(name, value)
 
-    def on_columns(self, kept: Array) -> Self:
-        """The model with only these columns of `X`."""
-        columns = tuple(self.columns[j] for j in kept)
-        names = self.family.names(columns)
-        return self._replace(X=self.X[:, kept], used=self.used[kept], columns=columns, names=names)
-
-    def null_space(self, X: Design) -> tuple[Array, Array]:
-        """Columns of some rows `X` that the rest span; for each block, the directions that show it."""
-        absorbs = self.family.replaces_intercept
-        span = Span(X[1:] - X[:-1] if absorbs and X.shape[0] > 1 else X)
-        null = np.array([self._selector(block).T @ span.null for block in self.blocks])
-        if absorbs:  # Thresholds move with whatever is common to all rows.
-            null[:, self.column_of < 0] = design.dense(span.images(X[:1]))
-        return span.others, null
-
-    def predictor_rows(self, new: Any) -> Design:
-        """The weights on alpha that give the first predictor of each new row."""
-        X = self.X if new is None else self._design(self._table(new))
-        rows = sparse.lil_array(sparse.csr_array(X) @ self._selector(self.blocks[0]))
-        if self.family.replaces_intercept:
-            rows[:, np.argmin(self.column_of)] = -1
-        return sparse.csr_array(rows)
+    def rows_along(self, column: str, at: Mapping[str, Any]) -> tuple["pd.DataFrame", bool]:
+        factors, table = self.formula.factors, self.complete.table
+        check.choice("column", column, self.formula.columns(factors.values()))
+        check.instance("at", at, Mapping, "a dictionary from columns to values")
+        wanted = [*self.formula.columns([*factors.values(), *self.formula.offsets])]
+        wanted += [*self._unbound.uncensored.columns, self._arguments["offset"]]
+        table = table[list(dict.fromkeys(name for name in wanted if isinstance(name, str)))]
+        frames.select("at names a column that is not in use, for the formula", table, at)
+        is_coded = any(column in self.formula.reads[text] for text in self.encoding.levels)
+        is_curve = (
+            not (is_coded or frames.is_categorical(table[column])) and table[column].nunique() > 2
+        )
+        values = {name: at[name] if name in at else frames.typical(table[name]) for name in table}
+        if several := [name for name in at if name != column and np.ndim(at[name])]:
+            raise InputError(f"at must give one value for {several[0]!r}")
+        if column not in at:
+            coded = (
+                levels
+                for text, levels in self.encoding.levels.items()
+                if self.formula.reads[text] == [column] and set(levels) == set(table[column])
+            )
+            values[column] = (
+                np.linspace(table[column].min(), table[column].max(), EFFECT_POINTS)
+                if is_curve
+                else next(coded, table[column].drop_duplicates().sort_values().tolist())
+            )
+        return frames.as_frame("at", values), is_curve
 
     def new_rows(self, new: Any, kind: str) -> NewRows:
         if new is None:
@@ -239,9 +244,14 @@ class FormulaModel(GLM):
         )
         return sum(check.vector(text, value) for text, value in values)
 
-    def _selector(self, block: Array) -> Any:
-        return sparse.eye_array(len(self.names), format="csr")[block]
-
     def __repr__(self) -> str:
         link = "" if self.link is None else f", {self.link.name} link"
         return f"{self.formula.text} ({self.family!r}{link}, {self.X.shape[0]:,} rows)"
+
+
+def _in_users_terms(message: str, response: str, labels: Any) -> str:
+    """A `GLM` calls its responses data, and counts positions among the rows in use."""
+    message = re.sub(r"^data\b", lambda _: f"the response {response}", message)
+    return re.sub(
+        r"at position (\d+)$", lambda at: f"in row {labels.tolist()[int(at[1])]!r}", message
+    )

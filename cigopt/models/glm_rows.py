@@ -83,12 +83,13 @@ class _Means(NewRows):
     def __init__(self, X: Design, index: Any, family: Any, offset: Array) -> None:
         import pandas as pd
 
-        self.X, self.law, self.known = X, family, offset
+        self.law, self.known = family, offset
         self.width = 1 if family.levels is None else len(family.levels)
         if family.levels is not None:
             rows = pd.Index(index).to_flat_index()
             index = pd.MultiIndex.from_product([rows, family.levels], names=[rows.name, "level"])
         super().__init__(lambda alpha: np.ravel(family.predict(X, alpha, offset)), index)
+        self.X = X
 
     def limits(self, alpha: Array, limit: Limit | None) -> Array:
         if limit is None:
@@ -110,9 +111,9 @@ class _Predictors(NewRows):
         if kind == "observation" and (family.levels is not None or family.sample is None):
             reason = "no sample method" if family.levels is None else "levels, and no range"
             raise InputError(f"kind must be 'mean' for {family!r}, which has {reason}")
-        self.X, self.law, self.means = X, family, _Means(X, index, family, offset)
+        self.law, self.means = family, _Means(X, index, family, offset)
         super().__init__(X @ sparse.eye_array(X.shape[1], size, format="csr"), index, offset=offset)
-        self.link = family.mean_link or self.link
+        self.X, self.link = X, family.mean_link or self.link
 
     def estimates(self, alpha: Array, limit: Limit | None) -> Array:
         return self.means.limits(alpha, limit)

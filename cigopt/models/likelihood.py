@@ -197,6 +197,10 @@ class Model(Frozen):
         """The targets of `fit.predict(new, kind)`. None stands for the model's own rows."""
         raise InputError(f"{type(self).__name__} has no rows to predict")
 
+    def rows_along(self, column: str, at: Mapping[str, Any]) -> tuple[Any, bool]:
+        """A table of new rows that differ only in `column`, and whether that runs along a scale."""
+        raise InputError("an effect needs a fit of cg.glm; use predict with rows of your own")
+
     def per_row(self, name: str, value: Any) -> Any:
         """An argument with an entry for each observation, in the order of the model's own."""
         if isinstance(value, str):
