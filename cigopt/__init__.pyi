@@ -1,3 +1,4 @@
+from .bayes.bounds.functionals import Expectation as Expectation
 from .bayes.bounds.functionals import PosteriorMean as PosteriorMean
 from .bayes.bounds.functionals import Ratio as Ratio
 from .bayes.bounds.problem import Bounds as Bounds
@@ -61,6 +62,7 @@ from .existence.verdict import Existence as Existence
 from .fitting.aliased_fit import AliasedFit as AliasedFit
 from .fitting.anova import Anova as Anova
 from .fitting.cross_validation import CrossValidation as CrossValidation
+from .fitting.effect import Effect as Effect
 from .fitting.fit import Fit as Fit
 from .fitting.functions import mle as mle
 from .fitting.functions import nls as nls
