@@ -51,8 +51,16 @@ def _direction(result: Direction, ax: Axes, show: str = "omega", label: object =
 
 @draw.register
 def _extreme(result: VarianceBound, ax: Axes, label: object = None) -> None:
-    name = f"{result.extreme.lower()} variance, {result.value:.4g}"
-    _over_data(ax, result.data, result.pi, name if label is None else label)
+    """With many cells, how far its distribution function is from the data's."""
+    label = f"{result.extreme.lower()} variance, {result.value:.4g}" if label is None else label
+    if not _is_crowded(result.data):
+        return _over_data(ax, result.data, result.pi, label)
+    ax.step(result.values, result.omega.cumsum(), where="post", label=text(label), **next_style(ax))
+    ax.axhline(0, color="black", linewidth=0.8)
+    ax.margins(y=0.3)  # Room for the legend.
+    _name_cells(ax, result.data)
+    ax.set_ylabel(ax.get_ylabel() or "cumulative probability, less the data's")
+    ax.legend(loc="upper right")
 
 
 @draw.register
@@ -136,14 +144,18 @@ def _padded(values: Array) -> Array:
     return np.array([values.min(), values.max()]) + np.ptp(values) * np.array([-0.08, 0.08])
 
 
+def _is_crowded(data: Counts) -> bool:
+    """Whether bars would be too thin to see, as they are where two cells lie close together."""
+    return len(data) > 1 and np.ptp(data.values) >= CROWDED * np.diff(data.values).min()
+
+
 def _over_data(ax: Axes, data: Counts, pi: Array, label: object) -> None:
     """With many cells, the distribution functions; otherwise probabilities over the data's bars."""
-    crowded, fresh = len(data) > CROWDED, "data" not in ax.get_legend_handles_labels()[1]
+    crowded, fresh = _is_crowded(data), "data" not in ax.get_legend_handles_labels()[1]
     if crowded:
         if fresh:
-            ax.fill_between(
-                data.values, data.frequencies.cumsum(), step="post", color=GREY, label="data"
-            )
+            own = data.frequencies.cumsum()
+            ax.step(data.values, own, where="post", color=GREY, linewidth=4, label="data")
         ax.step(data.values, pi.cumsum(), where="post", label=text(label), **next_style(ax))
         _name_cells(ax, data)
     else:

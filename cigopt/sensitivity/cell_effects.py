@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 SCAN = 12
 # Entries handled at once.
 BLOCK = 100_000
+# Past MANY_CELLS, a tilt whose exponents stay within GENTLE is summed as a series of TERMS moments.
+MANY_CELLS, GENTLE, TERMS = 1_000, 1.0, 20
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -145,7 +147,13 @@ class _FreedCells:
         self.standard = offsets[row] / self.unit[:, None]
         self.own = self.standard[np.arange(row.size), cells[row]]
         self.count, self.rest, self.total = data.counts[cells[row]], rest[row], data.total
-        self.cut, self.options = cut, options
+        self.cut, self.options, self.reach = cut, options, np.full(row.size, np.inf)
+        if len(data) > MANY_CELLS:
+            self.reach = np.abs(self.standard).max(axis=1)
+            terms, self.moments = np.exp(log_pi), np.empty((row.size, TERMS + 2))
+            for power in range(TERMS + 2):
+                self.moments[:, power] = terms.sum(axis=1)[row] * sign**power
+                terms *= self.standard[1::2]
 
     def ends(self) -> Array:
         from scipy.optimize.elementwise import find_root
@@ -172,6 +180,12 @@ class _FreedCells:
     def _others(self, t: Array, rows: Array) -> tuple[Array, Array, Array]:
         """The other cells' deviance and mean, and  mu (s - mu) / V."""
         self.options.time_left()
+        gentle = (t * self.reach[rows] <= GENTLE).all()
+        cumulant, mean, variance = (self._by_series if gentle else self._by_cell)(t, rows)
+        return 2 * self.rest[rows] * cumulant, mean, mean * (self.own[rows] - mean) / variance
+
+    def _by_cell(self, t: Array, rows: Array) -> tuple[Array, Array, Array]:
+        """The cumulant function and its first two derivatives."""
         standard = self.standard[rows]
         exponents = self.log_pi[rows] + t[:, None] * standard
         top = exponents.max(axis=1)
@@ -179,8 +193,13 @@ class _FreedCells:
         total = weights.sum(axis=1)
         mean = np.vecdot(weights, standard) / total
         variance = np.vecdot(weights, (standard - mean[:, None]) ** 2) / total
-        pull = mean * (self.own[rows] - mean) / variance
-        return 2 * self.rest[rows] * (top + np.log(total)), mean, pull
+        return top + np.log(total), mean, variance
+
+    def _by_series(self, t: Array, rows: Array) -> tuple[Array, Array, Array]:
+        powers, moments = np.cumprod(t[:, None] / np.arange(1, TERMS), axis=1), self.moments[rows]
+        rise, first, second = (np.vecdot(powers, moments[:, k + 1 : k + TERMS]) for k in range(3))
+        mean = first / (1 + rise)
+        return np.log1p(rise), mean, (1 + second) / (1 + rise) - mean**2
 
     def _weight(self, pull: Array, rows: Array) -> Array:
         return self.count[rows] / (self.total - self.rest[rows] * pull)

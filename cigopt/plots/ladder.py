@@ -1,0 +1,72 @@
+"""A ladder's intervals, the rows that carry its variance, and a regression's sensitive direction."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from cigopt.plots.canvas import BLUE, GREY, VERMILION, draw, text
+from cigopt.sensitivity.ladder import Ladder
+from cigopt.sensitivity.row_direction import RowDirection
+from cigopt.util import validation as check
+
+ROWS_SHOWN, ROWS_NAMED = 15, 3
+
+
+@draw.register
+def _ladder(result: Ladder, ax: Axes, show: str = "intervals") -> None:
+    """`show` is "intervals", or "rows" for those that carry the variance."""
+    pictures = {"intervals": _intervals, "rows": _rows}
+    pictures[check.choice("show", show, pictures)](result, ax)
+
+
+def _intervals(result: Ladder, ax: Axes) -> None:
+    """The rung that the data need stands out. An arrow is an end that is infinite."""
+    table = result.to_frame()
+    finite = (ends := table[["low", "estimate", "high"]].to_numpy())[np.isfinite(ends)]
+    margin = np.ptp(finite) / 10 or 1.0
+    limits = finite.min() - margin, finite.max() + margin
+    for height, (name, row) in enumerate(zip(table.index, ends, strict=True)):
+        if np.isnan(row).any():
+            ax.text(np.mean(limits), height, "unavailable", color="grey", ha="center", va="center")
+            continue
+        low, estimate, high = shown = row.clip(*limits)
+        colour, width = (VERMILION, 3.0) if name == result.needed else (BLUE, 1.5)
+        label = "the rung that the data need" if name == result.needed else None
+        ax.plot([low, high], [height] * 2, color=colour, linewidth=width, label=label)
+        ax.plot(estimate, height, "o", color=colour)
+        for end in np.flatnonzero(np.isinf(row)):
+            ax.plot(shown[end], height, "<o>"[end], color=colour, clip_on=False)
+    if result.value is not None:
+        ax.axvline(result.value, color="black", linewidth=0.8, linestyle=":")
+    working = result.working
+    xlabel = f"{text(working.name)}, with its {100 * working.confidence_level:g}% interval"
+    ax.set_yticks(range(len(table)), list(table.index))
+    ax.set(xlim=limits, ylim=(-0.5, len(table) + 0.1), xlabel=ax.get_xlabel() or xlabel)
+    ax.legend(loc="upper right")
+
+
+def _rows(result: Ladder, ax: Axes) -> None:
+    table = result.rows.head(ROWS_SHOWN)
+    places = np.arange(len(table))
+    ax.barh(places, table["share"], color=BLUE, label="in the data")
+    if table["expected"].notna().any():
+        ax.plot(table["expected"], places, "D", color=VERMILION, label="under the working model")
+    ax.set_yticks(places, [text(label) for label in table.index])
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    xlabel = f"share of the variance of {text(result.working.name)}"
+    ax.set(ylim=(len(table) - 0.5, -0.5), xlabel=ax.get_xlabel() or xlabel, ylabel="row")
+    ax.legend(loc="lower right")
+
+
+@draw.register
+def _direction(result: RowDirection, ax: Axes) -> None:
+    """How much each response's variance grows, against its mean."""
+    means, before = np.vecdot(result.values, result.fitted), result.fitted_variance
+    growth = np.divide(result.variance - before, before, out=0 * before, where=before > 0)
+    ax.vlines(means, 0, growth, color=GREY)
+    ax.plot(means, growth, "o", color=BLUE, markersize=3.5)
+    for i in np.argsort(-growth)[:ROWS_NAMED]:
+        place = means[i], growth[i]
+        ax.annotate(text(result.rows[i]), place, (4, 2), textcoords="offset points", size="small")
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.set(xlabel=ax.get_xlabel() or "fitted mean", ylabel=ax.get_ylabel() or "growth of the variance")
