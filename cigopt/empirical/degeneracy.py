@@ -30,7 +30,8 @@ class Plane(Frozen):
         cells: Those that may take mass.
     """
 
-    def __init__(self, equations: Equations, origin: Array, pi: Array, cells: Array) -> None:
+    def __init__(self, equations: Equations, origin: Array, pi: Array, cells: Any) -> None:
+        cells = slice(None) if cells.all() else cells  # A mask would copy the terms, row by row.
         self.origin, self.equations, self.directions = origin, equations, np.eye(origin.size)
         tangent = equations.tangent(origin)
         slope = tangent.slope(pi)

@@ -97,16 +97,26 @@ class EquationRatio(LikelihoodRatio):
         return self._on(plane).at(theta)
 
     def _whole_loss(self, theta: Array) -> float:
-        # The quick test of a vector mean need not tabulate the data, as `problem_at` does.
-        is_mean = isinstance(self.problem.equations, Means)
-        problem = self.problem if is_mean else self.problem_at(theta)
+        problem = self.problem
         if not problem.is_direct(self.options):
-            return self._loss(problem.at(theta))[0]
-        terms, counts = problem.equations.terms(theta), problem.counts
+            return self._loss(self.problem_at(theta))[0]
+        terms = problem.equations.terms(theta)
+        # The quick test need not tabulate the data, or seek a plane, as `problem_at` does.
+        if not (isinstance(problem.equations, Means) or self._is_plain(theta, terms)):
+            terms = self.problem_at(theta).equations.terms(theta)
+        counts = problem.counts
         if problem.support == "observed" and not counts.all():
             terms, counts = terms[counts > 0], counts[counts > 0]
         loss, self._rank = least_loss(terms, counts, self.options)
         return loss
+
+    def _is_plain(self, theta: Array, terms: Array) -> bool:
+        """Whether each equation's terms are far larger than rounding in `theta` could make them."""
+        equations, counts = self.problem.equations, self.problem.counts
+        if equations.jumps is not None or not counts.all():
+            return False
+        moved = equations.terms(theta + 1e-6 * np.abs(theta).max() * np.cos(1 + np.arange(theta.size)))
+        return bool((np.vecdot(terms.T, terms.T) > 1e-6 * np.vecdot(moved.T, moved.T)).all())
 
     def against_best(self, loss: float) -> float:
         """The statistic of a fit with this loss."""

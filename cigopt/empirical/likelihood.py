@@ -158,6 +158,9 @@ class EmpiricalLikelihood(Reweighting, ByCase, MeanVerbs):
 
     def curve(self, target: Target, options: Options) -> Curve:
         rows, size = target.matrix, len(self.names)
+        is_mean = rows is not None and rows.size == 1 and rows.item() == 1
+        if is_mean and (dual := self._mean_dual(options)) is not None:
+            return MeanRatio(self, target, dual, options)
         if rows is None or (isinstance(self._given, Equations) and self._given.constraints):
             return ProfiledRatio(self, target, options)
         is_whole = len(rows) == size and (rows == np.eye(size)).all()
@@ -172,8 +175,6 @@ class EmpiricalLikelihood(Reweighting, ByCase, MeanVerbs):
                 if is_whole
                 else ProfiledRatio(self, target, options)
             )
-        if (dual := self._mean_dual(options)) is not None:
-            return MeanRatio(self, target, dual, options)
         kind = EquationRatio if self.equations.jumps is None else StepRatio
         return kind(self, rows[0], options)
 

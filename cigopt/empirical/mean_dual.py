@@ -71,6 +71,8 @@ class MeanDual:
         target = min(1e-10, options.tolerance) * self._grain
         for steps in range(1, MAX_STEPS):  # noqa: B007
             slope, hessian = self._derivatives(mean, lam)
+            if not many:  # Python's own floats are several times as quick as numpy's.
+                slope, hessian = float(slope), float(hessian)
             # Newton's step, shortened by the nearest pole so that it cannot overshoot.
             first, last = slope * below / (1 + lam * below), slope * above / (1 + lam * above)
             toward = (first + last - abs(first - last)) / 2
