@@ -115,7 +115,9 @@ class EquationRatio(LikelihoodRatio):
         equations, counts = self.problem.equations, self.problem.counts
         if equations.jumps is not None or not counts.all():
             return False
-        moved = equations.terms(theta + 1e-6 * np.abs(theta).max() * np.cos(1 + np.arange(theta.size)))
+        moved = equations.terms(
+            theta + 1e-6 * np.abs(theta).max() * np.cos(1 + np.arange(theta.size))
+        )
         return bool((np.vecdot(terms.T, terms.T) > 1e-6 * np.vecdot(moved.T, moved.T)).all())
 
     def against_best(self, loss: float) -> float:

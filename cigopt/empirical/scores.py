@@ -98,6 +98,8 @@ def scores_of(given: Any, data: Any) -> Scores:
     check.instance(
         "model", fit, Fit, "a fit, a problem such as cg.glm(...), or a GLM with its data"
     )
+    if fit.aliased:
+        raise InputError(f"the design cannot identify {fit.aliased[0]!r}; pass fit.identified")
     if not fit.exists:
         raise InputError("the model has no estimate on these data, so its equations have no root")
     return (GLMScores if isinstance(fit.likelihood, GLMLikelihood) else Scores)(fit)

@@ -69,4 +69,6 @@ def _direction(result: RowDirection, ax: Axes) -> None:
         place = means[i], growth[i]
         ax.annotate(text(result.rows[i]), place, (4, 2), textcoords="offset points", size="small")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.set(xlabel=ax.get_xlabel() or "fitted mean", ylabel=ax.get_ylabel() or "growth of the variance")
+    ax.set(
+        xlabel=ax.get_xlabel() or "fitted mean", ylabel=ax.get_ylabel() or "growth of the variance"
+    )

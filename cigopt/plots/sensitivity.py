@@ -25,6 +25,8 @@ from cigopt.util.validation import Array
 
 # Past this many cells, markers and bars would run together.
 CROWDED = 80
+# Past this many observations, a distribution function near the data's lies on top of it.
+LARGE_SAMPLE = 500
 CONTOURS = (0.5, 0.8, 0.95, 0.99, 0.999)
 
 
@@ -51,13 +53,15 @@ def _direction(result: Direction, ax: Axes, show: str = "omega", label: object =
 
 @draw.register
 def _extreme(result: VarianceBound, ax: Axes, label: object = None) -> None:
-    """With many cells, how far its distribution function is from the data's."""
+    """With many cells and observations, how far its distribution function is from the data's."""
     label = f"{result.extreme.lower()} variance, {result.value:.4g}" if label is None else label
-    if not _is_crowded(result.data):
-        return _over_data(ax, result.data, result.pi, label)
+    if not (_is_crowded(result.data) and result.data.total > LARGE_SAMPLE):
+        _over_data(ax, result.data, result.pi, label)
+        return
     ax.step(result.values, result.omega.cumsum(), where="post", label=text(label), **next_style(ax))
-    ax.axhline(0, color="black", linewidth=0.8)
-    ax.margins(y=0.3)  # Room for the legend.
+    if "data" not in ax.get_legend_handles_labels()[1]:
+        ax.axhline(0, color=GREY, linewidth=2, zorder=1, label="data")
+    ax.margins(y=0.4)  # Room for the legend.
     _name_cells(ax, result.data)
     ax.set_ylabel(ax.get_ylabel() or "cumulative probability, less the data's")
     ax.legend(loc="upper right")
@@ -146,7 +150,7 @@ def _padded(values: Array) -> Array:
 
 def _is_crowded(data: Counts) -> bool:
     """Whether bars would be too thin to see, as they are where two cells lie close together."""
-    return len(data) > 1 and np.ptp(data.values) >= CROWDED * np.diff(data.values).min()
+    return len(data) > 1 and bool(np.ptp(data.values) >= CROWDED * np.diff(data.values).min())
 
 
 def _over_data(ax: Axes, data: Counts, pi: Array, label: object) -> None:

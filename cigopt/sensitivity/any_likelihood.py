@@ -7,6 +7,7 @@ from cigopt.data import design
 from cigopt.fitting.fit import Fit
 from cigopt.fitting.satterthwaite import Jackknife
 from cigopt.models.parts import need
+from cigopt.sensitivity.residuals import live_part
 from cigopt.sensitivity.screen import Screen, asymmetry
 from cigopt.util.validation import Array
 
@@ -29,7 +30,9 @@ def screen_by_cases(fit: Fit, contrast: Array) -> Screen:
         plain = counts @ squares
         spread = np.sqrt(counts @ (squares - plain / counts.sum()) ** 2) / plain
         pvalue = np.minimum(2 * special.ndtr(-np.log([plain / variance]) / spread), 1.0)
-        shares = (counts * squares / plain)[None]
+        rows = live_part(fit)[0].rows
+        shares = np.zeros((1, counts.size if isinstance(rows, slice) else len(fit.fitted)))
+        shares[0, rows] = counts * squares / plain
         return Screen(
             dispersion=1.0,
             dispersion_df=np.inf,

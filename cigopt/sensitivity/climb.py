@@ -10,15 +10,17 @@ from cigopt.empirical.likelihood import EmpiricalLikelihood
 from cigopt.empirical.scores import scores_of
 from cigopt.errors import Error, InputError
 from cigopt.fitting.fit import Fit
+from cigopt.fitting.penalized import PenalizedMLE
 from cigopt.inference.calibrations.base import Calibration
 from cigopt.inference.calibrations.choice import choose
 from cigopt.inference.question import Question, Subject
 from cigopt.inference.results import Interval
+from cigopt.inference.target import Linear
 from cigopt.models.responses import ResponseLikelihood
 from cigopt.sensitivity import ladder as words
 from cigopt.sensitivity.any_likelihood import screen_by_cases
 from cigopt.sensitivity.ladder import Ladder, Rung
-from cigopt.sensitivity.residuals import gradient_of, row_labels
+from cigopt.sensitivity.residuals import gradient_of, live_part, row_labels
 from cigopt.sensitivity.rung_calibrations import Inflated, model_free
 from cigopt.sensitivity.screen import DIRECTION, DISPERSION, EMPIRICAL, WORKING, Screen, screen
 from cigopt.solvers.records import Options
@@ -53,12 +55,16 @@ def climb(fit: Fit, asked: Asked) -> Ladder:
     if fit.problem.penalty is not None:
         notes.append("The penalty is left out, since it biases the estimate.")
         fit = fit.unpenalized(options)
-    name, gradient = gradient_of(fit, asked.target, options)
-    found = _screen(fit, gradient)
-    if not found.errors[0, 0] > 0:
-        if not fit.problem.constraints:
-            raise InputError(f"{name} is on an edge of its range, where it has no variance")
-        notes.append(f"A constraint holds {name}, so the tests and errors are those without it.")
+    target, gradient = gradient_of(fit, asked.target, options)
+    fit, asked = fit.identified, replace(asked, target=target)
+    try:
+        found = _screen(fit, gradient)
+    except InputError:
+        if not fit.face.reasons or not fit.problem.constraints:
+            raise
+        notes.append(
+            "The tests and errors are those of the fit without its constraints, which bind."
+        )
         free = fit.problem._replace(constraints=FrozenMap()).solve_with(options)
         found = _screen(free, gradient)
     errors = found.errors[0]
@@ -95,9 +101,11 @@ def judged(rungs: dict[str, Rung], pvalues: Iterable[float], level: float) -> Fr
 
 
 def _screen(fit: Fit, gradient: Array) -> Screen:
-    if isinstance(fit.expansion.likelihood, ResponseLikelihood):
-        return screen(fit, gradient[None])
-    return screen_by_cases(fit, gradient)
+    has_moments = isinstance(live_part(fit)[0], ResponseLikelihood)
+    found = screen(fit, gradient[None]) if has_moments else screen_by_cases(fit, gradient)
+    if not found.errors[0, 0] > 0:
+        raise InputError(f"target has no variance, since {' and '.join(fit.face.reasons)}")
+    return found
 
 
 def _common(fit: Fit, found: Screen, asked: Asked) -> Rung:
@@ -116,8 +124,9 @@ def _directed(fit: Fit, found: Screen, asked: Asked) -> Rung:
 
 
 def _empirical(fit: Fit, found: Screen, asked: Asked) -> Rung:
-    equations = scores_of(fit, None)
-    problem = EmpiricalLikelihood(equations)
+    if not fit.exists:
+        fit, asked = _in_the_limit(fit, asked)
+    problem = EmpiricalLikelihood(scores_of(fit, None))
     counts, size = problem.counts, len(fit.names)
     if not found.errors[0, 2] > 0:
         raise InputError("the estimate rests on rows that are fitted exactly")
@@ -127,8 +136,19 @@ def _empirical(fit: Fit, found: Screen, asked: Asked) -> Rung:
     # Resampling allows for the leverage of a mean, and the rest is put back.
     factor = (found.errors[0, 2] * (1 - 1 / total)) ** 2 / (counts @ influence**2)
     calibration = model_free(influence, counts, asked.level, asked.seed, asked.options, factor)
-    target = fit.read_target(0 if asked.target is None else asked.target, asked.options)
-    return replace(asked, target=target).rung(problem, calibration or choose(), np.nan)
+    return asked.rung(problem, calibration or choose(), np.nan)
+
+
+def _in_the_limit(fit: Fit, asked: Asked) -> tuple[Fit, Asked]:
+    """The fit of the rows that the limit leaves free, and the target in its parameters."""
+    if fit.problem.constraints:
+        raise InputError("the fit is both a limit and constrained")
+    likelihood, reduction = live_part(fit)
+    target = asked.target.after(0 * fit.point, lift := np.linalg.pinv(reduction))
+    if asked.target.matrix is not None:
+        target = Linear(asked.target.matrix @ lift, target.name)
+    inner = PenalizedMLE(likelihood.model, likelihood).solve_with(asked.options)
+    return inner, replace(asked, target=target)
 
 
 def _unavailable(like: Interval) -> Rung:

@@ -9,6 +9,7 @@ import numpy as np
 from cigopt.data import design
 from cigopt.errors import InputError
 from cigopt.fitting.fit import Fit
+from cigopt.inference.target import Target
 from cigopt.models.families.exponential import ExponentialFamily
 from cigopt.models.links import LINKS
 from cigopt.models.responses import ResponseLikelihood
@@ -61,13 +62,13 @@ class Residuals:
     @classmethod
     def of(cls, fit: Fit) -> Self:
         """Those of a regression on a one-parameter exponential family, linear or not."""
-        likelihood: Any = fit.expansion.likelihood
+        likelihood, reduction = live_part(fit)
         wanted = "a regression with normal, Poisson, binomial or gamma responses"
         check.instance("the fit's likelihood", likelihood, ResponseLikelihood, wanted)
-        require_model(fit)
+        point = reduction @ fit.point
         if likelihood.dispersion is not None and likelihood.dispersion.shortfall < 1:
             raise InputError("fit is exact, so it has no residuals to test the model with")
-        family, link, eta = likelihood.family, likelihood.link, likelihood.predictor(fit.point)
+        family, link, eta = likelihood.family, likelihood.link, likelihood.predictor(point)
         precision, basis = likelihood.precision, fit.expansion.basis
         with np.errstate(all="ignore"):
             mean, sd = link.mean(eta), np.sqrt(family.variance(link, eta) / precision)
@@ -76,7 +77,7 @@ class Residuals:
             slopes = sd * precision * family.natural_derivatives(link, eta)[0]
         # A mean at the end of its range has no variance, and its law cannot change.
         live = np.isfinite(z + skewness + slopes)
-        velocity = design.dense(likelihood.jacobian(fit.point) @ basis)
+        velocity = design.dense(likelihood.jacobian(point) @ (reduction @ basis))
         return cls(
             np.arange(likelihood.response.size)[likelihood.rows],
             family.expectation(mean),
@@ -126,21 +127,26 @@ class Residuals:
         return points, vectors[:, 0] ** 2
 
 
-def require_model(fit: Fit) -> None:
-    """Refuse a fit that runs off with no limiting model to stand in for it."""
-    if not fit.exists and fit.existence.evidence == "probe":
-        raise InputError("fit runs off to infinity, so it has no variance to be sensitive to")
+def live_part(fit: Fit) -> tuple[Any, Array]:
+    """The likelihood of the rows that no limit fixes, and the matrix that takes alpha to its own."""
+    likelihood: Any = fit.expansion.likelihood
+    if fit.exists:
+        return likelihood, np.eye(fit.point.size)
+    if fit.existence.evidence == "probe" or likelihood.reduced is None:
+        raise InputError("the estimate does not exist, and the limit leaves no row with a residual")
+    return likelihood.reduced, likelihood.reduction
 
 
-def gradient_of(fit: Fit, target: Any, options: Options) -> tuple[str, Array]:
-    """The name of one target, and its slopes in the parameters."""
-    require_model(fit)
+def gradient_of(fit: Fit, target: Any, options: Options) -> tuple[Target, Array]:
+    """One target, and its slopes in the parameters of `fit.identified`."""
     if target is None and len(fit.names) > 1:
         shown = ", ".join(map(repr, fit.names[:20]))
         raise InputError(f"target must say which parameter is meant, such as one of {shown}")
     read = fit.read_target(0 if target is None else target, options)
     if len(read) > 1:
         raise InputError(f"target must be one number; {read.name} is {len(read)}")
+    if fit.aliased and np.isnan(fit.limit(read)):
+        raise InputError(f"the design cannot identify {read.name}")
     if not fit.exists and not np.isfinite(fit.limit(read)):
         raise InputError(
             f"the estimate of {read.name} does not exist, so it has no variance to be sensitive to; "
@@ -150,13 +156,13 @@ def gradient_of(fit: Fit, target: Any, options: Options) -> tuple[str, Array]:
     gradient = read.scaled(errors).jacobian(fit.point)[0]
     if not (np.isfinite(gradient).all() and gradient.any()):
         raise InputError(f"{read.name} must be finite at the estimate, with a slope that is not 0")
-    return read.name, gradient
+    return read, gradient
 
 
 def row_labels(fit: Fit, size: int) -> Any:
     """The pandas index of the responses, or else their positions."""
-    rows = getattr(fit.problem.model, "rows", None)
-    return np.arange(size) if rows is None or rows.labels is None else rows.labels
+    labels = fit.problem.model.rows.labels
+    return np.arange(size) if labels is None or len(labels) != size else labels
 
 
 def _unless_rounding(variance: Array) -> Array:

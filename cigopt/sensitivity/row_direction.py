@@ -74,7 +74,8 @@ class RegressionDirection(Problem[RowDirection]):
     def __init__(self, fit: Fit, target: Any = None, epsilon: float = 1.0) -> None:
         check.instance("fit", fit, Fit, "a fit, such as cg.glm(...).solve()")
         self._rows = rows = Residuals.of(fit)
-        self.name, gradient = gradient_of(fit, target, Options())
+        read, gradient = gradient_of(fit, target, Options())
+        self.name = read.name
         self.epsilon = check.positive_scalar("epsilon", epsilon)
         self._labels, squares = (
             row_labels(fit, fit.fitted.size)[rows.rows],

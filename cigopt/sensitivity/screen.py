@@ -7,7 +7,7 @@ import numpy as np
 from cigopt.fitting.fit import Fit
 from cigopt.fitting.robust import FULL_LEVERAGE
 from cigopt.sensitivity.multiplicity import holm, two_sided
-from cigopt.sensitivity.residuals import Polynomial, Residuals
+from cigopt.sensitivity.residuals import Polynomial, Residuals, live_part
 from cigopt.util.validation import Array
 
 WORKING, DISPERSION = "working model", "common dispersion"
@@ -68,13 +68,13 @@ class Screen:
 
 
 def screen(fit: Fit, contrasts: Array | None = None) -> Screen:
-    """The tests for each row of `contrasts`; by default for every coefficient.
+    """The tests for each row of `contrasts`; by default for every coefficient of `fit.identified`.
 
     Raises:
         InputError: The fit runs off, is exact, or is not a regression on an exponential family.
     """
     rows = Residuals.of(fit)
-    loadings = rows.loadings(np.eye(len(fit.names)) if contrasts is None else contrasts)
+    loadings = rows.loadings(np.eye(fit.point.size) if contrasts is None else contrasts)
     counts, free, squares = rows.frequencies, 1 - rows.leverage, loadings**2
     tests = _Tests(rows)
     with np.errstate(all="ignore"):
@@ -142,7 +142,8 @@ class _Tests:
 
     def against_likeliest(self, fit: Fit) -> float:
         """Pearson's dispersion against the likeliest, in a family where the two differ."""
-        if (found := fit.expansion.likelihood.likeliest_precision(fit.point)) is None:
+        likelihood, reduction = live_part(fit)
+        if (found := likelihood.likeliest_precision(reduction @ fit.point)) is None:
             return np.nan
         (factor, information), rows = found, self.rows
         spread = 2 + 2 * rows.bend / factor

@@ -49,6 +49,12 @@ def test_extremes_share_one_picture_of_the_data(ax, data):
     )
 
 
+def test_a_large_samples_extremes_are_drawn_as_departures_from_it(ax):
+    band = cg.CDFBand()
+    cg.plot(cg.MaxVariance(cg.Counts(np.full(100, 30))).subject_to(band).solve(), ax)
+    assert np.abs(ax.lines[0].get_ydata()).max() == pytest.approx(band.half_width(3000))
+
+
 def test_cells_are_drawn_at_their_effects(ax):
     cells = cg.sensitivity(BINOMIAL, [3, 4, 4, 5, 6, 11]).cells
     cg.plot(cells, ax)

@@ -111,7 +111,10 @@ def test_engels_slope_needs_its_direction(engel):
     assert result.shares == pytest.approx(moved / moved.sum())
     ax = cg.plot(result, Figure().subplots())
     assert ax.get_legend_handles_labels()[0][0].get_xdata() == pytest.approx(ends(result)[2])
-    assert cg.plot(result, Figure().subplots(), show="rows").get_yticklabels()[0].get_text() == r"\$137"
+    assert (
+        cg.plot(result, Figure().subplots(), show="rows").get_yticklabels()[0].get_text()
+        == r"\$137"
+    )
     named = cg.plot(cg.RegressionDirection(fit, "income").solve(), Figure().subplots()).texts
     assert named[0].get_text() == r"\$137"
 
@@ -181,7 +184,7 @@ def test_a_finite_coefficient_of_a_limit_is_answered_from_the_other_rows():
         fit = fit_of(cg.Poisson(), CLUMPED * ~empty, with_intercept(x, empty))
     rest = cg.sensitivity(fit_of(cg.Poisson(), CLUMPED[5:], X[5:]), target=1)
     result = cg.sensitivity(fit, target=1)
-    assert ends(result)[:3] == pytest.approx(ends(rest)[:3])
+    assert ends(result) == pytest.approx(ends(rest))
     assert result.shares[5:] == pytest.approx(rest.shares)
     with pytest.raises(cg.InputError, match="does not exist"):
         cg.sensitivity(fit, target=2)
@@ -195,6 +198,47 @@ def test_a_skewed_sample_needs_more_than_the_normal():
     plain = cg.EmpiricalLikelihood(SKEWED).interval()
     assert result.needed == "empirical likelihood"
     assert result.interval.low < plain.low < plain.high < result.interval.high
+
+
+def test_a_lognormal_mean_is_exp_of_the_mean_log_plus_half_its_variance():
+    result, logs = cg.sensitivity(cg.LogNormal(), SKEWED), np.log(SKEWED)
+    fit = fit_of(cg.LogNormal(), SKEWED, np.ones(150))
+    other = fit.interval(lambda a: np.exp(a[0] + np.exp(2 * a[1]) / 2))
+    assert result.working.estimate == pytest.approx(np.exp(logs.mean() + logs.var() / 2))
+    assert ends(result)[0] == pytest.approx([other.low, other.high], rel=2e-3)
+    assert (result.needed, result.empirical.estimate) == (
+        "working model",
+        pytest.approx(SKEWED.mean()),
+    )
+    capped = cg.sensitivity(cg.LogNormal(), SKEWED, constraints=lambda v: v.mean <= SKEWED.mean())
+    assert ends(capped)[:, 1] == pytest.approx(SKEWED.mean())
+
+
+def test_each_family_is_rejected_on_the_others_data():
+    rng = np.random.default_rng(1)
+    assert cg.sensitivity(cg.LogNormal(), rng.gamma(1, size=400)).needed != "working model"
+    assert cg.sensitivity(cg.Gamma(), rng.lognormal(size=400)).needed != "working model"
+
+
+def test_a_formula_with_dependent_columns_and_a_missing_value():
+    table = pd.DataFrame({"y": CLUMPED, "x": x, "a": np.sin(x), "b": 2 * np.sin(x)})
+    table.loc[0, "x"] = np.nan
+    aliased, plain = (
+        cg.sensitivity(cg.glm(f"y ~ x + {more}", table, "poisson"), target="x")
+        for more in ("a + b", "a")
+    )
+    assert ends(aliased) == pytest.approx(ends(plain))
+    assert set(aliased.rows.index) == set(range(1, 150))
+    with pytest.raises(cg.InputError, match="cannot identify a"):
+        cg.sensitivity(cg.glm("y ~ x + a + b", table, "poisson"), target="a")
+
+
+def test_a_family_with_a_second_parameter_has_a_ladder():
+    fit = fit_of(cg.NegativeBinomial(), CLUMPED)
+    result, robust = cg.sensitivity(fit, target=1), fit.interval(1, calibration="robust")
+    assert result.needed == "working model"
+    assert ends(result)[2] == pytest.approx([robust.low, robust.high])
+    assert ends(result)[3] == pytest.approx(ends(result)[2], abs=0.04)
 
 
 def test_the_resampled_statistics_are_those_of_each_resample():
