@@ -13,8 +13,10 @@ from cigopt.data.labels import Rows, column_labels
 from cigopt.errors import InputError
 from cigopt.models.families.base import Family
 from cigopt.models.families.exponential import ExponentialFamily, link_for
+from cigopt.models.glm_rows import matrix_rows
 from cigopt.models.likelihood import Likelihood, Model
 from cigopt.models.links import LINKS, Link
+from cigopt.models.new_rows import NewRows
 from cigopt.models.parts import Domain, Geometry
 from cigopt.models.recession import RowCone
 from cigopt.models.regression import RegressionLikelihood
@@ -107,12 +109,18 @@ class GLM(Model):
     def ratio(self) -> str | None:
         """What the exponential of a coefficient is, if it has a meaning."""
         if self.link is None:
-            return self.family.ratio  # type: ignore[no-any-return]
-        return self.family.ratios.get(self.link.name)  # type: ignore[no-any-return]
+            return self.family.ratio
+        return self.family.ratios.get(self.link.name)
 
     def predictors(self, X: Any, offset: Any, alpha: Array) -> list[Array]:
         """What the family's `fitted` and `sample` take, at any rows."""
-        return self.family.predictors(X, alpha, offset)  # type: ignore[no-any-return]
+        return self.family.predictors(X, alpha, offset)
+
+    def new_rows(self, new: Any, kind: str) -> NewRows:
+        return matrix_rows(self, new, kind)
+
+    def ratios(self) -> tuple[str, Array] | None:
+        return None if self.ratio is None else (self.ratio, self.column_of >= 0)
 
     def reading(self, data: Any) -> Self:
         """The model with any levels that these responses show, and the names that follow."""

@@ -89,26 +89,19 @@ class PredictorCone(RecessionCone):
         if not self.is_open or kept[-1]:
             return alpha
         with np.errstate(all="ignore"):
-            best = self.likelihood.with_likeliest(alpha)
+            best = self._without_fixed(kept).with_likeliest(alpha)
         far = np.exp(min(depth, 30.0)) * max(np.abs(self.likelihood.y).max(), 1.0)
         return best if best[-1] < np.inf else np.append(alpha[:-1], far)
 
     def subset(self, kept: Array, columns: Any) -> Likelihood:
-        bound, own = self.likelihood, kept[: self.ways.size]
-        cases = np.unique(self.cases[own])
-        part = bound.on(bound.sample.take(cases))
-        gone = np.zeros((len(bound.layout), bound.y.size))
-        gone[self.which[~own], self.cases[~own]] = np.inf * self.ways[~own]
-        shifted = zip(part.layout, gone[:, cases], strict=True)
-        edges = self.edges[kept[own.size :][: len(self.edges)]][:, columns]
+        edges = self.edges[kept[self.ways.size :][: len(self.edges)]][:, columns]
         closed = Polyhedron(edges, np.zeros(len(edges))) if len(edges) else None
-        part = part._replace(layout=[replace(one, offset=one.offset + far) for one, far in shifted])
         # The start of the whole, as the rays that are left see it.
         rays = self.cone.rows[kept]
-        pull = -(rays @ bound.start()) @ (rays := rays[:, columns])
-        start = design.quadratic(pull, rays, np.ones(rays.shape[0])).newton_step
+        seen, rays = rays @ self.likelihood.start(), rays[:, columns]
+        start = design.quadratic(-seen @ rays, rays, np.ones(seen.size)).newton_step
         kind = Profiled if self.is_open and not kept[-1] else Reduced
-        return kind(part, np.asarray(columns), start, Domain(closed))
+        return kind(self._without_fixed(kept), np.asarray(columns), start, Domain(closed))
 
     def in_limit(self, kept: Array) -> Likelihood:
         return self.likelihood
@@ -120,6 +113,17 @@ class PredictorCone(RecessionCone):
             return model.family.predict_limit(
                 model.X, model.offset, lambda rows: limits(rows, rows @ alpha, used)
             )
+
+    def _without_fixed(self, kept: Array) -> "RegressionLikelihood":
+        """A predictor whose ray is fixed is infinite, and a row that has no other ray is left out."""
+        bound, own = self.likelihood, kept[: self.ways.size]
+        if own.all():
+            return bound
+        cases, gone = np.unique(self.cases[own]), np.zeros((len(bound.layout), bound.y.size))
+        gone[self.which[~own], self.cases[~own]] = np.inf * self.ways[~own]
+        part = bound.on(bound.sample.take(cases))
+        shifted = zip(part.layout, gone[:, cases], strict=True)
+        return part._replace(layout=[replace(one, offset=one.offset + far) for one, far in shifted])
 
     def _rays(self, stacked: Any) -> Any:
         """From a row for each case of the first predictor, then of the second, and so on."""

@@ -15,16 +15,14 @@ from cigopt.models.families.base import Family
 from cigopt.models.likelihood import Likelihood, itself
 from cigopt.models.parts import Cases, Sampler
 from cigopt.models.predictor_cone import PredictorCone
+from cigopt.models.predictors import Predictor
 from cigopt.models.responses import each_copy
-from cigopt.util import validation as check
 from cigopt.util.frozen import Lazy
 from cigopt.util.linalg import Quadratic
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
     from cigopt.models.glm import GLM
-
-RESIDUALS = ("deviance", "pearson", "response")
 
 
 @dataclass(frozen=True)
@@ -39,8 +37,12 @@ class Sample:
 
     def take(self, chosen: Array) -> "Sample":
         """Those at these positions."""
-        columns = (one[chosen] for one in (self.rows, self.y, self.frequencies, self.precision))
-        return Sample(*columns, self.family.for_units(self.y.size, chosen))  # type: ignore[call-arg]
+        rows, y, family = (
+            self.rows[chosen],
+            self.y[chosen],
+            self.family.for_units(self.y.size, chosen),
+        )
+        return Sample(rows, y, self.frequencies[chosen], self.precision[chosen], family)
 
 
 class RegressionLikelihood(Likelihood, Sampler):
@@ -51,6 +53,14 @@ class RegressionLikelihood(Likelihood, Sampler):
     """
 
     sampler = itself
+    sample: Sample
+    rows: Array
+    family: Family
+    y: Array
+    X: design.Design
+    offset: Array
+    weights: Array
+    layout: list[Predictor]
 
     def __init__(self, model: "GLM", response: Array) -> None:
         self.model, self.names, self.convex = model, model.names, model.family.concave
@@ -63,15 +73,6 @@ class RegressionLikelihood(Likelihood, Sampler):
             np.arange(response.size), response, model.weights, model.precision, model.family
         )
         vars(self).update(self._parts(whole.take(used)))
-
-    sample: Sample
-    rows: Array
-    family: Family
-    y: Array
-    X: Any
-    offset: Array
-    weights: Array
-    layout: list[Any]
 
     def _parts(self, sample: Sample) -> dict[str, Any]:
         X, offset = self.model.X[sample.rows], self.model.offset[sample.rows]
@@ -173,13 +174,13 @@ class RegressionLikelihood(Likelihood, Sampler):
     def deviance(self, alpha: Array) -> float:
         return float(self.weights @ self._deviances(alpha))
 
-    def residuals(self, alpha: Array, kind: str = "deviance") -> Array:
+    def residuals(self, alpha: Array, kind: str) -> Array:
         """Those of one observation in each row; NaN for a row that has no weight."""
         family, eta = self.family, self.predictors(alpha)
         if family.levels is not None:
             raise InputError(f"the responses of {family!r} are categories, which have no residuals")
         with np.errstate(all="ignore"):
-            if check.choice("kind", kind, RESIDUALS) == "deviance":
+            if kind == "deviance":
                 signs = np.sign(family.derivatives(self.y, *eta)[0][0])
                 each = signs * np.sqrt(self.sample.precision * self._deviances(alpha))
             else:

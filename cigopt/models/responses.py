@@ -125,6 +125,20 @@ class ResponseLikelihood(Likelihood, ExponentialForm, Sampler):
     def deviance(self, alpha: Array) -> float:
         return max(2 * (self.loss(alpha) - float(self.weights @ self.family.least_loss(self.y))), 0)
 
+    def residuals(self, alpha: Array, kind: str) -> Array:
+        """At an estimated dispersion of 1; NaN for a row that has no weight."""
+        family, link, eta = self.family, self.link, self.predictor(alpha)
+        each = self.y - family.expectation(link.mean(eta))
+        scale = self.precision * (1.0 if self.dispersion is None else self.dispersion.working)
+        if kind == "pearson":
+            each = np.where(each == 0, 0.0, each * np.sqrt(scale / family.variance(link, eta)))
+        elif kind == "deviance":
+            lost = family.loss(self.y, link, eta) - family.least_loss(self.y)
+            each = np.sign(each) * np.sqrt(2 * scale * lost.clip(0))
+        residuals = np.full(self.response.size, np.nan)
+        residuals[self.rows] = each
+        return residuals
+
     def loglik(self, alpha: Array) -> float:
         """With a dispersion, at its maximum likelihood value."""
         loss = self.loss(alpha)

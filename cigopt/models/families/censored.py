@@ -85,7 +85,7 @@ class Censored(BuiltIn):
 
     @property
     def uncensored(self) -> Family:
-        return self.family  # type: ignore[no-any-return]
+        return self.family
 
     def with_link(self, link: Any) -> Self:
         return self._replace(family=self.family.with_link(link))
@@ -106,7 +106,7 @@ class Censored(BuiltIn):
         return self.family.log_density(y, *eta, side=self.side)
 
     def derivatives(self, y: Array, *eta: Array) -> tuple[Any, Any]:
-        return self.family.derivatives(y, *eta, side=self.side)  # type: ignore[no-any-return]
+        return self.family.derivatives(y, *eta, side=self.side)
 
     @property
     def expression(self) -> Any:  # type: ignore[override]
@@ -123,7 +123,7 @@ class Censored(BuiltIn):
         return bool(self.family.is_coercive(y, self.side))
 
     def collapse(self, X: Design, y: Array, offset: Array) -> Cone | None:
-        return self.family.collapse(X, y, offset, self.side)  # type: ignore[no-any-return]
+        return self.family.collapse(X, y, offset, self.side)
 
     def saturated(self, y: Array, *eta: Array) -> Array:
         return self.family.saturated(y, *eta, side=self.side)

@@ -6,6 +6,7 @@ maximum but the global one, though it is not concave in the parameters that are 
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -141,11 +142,12 @@ class LocationScale(WithArgument):
             (working - eta) / scale,
             np.where(sides, 0, -np.log(scale) - self.is_logged * working),
         )
+
+        def term(side: int, rows: Array) -> Any:
+            return self.error_expression(z[rows], side)
+
         for one in np.unique(sides):
-            total = (
-                scattered(sides == one, lambda rows, s=one: self.error_expression(z[rows], s))
-                + total
-            )  # type: ignore[misc]
+            total = scattered(sides == one, partial(term, one)) + total
         return total
 
 
