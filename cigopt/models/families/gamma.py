@@ -5,10 +5,9 @@ from typing import Any, Self
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
 from cigopt.models.families.exponential import ExponentialFamily
-from cigopt.models.families.terms import log_poisson_at_mean
+from cigopt.models.families.terms import log_poisson_at_mean, stirling_remainder
 from cigopt.models.links import LINKS, Derivatives, Inverse, Link, Log
 from cigopt.util import validation as check
 from cigopt.util.validation import Array
@@ -43,21 +42,28 @@ class Gamma(ExponentialFamily):
 
     def likeliest_dispersion(self, deviance: float, frequencies: Array, precision: Array) -> float:
         """The root of  sum w (log(a) - digamma(a)) = deviance / 2,  with  a = w / dispersion."""
+        if (precision == precision[0]).all():
+            frequencies, precision = frequencies.sum(keepdims=True), precision[:1]
+        # The sum is convex in the dispersion, and this is beyond the root, so Newton's steps close in.
         dispersion = super().likeliest_dispersion(deviance, frequencies, precision)
         for _ in range(100):
             shape = precision / dispersion
-            # This tends to 1 as the shape grows, and cancels on the way.
-            share = 2 * shape * (np.log(shape) - special.digamma(shape))
-            share = np.where(shape > 1e5, 1 + 1 / (6 * shape), share)
-            dispersion, before = deviance / float(frequencies @ share), dispersion
-            if abs(dispersion - before) <= 1e-10 * before:
+            miss = (frequencies * precision) @ (
+                0.5 / shape - stirling_remainder(shape, 1)
+            ) - deviance / 2
+            step = (
+                dispersion**2
+                * miss
+                / (frequencies @ self.precision_information(dispersion, precision))
+            )
+            dispersion -= float(step)
+            if not abs(step) > 1e-9 * dispersion:
                 break
         return dispersion
 
     def precision_information(self, dispersion: float, precision: Array) -> Array:
-        shape = precision / dispersion
-        excess = special.polygamma(1, shape) - 1 / shape
-        return precision**2 * np.where(shape > 1e5, (0.5 + 1 / (6 * shape)) / shape**2, excess)
+        shape = (precision[:1] if (precision == precision[0]).all() else precision) / dispersion
+        return precision**2 * (0.5 / shape**2 + stirling_remainder(shape, 2))
 
     def check_response(self, name: str, y: Array) -> None:
         check.require(name, y, y > 0, "be positive for a gamma response")

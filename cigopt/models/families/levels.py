@@ -57,8 +57,15 @@ def read_levels(name: str, values: Any, levels: Levels | None) -> tuple[Levels, 
     seen = tuple(coded.categories.tolist())
     if levels is None:
         check.within_limit(name, len(seen), MAX_LEVELS, "levels")
+        fractions = [one for one in seen if isinstance(one, float) and one % 1]
+        if fractions and not category_columns(values):
+            raise InputError(
+                f"{name} must hold categories or whole numbers; got {fractions[0]!r}. If such "
+                f"values are categories, make them a Categorical"
+            )
         is_text = any(isinstance(one, str) for one in seen)
         is_chosen = coded.ordered or not is_text or list(seen) != sorted(seen, key=str)
+        seen = tuple(int(one) if isinstance(one, float) and not fractions else one for one in seen)
         return seen, read_only(coded.codes.astype(float)), bool(is_chosen)
     if strays := [one for one in seen if one not in levels]:
         raise InputError(f"{name} holds {strays[0]!r}, which is not one of the levels {levels!r}")

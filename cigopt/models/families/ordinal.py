@@ -81,9 +81,12 @@ class Ordinal(BuiltIn):
         ends = self._ends(y, *eta)
         log_mass, first, own = self._log_mass(*ends), [], []
         for sign, end in zip((-1, 1), ends, strict=True):
-            slope = np.where(np.isinf(end), 0, sign * np.exp(self.law.log_density(end) - log_mass))
+            finite = np.where(np.isinf(end), 0, end)
+            slope = sign * np.exp(
+                np.where(end == finite, self.law.log_density(finite), -np.inf) - log_mass
+            )
             first.append(slope)
-            own.append(np.where(slope == 0, 0, slope * (self.law.derivatives(end)[0] - slope)))
+            own.append(np.where(slope == 0, 0, slope * (self.law.derivatives(finite)[0] - slope)))
         across = -first[0] * first[1]
         return first, [[own[0], across], [across, own[1]]]
 
