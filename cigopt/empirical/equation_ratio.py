@@ -18,7 +18,7 @@ from cigopt.empirical.overidentification import Overidentification
 from cigopt.empirical.parameter_loss import ParameterLoss
 from cigopt.empirical.ratio import LikelihoodRatio
 from cigopt.empirical.reweighting import Reweighting
-from cigopt.empirical.tilting import least_loss
+from cigopt.empirical.tilting import are_defined, least_loss
 from cigopt.errors import Infeasible, SolverFailure
 from cigopt.inference.curve import Measure, Point, plain
 from cigopt.inference.search import find_end
@@ -89,9 +89,7 @@ class EquationRatio(LikelihoodRatio):
         problem = self.problem
         if isinstance(problem.equations, Means):  # Their terms have no rounding.
             return problem.at(theta)
-        if problem.equations.jumps is not None or not np.isfinite(
-            problem.equations.terms(theta).sum()
-        ):
+        if problem.equations.jumps is not None or not are_defined(problem.equations.terms(theta)):
             return problem._replace(equations=problem.equations.under(self._free[0]), theta=theta)
         plane = Plane(problem.equations, theta, problem.data.frequencies, problem.open_cells)
         return self._on(plane).at(theta)

@@ -19,7 +19,7 @@ from cigopt.empirical.base import Equations
 from cigopt.empirical.equations import Means
 from cigopt.empirical.overidentification import Overidentification, side_information
 from cigopt.empirical.steps import Steps
-from cigopt.empirical.tilting import OutsideHull, relative_loss, tilt
+from cigopt.empirical.tilting import OutsideHull, are_defined, relative_loss, tilt
 from cigopt.errors import SolverFailure, Unsupported
 from cigopt.inference.question import Subject
 from cigopt.inference.verbs import Verbs
@@ -205,7 +205,7 @@ class Reweighting(Problem[EmpiricalFit]):
         if self.theta is None:
             return np.zeros((len(self.data), 0))
         terms = self.equations.terms(self.theta)
-        if not np.isfinite(terms.sum()):
+        if not are_defined(terms):
             raise OutsideHull("the equations are not defined at this value")
         return terms
 

@@ -64,7 +64,8 @@ class GLMScores(Scores):
         self.rows = self.likelihood.model.rows if self.shape[0] == fit.fitted.size else self.rows
 
     def terms(self, theta: Array) -> Array:
-        return self.values * -self._derivatives(theta)[0][:, None]
+        with np.errstate(all="ignore"):
+            return self.values * -self._derivatives(theta)[0][:, None]
 
     def tangent(self, theta: Array) -> Instrumented:
         first, second = self._derivatives(theta)

@@ -26,6 +26,11 @@ class OutsideHull(Exception):
     """Every distribution that meets the conditions gives some observation no mass."""
 
 
+def are_defined(terms: Array) -> bool:
+    """Whether the terms are numbers whose squares a float can hold."""
+    return bool(abs(terms.sum()) < 1e150)
+
+
 def relative_loss(counts: Array, pi: Array) -> float:
     """-log R of `pi`, in a form that keeps its digits when the counts are large."""
     total, unseen = counts.sum(), 0.0
@@ -39,7 +44,7 @@ def relative_loss(counts: Array, pi: Array) -> float:
 def least_loss(terms: Array, counts: Array, options: Options) -> tuple[float, int]:
     """-log R under equations alone, and how many of them are independent. It builds no `pi`."""
     one_sided = np.zeros(terms.shape[1], dtype=bool)
-    if not np.isfinite(terms.sum()):
+    if not are_defined(terms):
         return np.inf, terms.shape[1]
     independent = _independent(terms, one_sided)
     if not independent.any():

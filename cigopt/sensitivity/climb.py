@@ -58,7 +58,7 @@ def climb(fit: Fit, asked: Asked) -> Ladder:
     target, gradient = gradient_of(fit, asked.target, options)
     fit, asked = fit.identified, replace(asked, target=target)
     try:
-        found = _screen(fit, gradient)
+        found = screen_of(fit, gradient)
     except InputError:
         if not fit.face.reasons or not fit.problem.constraints:
             raise
@@ -66,7 +66,7 @@ def climb(fit: Fit, asked: Asked) -> Ladder:
             "The tests and errors are those of the fit without its constraints, which bind."
         )
         free = fit.problem._replace(constraints=FrozenMap()).solve_with(options)
-        found = _screen(free, gradient)
+        found = screen_of(free, gradient)
     errors = found.errors[0]
     first = asked.rung(fit, choose(), errors[0])
     rungs = {WORKING: first}
@@ -100,7 +100,8 @@ def judged(rungs: dict[str, Rung], pvalues: Iterable[float], level: float) -> Fr
     return FrozenMap(rungs)
 
 
-def _screen(fit: Fit, gradient: Array) -> Screen:
+def screen_of(fit: Fit, gradient: Array) -> Screen:
+    """The tests for the one target that has these slopes."""
     has_moments = isinstance(live_part(fit)[0], ResponseLikelihood)
     found = screen(fit, gradient[None]) if has_moments else screen_by_cases(fit, gradient)
     if not found.errors[0, 0] > 0:

@@ -1,0 +1,27 @@
+"""Sensitivity of a coefficient, and empirical likelihood for nonlinear equations."""
+
+from functools import partial
+
+import numpy as np
+from statsmodels.emplike.descriptive import DescStat
+
+import cigopt as cg
+from tests.benchmarks.harness import Job
+
+
+def jobs():
+    rng = np.random.default_rng(2027)
+    for size, width in ((1000, 10), (10**5, 20)):
+        X = np.column_stack([np.ones(size), rng.normal(size=(size, width - 1))])
+        fit = cg.PenalizedMLE(cg.GLM(X, cg.Poisson()), rng.negative_binomial(2, 0.4, size)).solve()
+        yield Job(f"ladder, {size:,} x {width}", partial(cg.sensitivity, fit, target=1))
+    x = rng.gamma(2.0, size=30_000)
+    yield Job("ladder for a gamma mean, n = 30,000", partial(cg.sensitivity, cg.Gamma(), x))
+    cells = cg.FiniteFamily.least_informative(np.ones(x.size), x)
+    yield Job("search over 30,000 raw values", partial(cg.sensitivity, cells, x))
+
+    def variance():
+        found = cg.EmpiricalLikelihood(cg.EstimatingEquations.variance(x[:1000])).interval()
+        return found.low, found.high
+
+    yield Job("interval for a variance, n = 1,000", variance, DescStat(x[:1000]).ci_var, "statsmodels")
