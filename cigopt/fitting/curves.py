@@ -17,7 +17,7 @@ from cigopt.inference.resampling import Task
 from cigopt.inference.target import Target
 from cigopt.models.likelihood import Likelihood
 from cigopt.smooth.active_set import NO_ESTIMATE as NO_ESTIMATE
-from cigopt.smooth.active_set import ActiveSet
+from cigopt.smooth.active_set import ActiveSet, touched_edges
 from cigopt.smooth.dimension import count_inequalities, face_dimension
 from cigopt.smooth.problem import SmoothProblem
 from cigopt.smooth.profile import ProfileCurve
@@ -43,7 +43,10 @@ class FacedCurve(ProfileCurve):
         if point is None or (answer := point.answer) is None:
             return self.df if self.face.reasons else None
         alpha = answer.point["alpha"]
-        if not (self.face.reasons or answer.binding or self.problem.likelihood.domain.near(alpha)):
+        edges = touched_edges(
+            self.problem.likelihood.domain.near(alpha), alpha, self.face.scale / 1e3
+        )
+        if not (self.face.reasons or answer.binding or any(edges)):
             return None
         held = self.problem.holding(self.target, point.value, alpha)
         face = held.face(alpha, answer.gap, answer.binding)

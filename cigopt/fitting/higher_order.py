@@ -10,6 +10,7 @@ from functools import cached_property
 from math import log, nan
 
 import numpy as np
+from scipy.linalg import lapack
 
 from cigopt.data import design
 from cigopt.errors import InputError
@@ -61,6 +62,7 @@ class HigherOrder:
         self.likelihood, self.target, self.alpha, self.model = likelihood, target, alpha, model
         self.free, self.precision = free, likelihood.likeliest_precision(alpha)
         self._profiled: tuple[Point | None, float] = None, 0.0
+        self._log_scale: float | None = None  # log(sqrt(det J) / det I) at the estimate.
 
     def statistic(self, point: Point) -> float:
         """-2 log R, with any shape profiled out."""
@@ -95,7 +97,10 @@ class HigherOrder:
             if form and covariances is None and is_plain and self.target.matrix is not None:
                 return self._canonical(point, model, statistic)
             pair = self._pair(held, model, covariances, np.ravel(point.answer.duals[HYPOTHESIS]))
-            return _log_gamma(self._with_dispersion(pair, held), statistic)
+            pair = self._with_dispersion(pair, held)
+            if self._log_scale is None:
+                self._log_scale = _log_det(pair.observed) / 2 - _log_det(pair.expected)
+            return _log_gamma(pair, statistic, self._log_scale)
 
     def _canonical(self, point: Point, model: Quadratic, statistic: float) -> float:
         """u = (estimate - value) sqrt(det J / det J0), from the triangular factors at hand."""
@@ -180,23 +185,16 @@ class HigherOrder:
         )
 
 
-def _log_gamma(pair: Pair, statistic: float) -> float:
-    solve, size, nuisance = (
-        np.linalg.solve,
-        len(pair.rows),
-        np.linalg.qr(pair.rows.T, "complete")[0][:, len(pair.rows) :],
-    )
-    move = solve(pair.covariance, pair.change)
-    log_held = _log_det(nuisance.T @ pair.observed_held @ nuisance) / 2
-    log_covariance = _log_det(pair.covariance)
+def _log_gamma(pair: Pair, statistic: float, log_scale: float) -> float:
+    size, (move, log_covariance) = len(pair.rows), _solve(pair.covariance, pair.change)
     if size == 1:  # The held fit's expected information cancels.
-        length = (
-            pair.rows[0] @ move / np.linalg.norm(pair.rows) * np.sign(pair.score @ pair.rows[0])
-        )
-        log_u = (
-            np.log(length) + log_covariance - _log_det(pair.expected) + _log_det(pair.observed) / 2
-        )
-        return float(log(statistic) / 2 - log_u + log_held)
+        row = pair.rows[0]
+        # The determinant on the hypothesis is the same whatever curvature is added across it.
+        reach, log_held = _solve(pair.observed_held + row[:, None] * row / (row @ row), row)
+        log_u = np.log(row @ move * np.sign(pair.score @ row)) + log_covariance + log_scale
+        return float((log(statistic) + log_held + np.log(row @ reach)) / 2 - log_u)
+    solve, nuisance = np.linalg.solve, np.linalg.qr(pair.rows.T, "complete")[0][:, size:]
+    log_held = _log_det(nuisance.T @ pair.observed_held @ nuisance) / 2
     # What the observed information at the held fit would be, had that been the estimate.
     moved = pair.expected_held @ solve(
         pair.covariance, pair.observed @ solve(pair.expected, pair.covariance)
@@ -218,6 +216,13 @@ def _bordered(matrix: Array, corner: float) -> Array:
     return larger
 
 
+def _solve(matrix: Array, vector: Array) -> tuple[Array, float]:
+    """The solution, and the logarithm of the determinant, which is NaN unless that is positive."""
+    factors, pivots, solution, _ = lapack.dgesv(matrix, vector)
+    diagonal = factors.diagonal()
+    flips = np.count_nonzero(diagonal < 0) + np.count_nonzero(pivots != np.arange(vector.size))
+    return solution, nan if flips % 2 else float(np.log(np.abs(diagonal)).sum())
+
+
 def _log_det(matrix: Array) -> float:
-    sign, value = np.linalg.slogdet(matrix)
-    return float(value) if sign > 0 else nan
+    return _solve(matrix, matrix[0])[1] if matrix.size else 0.0

@@ -48,7 +48,7 @@ class Roots:
 
     def __init__(self, curve: Curve) -> None:
         self.curve = curve
-        self._seen: list[tuple[float, float, float]] = []  # Values, with r* and the adjustment.
+        self._seen: list[tuple[float, float, float]] = []  # Values, with r* and its shift from r.
         self._bridge: list[float] = []
 
     def pvalue(self, point: Point) -> float:
@@ -128,14 +128,16 @@ class Roots:
             return copysign(inf, offset), 0.0
         curve.rules[R_STAR] = None
         root, adjustment = self._adjusted(point)
-        slope = abs(root) * point.slope / (2 * copysign(point.statistic or inf, offset))
+        first_order = copysign(sqrt(point.statistic), offset)
+        slope = point.slope / (2 * first_order or inf)
         if abs(offset) < BRIDGE * curve.unit:
             adjustment, slope = self._bridged(offset), 1 / curve.unit
+        shift = root + adjustment - first_order
         others = [one for one in self._seen if abs(one[0] - point.value) > 1e-7 * curve.unit]
         if others:
             value, _, there = min(others, key=lambda one: abs(one[0] - point.value))
-            slope = max(slope + (adjustment - there) / (point.value - value), slope / 4)
-        self._seen.append((point.value, root + adjustment, adjustment))
+            slope = max(slope + (shift - there) / (point.value - value), slope / 4)
+        self._seen.append((point.value, root + adjustment, shift))
         return root + adjustment, slope
 
     def _adjusted(self, point: Point) -> tuple[float, float]:
