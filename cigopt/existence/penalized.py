@@ -1,10 +1,28 @@
 """Whether a wide penalized fit exists, from its few unpenalized columns alone."""
 
+from typing import Any, Self
+
 from cigopt.existence.decide import decide
 from cigopt.existence.face_program import decide_face
 from cigopt.existence.verdict import Existence
 from cigopt.smooth.wide import WideProblem
-from cigopt.solvers.records import Options
+from cigopt.solvers.records import Answer, Options
+from cigopt.util.validation import Array
+
+
+class Attained(Existence):
+    """An estimate that is proved to exist."""
+
+    @classmethod
+    def of(cls, problem: WideProblem, answer: Answer) -> Self:
+        return cls("certificate", problem, answer)
+
+    def fitted(self, options: Options) -> Array:
+        """From the working set's X alpha, if it covers every row, which spares a pass over X."""
+        glm: Any = self.problem.likelihood
+        if (linear := self.answer.point.get("linear")) is None or linear.size < glm.response.size:
+            return super().fitted(options)
+        return glm.fitted_at(linear + glm.offset)
 
 
 def decide_wide(problem: WideProblem, options: Options) -> Existence:
@@ -13,5 +31,5 @@ def decide_wide(problem: WideProblem, options: Options) -> Existence:
         recession = part.recession
         recedes = recession.can_recede and decide_face(recession.cone, options).fixed.any()
         if not (recedes or part.aliased()):
-            return Existence("certificate", problem, problem.answer(options))
+            return Attained.of(problem, problem.answer(options))
     return decide(problem, options)

@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from cigopt.errors import InputError, SolverFailure
-from cigopt.existence.penalized import decide_wide
+from cigopt.existence.penalized import Attained, decide_wide
 from cigopt.existence.verdict import Existence
 from cigopt.smooth.wide import WideProblem
 from cigopt.solvers.records import Options
@@ -42,8 +42,9 @@ def along(
     for strength in strengths:
         problem = problem._replace(penalty=penalty.with_strength(float(strength)))
         if proved:
-            answer = problem._replace(workspace=workspace).answer(options)
-            found = Existence("certificate", problem, answer)
+            found: Existence = Attained.of(
+                problem, problem._replace(workspace=workspace).answer(options)
+            )
         else:
             found = decide_wide(problem, options)
             proved = found.exists and found.evidence == "certificate"

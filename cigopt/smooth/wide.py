@@ -18,6 +18,8 @@ from cigopt.util.validation import Array
 
 # Up to this many columns, factoring the whole Hessian costs less than choosing among them.
 NARROW = 20
+# The last step is still taken, so this gap leaves an error of about 1e-8 standard errors.
+ENOUGH = 1e-12
 
 
 @dataclass(frozen=True)
@@ -72,17 +74,18 @@ class WideProblem(SmoothProblem):
             return super().direct(options)
         absolute, squared = self.elastic
         loss = self.workspace or self.working_set()
-        found = newton.minimize(
-            loss,
-            lambda x: float(absolute @ np.abs(x) + squared @ (x * x) / 2),
-            self.first_point,
-            partial(loss.step, absolute, squared),
-            options,
-            self.precision,
-        )
+
+        def penalty(x: Array) -> float:
+            return float(absolute @ np.abs(x) + squared @ (x * x) / 2)
+
+        guesses = [self.first_point, loss.foresee(absolute, squared)]
+        start = min((x for x in guesses if x is not None), key=lambda x: loss.loss(x) + penalty(x))
+        stepper = partial(loss.step, absolute, squared)
+        found = newton.minimize(loss, penalty, start, stepper, options, max(self.precision, ENOUGH))
         if not np.isfinite(found.value):
             raise SolverFailure("the Newton steps did not reach a point of the domain")
-        answer = Answer({"alpha": found.x}, self.likelihood.saturated - found.value, found.gap, 0.0)
+        point = {"alpha": found.x, "linear": loss.product(found.x)}
+        answer = Answer(point, self.likelihood.saturated - found.value, found.gap, 0.0)
         claimed = "optimal" if found.gap <= options.tolerance else "stalled"
         return replace(answer, claimed=claimed, effort=found.effort)
 

@@ -13,6 +13,7 @@ from scipy.linalg import lapack
 from cigopt.data import design
 from cigopt.data.design import Design
 from cigopt.errors import SolverFailure
+from cigopt.solvers.newton.pile import Pile
 from cigopt.util.linalg import cholesky
 from cigopt.util.tolerances import WEAK_PIVOT
 from cigopt.util.validation import Array
@@ -31,9 +32,14 @@ class Curvature:
     It is formed only while there are at most about as many columns as weights.
     """
 
-    def __init__(self, weights: Array) -> None:
+    def __init__(self, height: int) -> None:
+        self._pile = Pile(height)
+        self.reset(np.zeros(height))
+
+    def reset(self, weights: Array) -> None:
+        """Start again, with these weights and no columns."""
         self.weights, self._roots = weights, np.sqrt(weights)
-        self._scaled: Design = np.zeros((0, weights.size))
+        self._pile.clear()
         self._gram: Array | None = np.zeros((0, 0))
         self._factored: tuple[bytes, Solve] | None = None
 
@@ -42,17 +48,20 @@ class Curvature:
         old, (count, height) = self._scaled.shape[0], columns.shape
         if count == old:
             return
-        new = design.scale_columns(columns[old:], self._roots)
+        new = self._pile.add(columns[old:], self._roots)
         if self._gram is not None and count <= 2 * height + 100:
             gram = np.empty((count, count))
             gram[:old, :old], gram[old:, old:] = self._gram, design.dense(new @ new.T)
             if old:
-                gram[:old, old:] = design.dense(self._scaled @ new.T)
+                gram[:old, old:] = design.dense(self._scaled[:old] @ new.T)
                 gram[old:, :old] = gram[:old, old:].T
             self._gram = gram
         else:
             self._gram = None
-        self._scaled = design.stack([self._scaled, new]) if old else new
+
+    @property
+    def _scaled(self) -> Design:
+        return self._pile.rows
 
     def times(self, vector: Array) -> Array:
         """The Hessian times `vector`."""

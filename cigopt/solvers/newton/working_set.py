@@ -11,16 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from cigopt.data import design
 from cigopt.data.design import Design
 from cigopt.solvers.newton.loop import Step
+from cigopt.solvers.newton.pile import Pile
 from cigopt.solvers.newton.signs import SLACK, Curvature, settle
 from cigopt.util.validation import Array
 
-# A step admits this many columns, or as many as are already in use.
-BATCH = 30
+# A step admits as many columns as are in use, or this many times the root of the number there are:
+# their cross-products then cost about as much as one gradient.
+BATCH = 2.5
 # The members' cross-products are kept until the rows' curvatures have drifted by this share.
-DRIFT = 0.02
+DRIFT = 0.05
 # A step that gains less than this could end the search, so it leaves no column waiting.
 NEGLIGIBLE = 1e-3
 
@@ -49,51 +50,61 @@ class WorkingSet:
         slopes: Callable[[Array], tuple[Array, Array]],
     ) -> None:
         self.X, self._value, self._slopes = X, value, slopes
-        self.members, self.columns = np.zeros(0, dtype=np.intp), X[:, :0].T
-        self.is_member = np.zeros(X.shape[1], dtype=bool)
-        self._curvature: Curvature | None = None
-        self._last: tuple[Array, Array] = np.zeros(0), np.zeros(0)
+        self._members, self._columns = np.zeros(0, dtype=np.intp), Pile(X.shape[0])
+        self._is_member = np.zeros(X.shape[1], dtype=bool)
+        self._curvature = Curvature(X.shape[0])
+        self._product: tuple[Array, Array] = np.zeros(0), np.zeros(0)
+        self._loss: tuple[Array, float] = np.zeros(0), np.nan
+        self._expansion: tuple[Array, Array] | None = None
 
     def product(self, x: Array) -> Array:
         """X x."""
-        if x is not self._last[0]:
-            self._admit(np.flatnonzero((x != 0) & ~self.is_member))
-            self._last = x, x[self.members] @ self.columns
-        return self._last[1]
+        if x is not self._product[0]:
+            self._admit(np.flatnonzero((x != 0) & ~self._is_member))
+            self._product = x, x[self._members] @ self._columns.rows
+        return self._product[1]
 
     def loss(self, x: Array) -> float:
-        return self._value(self.product(x))
+        if x is not self._loss[0]:
+            self._loss = x, self._value(self.product(x))
+        return self._loss[1]
 
     def derivatives(self, x: Array) -> Any:
         first, second = self._slopes(self.product(x))
-        if self._curvature is None or _drift(self._curvature.weights, second) > DRIFT:
-            kept = x[self.members] != 0
-            if not kept.all():
-                self.is_member[self.members[~kept]] = False
-                self.members, self.columns = self.members[kept], self.columns[kept]
-            self._curvature = Curvature(second)
-        return Model(first @ self.X, self)
+        if _drift(self._curvature.weights, second) > DRIFT:
+            kept = x[self._members] != 0
+            self._is_member[self._members[~kept]] = False
+            self._members = self._members[self._columns.keep(kept)]
+            self._curvature.reset(second)
+        self._expansion = x, first @ self.X
+        return Model(self._expansion[1], self)
 
     def step_limit(self, x: Array, step: Array) -> float:
         return 1.0
 
     def __matmul__(self, move: Array) -> Array:
-        assert self._curvature is not None
-        inside = move[self.members]
+        inside = move[self._members]
         return np.sqrt(np.abs(inside @ self._curvature.times(inside)))
+
+    def foresee(self, absolute: Array, squared: Array) -> Array | None:
+        """The step under a new penalty from the last expansion, which costs no pass over X."""
+        if self._expansion is None:
+            return None
+        return self.step(
+            absolute, squared, self._expansion[0], Model(self._expansion[1], self)
+        ).target
 
     def step(self, absolute: Array, squared: Array, x: Array, model: Any) -> Step:
         """The model's minimiser on the members, after the worst of the other columns have joined."""
-        assert self._curvature is not None
-        self._admit(np.flatnonzero((absolute == 0) & ~self.is_member))
+        self._admit(np.flatnonzero((absolute == 0) & ~self._is_member))
         pull = np.abs(model.gradient)
-        waiting = np.flatnonzero((pull > (1 + SLACK) * absolute) & ~self.is_member)
+        waiting = np.flatnonzero((pull > (1 + SLACK) * absolute) & ~self._is_member)
         waiting = waiting[np.argsort(-pull[waiting] / absolute[waiting])]
-        batch = max(BATCH, int(np.count_nonzero(x)))
+        batch = max(int(BATCH * np.sqrt(x.size)), int(np.count_nonzero(x)))
         while True:
             self._admit(waiting[:batch])
-            self._curvature.extend(self.columns)
-            waiting, at = waiting[batch:], self.members
+            self._curvature.extend(self._columns.rows)
+            waiting, at = waiting[batch:], self._members
             found, gain = settle(
                 self._curvature, model.gradient[at], absolute[at], squared[at], x[at]
             )
@@ -106,10 +117,10 @@ class WorkingSet:
     def _admit(self, joining: Array) -> None:
         if joining.size:
             joining = np.sort(joining)
-            self.members, self.is_member[joining] = np.append(self.members, joining), True
-            self.columns = design.stack([self.columns, self.X[:, joining].T])
+            self._members, self._is_member[joining] = np.append(self._members, joining), True
+            self._columns.add(self.X[:, joining].T)
 
 
 def _drift(old: Array, new: Array) -> float:
     """The largest relative change, where a row with hardly any curvature counts for little."""
-    return float((np.abs(new - old) / (old + 1e-3 * old.mean() + 1e-300)).max())
+    return float((np.abs(new - old) / (old + (1e-3 * old.mean() + 1e-200))).max())
