@@ -4,111 +4,14 @@ It is the feature-sign search of Lee, Battle, Raina and Ng (2007), with many sig
 whenever that lowers the objective.
 """
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
-from scipy.linalg import lapack
 
-from cigopt.data import design
-from cigopt.data.design import Design
 from cigopt.errors import SolverFailure
-from cigopt.solvers.newton.pile import Pile
-from cigopt.util.linalg import cholesky
-from cigopt.util.tolerances import WEAK_PIVOT
+from cigopt.solvers.newton.curvature import Curvature
 from cigopt.util.validation import Array
 
 # A slope may pass its weight by this share. That costs at most the same share of the penalty.
 SLACK = 1e-11
-# What makes a singular matrix invertible, as a share of its diagonal.
-DAMPING = 1e-11
-
-Solve = Callable[[Array], Array]
-
-
-class Curvature:
-    """The Hessian  C diag(weights) C'  of some columns, the rows of C, to which more may be added.
-
-    It is formed only while there are at most about as many columns as weights.
-    """
-
-    def __init__(self, height: int) -> None:
-        self._pile = Pile(height)
-        self.reset(np.zeros(height))
-
-    def reset(self, weights: Array) -> None:
-        """Start again, with these weights and no columns."""
-        self.weights, self._roots = weights, np.sqrt(weights)
-        self._pile.clear()
-        self._gram: Array | None = np.zeros((0, 0))
-        self._factored: tuple[bytes, Solve] | None = None
-
-    def extend(self, columns: Design) -> None:
-        """Take in those of `columns` that come after the ones it has."""
-        old, (count, height) = self._scaled.shape[0], columns.shape
-        if count == old:
-            return
-        new = self._pile.add(columns[old:], self._roots)
-        if self._gram is not None and count <= 2 * height + 100:
-            gram = np.empty((count, count))
-            gram[:old, :old], gram[old:, old:] = self._gram, design.dense(new @ new.T)
-            if old:
-                gram[:old, old:] = design.dense(self._scaled[:old] @ new.T)
-                gram[old:, :old] = gram[:old, old:].T
-            self._gram = gram
-        else:
-            self._gram = None
-
-    @property
-    def _scaled(self) -> Design:
-        return self._pile.rows
-
-    def times(self, vector: Array) -> Array:
-        """The Hessian times `vector`."""
-        return self._scaled @ (vector @ self._scaled) if self._gram is None else self._gram @ vector
-
-    def solver(self, chosen: Array, ridge: Array) -> Solve:
-        """What solves with the Hessian of the `chosen` columns plus diag(ridge)."""
-        key = chosen.tobytes() + ridge.tobytes()
-        if self._factored is None or self._factored[0] != key:
-            many = np.count_nonzero(ridge) > 1.5 * self.weights.size
-            self._factored = key, (self._by_rows if many else self._by_columns)(chosen, ridge)
-        return self._factored[1]
-
-    def _by_columns(self, chosen: Array, ridge: Array) -> Solve:
-        if self._gram is None:
-            hessian = design.dense(self._scaled[chosen] @ self._scaled[chosen].T)
-        else:
-            hessian = self._gram.take(chosen, 0).take(chosen, 1)
-        hessian.flat[:: chosen.size + 1] += ridge
-        root = cholesky(hessian.T, WEAK_PIVOT)
-        if root is None and chosen.size - np.count_nonzero(ridge) >= self.weights.size:
-            root = cholesky(hessian + np.diag(DAMPING * hessian.diagonal()), 0.0)
-        if root is None:  # Nearly dependent columns keep their digits only in a QR factor.
-            rows = design.stack([self._scaled[chosen].T, np.diag(np.sqrt(ridge))[ridge > 0]])
-            root = design.quadratic(ridge, rows, np.ones(rows.shape[0])).root
-        return partial(_solve, root)
-
-    def _by_rows(self, chosen: Array, ridge: Array) -> Solve:
-        """Woodbury's identity, and a Schur complement for the columns that have no ridge."""
-        held = ridge > 0
-        wide, flat = self._scaled[chosen[held]], design.dense(self._scaled[chosen[~held]])
-        spread = design.scale_rows(wide, ridge[held] ** -0.5)
-        root = cholesky(design.dense(spread.T @ spread) + np.eye(self.weights.size), 1e-7)
-        if root is None:
-            raise SolverFailure("the ridge is too faint to tell so many columns apart")
-        whitened = lapack.dtrtrs(root, flat.T, trans=1)[0] if flat.size else flat.T
-        schur = design.quadratic(ridge, whitened, np.ones(len(root))).root if flat.size else root
-
-        def solve(right: Array) -> Array:
-            answer, fitted = np.zeros(right.size), (right[held] / ridge[held]) @ wide
-            if flat.size:
-                answer[~held] = _solve(schur, right[~held] - flat @ _solve(root, fitted))
-            fitted = _solve(root, fitted + answer[~held] @ flat)
-            answer[held] = (right[held] - wide @ fitted) / ridge[held]
-            return answer
-
-        return solve
 
 
 def settle(
@@ -192,9 +95,5 @@ class _Search:
         target, chosen = self.point * active, np.flatnonzero(active)
         if chosen.size:
             slope = (self._slope_at(target) + self.absolute * signs)[chosen]
-            target[chosen] -= self.curvature.solver(chosen, self.squared[chosen])(slope)
+            target[chosen] -= self.curvature.solver(chosen, self.squared)(slope)
         return target + 0.0, active & ~self.free & (target * signs <= 0)
-
-
-def _solve(root: Array, right: Array) -> Array:
-    return lapack.dpotrs(root, right)[0]

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from cigopt.data.design import Design
+from cigopt.solvers.newton.curvature import Curvature
 from cigopt.solvers.newton.loop import Step
 from cigopt.solvers.newton.pile import Pile
-from cigopt.solvers.newton.signs import SLACK, Curvature, settle
+from cigopt.solvers.newton.signs import SLACK, settle
 from cigopt.util.validation import Array
 
 # A step admits as many columns as are in use, or this many times the root of the number there are:

@@ -1,0 +1,170 @@
+"""The Hessian of a working set of columns, and solves with any subset of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.linalg import lapack
+
+from cigopt.data import design
+from cigopt.data.design import Design
+from cigopt.errors import SolverFailure
+from cigopt.solvers.newton.pile import Pile
+from cigopt.util.linalg import cholesky
+from cigopt.util.tolerances import DAMPING, WEAK_PIVOT
+from cigopt.util.validation import Array
+
+# A factor is updated, and not made again, if it has this many columns
+WORTH_UPDATING = 60
+# and no more than this share of them are to be held at zero.
+MOST_HELD = 0.08
+
+Solve = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class _Factor:
+    """The Cholesky `root` of the Hessian of `columns`, in that order, plus diag(ridge[columns])."""
+
+    columns: Array
+    ridge: Array
+    root: Array
+
+    def solver(self, chosen: Array) -> Solve:
+        """For some of its columns. The others are held at zero by a projection."""
+        root, place = self.root, np.zeros(self.columns.max() + 1, dtype=np.intp)
+        place[self.columns] = np.arange(len(root))
+        at, is_held = place[chosen], np.ones(len(root), dtype=bool)
+        is_held[at] = False
+        held = np.zeros((len(root), is_held.sum()), order="F")
+        if held.size:
+            held[is_held, np.arange(held.shape[1])] = 1
+            held = np.linalg.qr(lapack.dtrtrs(root, held, trans=1)[0])[0]
+
+        def solve(right: Array) -> Array:
+            spread = np.zeros(len(root))
+            spread[at] = right
+            half = lapack.dtrtrs(root, spread, trans=1)[0]
+            return lapack.dtrtrs(root, half - held @ (half @ held))[0][at]
+
+        return solve
+
+
+class Curvature:
+    """The Hessian  C diag(weights) C'  of some columns, the rows of C, to which more may be added.
+
+    It is formed only while there are at most about as many columns as weights.
+    """
+
+    def __init__(self, height: int) -> None:
+        self._pile = Pile(height)
+        self.reset(np.zeros(height))
+
+    def reset(self, weights: Array) -> None:
+        """Start again, with these weights and no columns."""
+        self.weights, self._roots = weights, np.sqrt(weights)
+        self._pile.clear()
+        self._gram: Array | None = np.zeros((0, 0))
+        self._factor: _Factor | None = None
+        self._last: tuple[bytes, Solve] | None = None
+
+    def extend(self, columns: Design) -> None:
+        """Take in those of `columns` that come after the ones it has."""
+        old, (count, height) = self._scaled.shape[0], columns.shape
+        if count == old:
+            return
+        new = self._pile.add(columns[old:], self._roots)
+        if self._gram is not None and count <= 2 * height + 100:
+            gram = np.empty((count, count))
+            gram[:old, :old], gram[old:, old:] = self._gram, design.dense(new @ new.T)
+            if old:
+                gram[:old, old:] = design.dense(self._scaled[:old] @ new.T)
+                gram[old:, :old] = gram[:old, old:].T
+            self._gram = gram
+        else:
+            self._gram = None
+
+    @property
+    def _scaled(self) -> Design:
+        return self._pile.rows
+
+    def times(self, vector: Array) -> Array:
+        """The Hessian times `vector`."""
+        return self._scaled @ (vector @ self._scaled) if self._gram is None else self._gram @ vector
+
+    def solver(self, chosen: Array, ridge: Array) -> Solve:
+        """What solves with the rows and columns `chosen` of the Hessian plus diag(ridge)."""
+        key = chosen.tobytes() + ridge[chosen].tobytes()
+        if self._last is None or self._last[0] != key:
+            if np.count_nonzero(ridge[chosen]) > 1.5 * self.weights.size:
+                self._last = key, self._by_rows(chosen, ridge[chosen])
+            else:
+                self._factor = factor = self._updated(chosen, ridge)
+                solve = factor.solver(chosen) if factor else self._by_columns(chosen, ridge)
+                self._last = key, solve
+        return self._last[1]
+
+    def _block(self, rows: Array, columns: Array) -> Array:
+        if self._gram is None:
+            return design.dense(self._scaled[rows] @ self._scaled[columns].T)
+        return self._gram.take(rows, 0).take(columns, 1)
+
+    def _updated(self, chosen: Array, ridge: Array) -> _Factor | None:
+        """The last factor, bordered by the chosen columns that it lacks, if that is sound and pays."""
+        if (old := self._factor) is None or chosen.size < WORTH_UPDATING:
+            return None
+        has = np.zeros(ridge.size, dtype=bool)
+        has[old.columns] = True
+        new, size = chosen[~has[chosen]], old.columns.size
+        if size + new.size > (1 + MOST_HELD) * chosen.size:
+            return None
+        if (old.ridge[old.columns] != ridge[old.columns]).any():
+            return None
+        if not new.size:
+            return old
+        border = lapack.dtrtrs(old.root, self._block(new, old.columns).T, trans=1)[0]
+        corner = self._block(new, new) + np.diag(ridge[new])
+        tail = cholesky(corner - border.T @ border, 0.0)
+        if tail is None or (tail.diagonal() ** 2 <= WEAK_PIVOT**2 * corner.diagonal()).any():
+            return None
+        root = np.zeros((size + new.size, size + new.size), order="F")
+        root[:size, :size], root[:size, size:], root[size:, size:] = old.root, border, tail
+        return _Factor(np.append(old.columns, new), ridge, root)
+
+    def _by_columns(self, chosen: Array, ridge: Array) -> Solve:
+        hessian, own = self._block(chosen, chosen), ridge[chosen]
+        hessian.flat[:: chosen.size + 1] += own
+        if (root := cholesky(hessian.T, WEAK_PIVOT)) is not None:
+            self._factor = _Factor(chosen, ridge, root)
+        elif np.count_nonzero(own == 0) > self.weights.size:  # Singular, until a column leaves.
+            root = cholesky(hessian + np.diag(DAMPING**2 * hessian.diagonal()), 0.0)
+        if root is None:  # Nearly dependent columns keep their digits only in a QR factor.
+            rows = design.stack([self._scaled[chosen].T, np.diag(np.sqrt(own))[own > 0]])
+            root = design.quadratic(own, rows, np.ones(rows.shape[0])).root
+        return partial(_solve, root)
+
+    def _by_rows(self, chosen: Array, ridge: Array) -> Solve:
+        """Woodbury's identity, and a Schur complement for the columns that have no ridge."""
+        held = ridge > 0
+        wide, flat = self._scaled[chosen[held]], design.dense(self._scaled[chosen[~held]])
+        spread = design.scale_rows(wide, ridge[held] ** -0.5)
+        root = cholesky(design.dense(spread.T @ spread) + np.eye(self.weights.size), 1e-7)
+        if root is None:
+            raise SolverFailure("the ridge is too faint to tell so many columns apart")
+        whitened = lapack.dtrtrs(root, flat.T, trans=1)[0] if flat.size else flat.T
+        schur = design.quadratic(ridge, whitened, np.ones(len(root))).root if flat.size else root
+
+        def solve(right: Array) -> Array:
+            answer, fitted = np.zeros(right.size), (right[held] / ridge[held]) @ wide
+            if flat.size:
+                answer[~held] = _solve(schur, right[~held] - flat @ _solve(root, fitted))
+            fitted = _solve(root, fitted + answer[~held] @ flat)
+            answer[held] = (right[held] - wide @ fitted) / ridge[held]
+            return answer
+
+        return solve
+
+
+def _solve(root: Array, right: Array) -> Array:
+    return lapack.dpotrs(root, right)[0]
