@@ -1,16 +1,17 @@
 """An sd or shape for a penalized fit whose parameters leave too few residual degrees of freedom.
 
-It comes from the fit, along the penalty's whole path, that generalized cross-validation prefers:
-Pearson's sum of squares there over n less the fit's effective parameters. So it does not depend on
-the strength that the user chose, and one path has one dispersion.
+Generalized cross-validation picks a fit from the penalty's whole path and from a standardised
+lasso's. The estimate is Pearson's sum of squares there, over n less the fit's effective parameters.
+So it does not depend on the strength that the user chose, and one path has one dispersion.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from math import ceil, inf
+from operator import itemgetter
 
 import numpy as np
 
-from cigopt.data import design
 from cigopt.existence.verdict import Existence
 from cigopt.fitting.dispersion import with_dispersion
 from cigopt.fitting.information import Expansion
@@ -36,10 +37,13 @@ def with_any_dispersion(problem: WideProblem, spared: Array, options: Options) -
     if problem.penalty is not None and likelihood.dispersion is not None:
         cases = likelihood.saturated_df
         if cases - len(likelihood.names) < min(ENOUGH, cases / 10):
-            pilot = _pilot(_with_derivatives(problem, spared), Options(deadline=options.deadline))
-            if pilot is not None:
+            own = Options(deadline=options.deadline)
+            pilots = [one for rival in _rivals(problem, spared) for one in _pilots(rival, own)]
+            if pilots:
+                _, alpha, used = min(pilots, key=itemgetter(0))
+                dimension = min(ceil(used - 1e-2), ceil(cases) - 1)
                 with np.errstate(all="ignore"):
-                    return problem._replace(likelihood=likelihood.with_dispersion(*pilot))
+                    return problem._replace(likelihood=likelihood.with_dispersion(alpha, dimension))
     settled = with_dispersion(problem, options)
     assert isinstance(settled, WideProblem)
     return settled
@@ -79,26 +83,27 @@ def _ridge_trace(rows: Array, ridge: Array) -> float:
     return float(flat.shape[1] + (values / (1 + values)).sum())
 
 
-def _pilot(problem: WideProblem, options: Options) -> tuple[Array, int] | None:
-    """The preferred estimate and its dimension; None if even the strongest penalty leaves no room."""
-    cases, best, least = problem.likelihood.saturated_df, None, inf
+def _pilots(problem: WideProblem, options: Options) -> Iterator[tuple[float, Array, float]]:
+    """The criterion, the estimate and its effective parameters, as the penalty weakens."""
+    cases, least = problem.likelihood.saturated_df, inf
     strengths = strongest(problem, options) * STEP ** np.arange(MAX_STEPS)
     for found in along(problem, strengths, options):
-        used = effective_parameters(found)
-        if CHARGE * used >= cases:
-            break
+        if CHARGE * (used := effective_parameters(found)) >= cases:
+            return
         score = problem.likelihood.deviance(found.point) / (cases - CHARGE * used) ** 2
-        if score < least:
-            best, least = (found.point, min(ceil(used - 1e-2), ceil(cases) - 1)), score
-        elif score > 2 * least:
-            break
-    return best
+        if score > 2 * (least := min(least, score)):
+            return
+        yield score, found.point, used
 
 
-def _with_derivatives(problem: WideProblem, spared: Array) -> WideProblem:
-    """A penalty that is only an expression has no count of parameters, so a lasso stands in."""
-    if penalty_of(problem).provides("gradient", "hessian"):
-        return problem
-    form = need(problem.likelihood.exponential, "exponential", "an estimated dispersion")
-    lengths = design.lengths(form.information_root(problem.first_point), 0)
-    return problem._replace(penalty=Lasso(1, np.where(lengths > 0, lengths, 1.0) * ~spared))
+def _rivals(problem: WideProblem, spared: Array) -> Iterator[WideProblem]:
+    """A ridge takes a few large effects for noise, and a bare expression has no parameter count."""
+    penalty, likelihood = penalty_of(problem), problem.likelihood
+    if is_counted := penalty.provides("gradient", "hessian"):
+        yield problem
+    if likelihood.convex or not is_counted:
+        free = spared if (mask := penalty.unpenalized(spared.size)) is None else mask
+        lasso = problem._replace(penalty=Lasso(1, 1.0 * ~free))
+        scale = lasso._replace(constraints={}).face(lasso.first_point, 0.0, ()).scale
+        weights = np.where((scale > 0) & (scale < inf), 1 / scale.clip(1e-300), 1.0)
+        yield problem._replace(penalty=Lasso(1, weights * ~free))

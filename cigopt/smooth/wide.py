@@ -1,6 +1,7 @@
 """The direct route of a GLM with many columns, under a lasso, a ridge or their sum."""
 
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, cast
 
@@ -19,7 +20,9 @@ from cigopt.util.validation import Array
 # Up to this many columns, factoring the whole Hessian costs less than choosing among them.
 NARROW = 20
 # The last step is still taken, so this gap leaves an error of about 1e-8 standard errors.
-ENOUGH = 1e-12
+ON_A_PATH = 1e-12
+# A predictor this far from its response has too little curvature, or too much, to steer by.
+FAR = 8.0
 
 
 @dataclass(frozen=True)
@@ -72,22 +75,28 @@ class WideProblem(SmoothProblem):
     def direct(self, options: Options) -> Answer:
         if self.elastic is None:
             return super().direct(options)
-        absolute, squared = self.elastic
-        loss = self.workspace or self.working_set()
+        with suppress(SolverFailure):
+            if (answer := self._on_working_set(self.elastic, options)).gap <= options.tolerance:
+                return answer
+        options.time_left()
+        # QR factors of all the columns are slow, but keep digits that cross-products lose.
+        return SmoothProblem.direct(self._replace(start=self.likelihood.start()), options)
 
-        def penalty(x: Array) -> float:
-            return float(absolute @ np.abs(x) + squared @ (x * x) / 2)
-
-        guesses = [self.first_point, loss.foresee(absolute, squared)]
-        start = min((x for x in guesses if x is not None), key=lambda x: loss.loss(x) + penalty(x))
-        stepper = partial(loss.step, absolute, squared)
-        found = newton.minimize(loss, penalty, start, stepper, options, max(self.precision, ENOUGH))
-        if not np.isfinite(found.value):
-            raise SolverFailure("the Newton steps did not reach a point of the domain")
+    def _on_working_set(self, elastic: tuple[Array, Array], options: Options) -> Answer:
+        loss, glm = self.workspace or self.working_set(), cast(GLMLikelihood, self.likelihood)
+        guesses = [self.first_point]
+        if (foreseen := loss.foresee(*elastic)) is not None:
+            guesses.append(foreseen)
+        elif glm.link.name != "identity":
+            aim = glm.link.predictor(glm.family.guess(glm.y)) - glm.offset
+            if np.abs(aim - loss.product(self.first_point)).max() > FAR:
+                guesses.append(
+                    _descend(_least_squares(glm, aim), elastic, guesses, options, 1e-2).x
+                )
+        precision = self.precision if self.workspace is None else max(self.precision, ON_A_PATH)
+        found = _descend(loss, elastic, guesses, options, precision)
         point = {"alpha": found.x, "linear": loss.product(found.x)}
-        answer = Answer(point, self.likelihood.saturated - found.value, found.gap, 0.0)
-        claimed = "optimal" if found.gap <= options.tolerance else "stalled"
-        return replace(answer, claimed=claimed, effort=found.effort)
+        return Answer(point, glm.saturated - found.value, found.gap, 0.0, effort=found.effort)
 
     def face(self, alpha: Array, gap: float, binding: Any) -> ActiveSet:
         if self.elastic is None:
@@ -129,3 +138,29 @@ class WideProblem(SmoothProblem):
         if (part := self.unpenalized_part) is not None:
             start[sum(self.elastic) == 0] = part.start()
         return start
+
+
+def _descend(
+    loss: WorkingSet,
+    elastic: tuple[Array, Array],
+    guesses: list[Array],
+    options: Options,
+    precision: float,
+) -> newton.Descent:
+    """Newton's method from the best of the guesses."""
+
+    def penalty(x: Array) -> float:
+        return float(elastic[0] @ np.abs(x) + elastic[1] @ (x * x) / 2)
+
+    start = min(guesses, key=lambda x: loss.loss(x) + penalty(x))
+    return newton.minimize(loss, penalty, start, partial(loss.step, *elastic), options, precision)
+
+
+def _least_squares(glm: GLMLikelihood, aim: Array) -> WorkingSet:
+    """The loss to second order about X alpha = `aim`, where the means are near the responses."""
+    weights = glm.fisher_weights(aim + glm.offset)
+    return WorkingSet(
+        glm.X,
+        lambda linear: float(weights @ (linear - aim) ** 2) / 2,
+        lambda linear: (weights * (linear - aim), weights),
+    )

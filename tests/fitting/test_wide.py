@@ -88,6 +88,17 @@ def test_its_errors_are_those_of_the_dense_route(monkeypatch):
     assert_allclose(*found, atol=1e-8)
 
 
+def test_a_large_offset_does_not_defeat_it(monkeypatch):
+    X, y = sample(20, 60, "poisson")
+    monkeypatch.setattr(wide.SmoothProblem, "direct", None)
+    model = cg.GLM(X, cg.Poisson(), offset=-300 * X[:, 1])
+    shifted = cg.PenalizedMLE(model, y, cg.Lasso(1), unpenalized=[*FIRST, "alpha[1]"]).solve()
+    plain = shifted.problem.replace(model=cg.GLM(X, cg.Poisson())).solve()
+    assert_allclose(shifted.alpha - 300 * np.eye(60)[1], plain.alpha, atol=1e-8)
+    far = cg.PenalizedMLE(model, y, cg.Lasso(1)).solve("DIRECT")
+    assert far.value == pytest.approx(far.problem.to_cvxpy().solve("CLARABEL"), abs=1e-4)
+
+
 def test_nothing_of_order_p_is_factored(monkeypatch):
     from scipy.linalg import lapack
 
