@@ -103,7 +103,7 @@ def _rivals(problem: WideProblem, spared: Array) -> Iterator[WideProblem]:
         yield problem
     if likelihood.convex or not is_counted:
         free = spared if (mask := penalty.unpenalized(spared.size)) is None else mask
-        lasso = problem._replace(penalty=Lasso(1, 1.0 * ~free))
-        scale = lasso._replace(constraints={}).face(lasso.first_point, 0.0, ()).scale
+        lasso = problem._replace(penalty=Lasso(1, 1.0 * ~free), constraints={})
+        scale = lasso.face(lasso.sparse_start, 0.0, ()).scale
         weights = np.where((scale > 0) & (scale < inf), 1 / scale.clip(1e-300), 1.0)
         yield problem._replace(penalty=Lasso(1, weights * ~free))

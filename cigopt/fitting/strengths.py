@@ -95,7 +95,7 @@ def _vanishing_strength(problem: WideProblem, options: Options) -> float | None:
             return float((np.abs(problem.gradient(alpha))[held] / unit[0][held]).max())
 
     problem = problem._replace(start=None, starts=())
-    if not 0 < (guess := 1e3 * pull(problem.first_point * ~held)) < np.inf:
+    if not 0 < (guess := 1e3 * pull(problem.sparse_start * ~held)) < np.inf:
         return None
     [null] = along(problem, [guess], options)
     return None if null.point[held].any() else (1 + 1e-9) * pull(null.point) or None

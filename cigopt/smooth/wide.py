@@ -84,12 +84,12 @@ class WideProblem(SmoothProblem):
 
     def _on_working_set(self, elastic: tuple[Array, Array], options: Options) -> Answer:
         loss, glm = self.workspace or self.working_set(), cast(GLMLikelihood, self.likelihood)
-        guesses = [self.first_point]
+        guesses = [self.sparse_start]
         if (foreseen := loss.foresee(*elastic)) is not None:
             guesses.append(foreseen)
         elif glm.link.name != "identity":
             aim = glm.link.predictor(glm.family.guess(glm.y)) - glm.offset
-            if np.abs(aim - loss.product(self.first_point)).max() > FAR:
+            if np.abs(aim - loss.product(guesses[0])).max() > FAR:
                 guesses.append(
                     _descend(_least_squares(glm, aim), elastic, guesses, options, 1e-2).x
                 )
@@ -131,9 +131,10 @@ class WideProblem(SmoothProblem):
         return glm.subset(np.ones(glm.y.size, bool), np.flatnonzero(free)) if np.any(free) else None
 
     @cached_property
-    def first_point(self) -> Array:
+    def sparse_start(self) -> Array:
+        """`first_point`, but with the penalized parameters at zero if the working set applies."""
         if self.start is not None or self.elastic is None:
-            return super().first_point
+            return self.first_point
         start = np.zeros(len(self.likelihood.names))
         if (part := self.unpenalized_part) is not None:
             start[sum(self.elastic) == 0] = part.start()

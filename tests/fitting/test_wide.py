@@ -96,7 +96,9 @@ def test_a_large_offset_does_not_defeat_it(monkeypatch):
     plain = shifted.problem.replace(model=cg.GLM(X, cg.Poisson())).solve()
     assert_allclose(shifted.alpha - 300 * np.eye(60)[1], plain.alpha, atol=1e-8)
     far = cg.PenalizedMLE(model, y, cg.Lasso(1)).solve("DIRECT")
-    assert far.value == pytest.approx(far.problem.to_cvxpy().solve("CLARABEL"), abs=1e-4)
+    score, used = (y - np.exp(X @ far.alpha + model.offset)) @ X, far.alpha != 0
+    assert np.abs(score).max() <= 1 + 1e-8
+    assert_allclose(score[used], np.sign(far.alpha[used]), atol=1e-8)
 
 
 def test_nothing_of_order_p_is_factored(monkeypatch):

@@ -21,8 +21,10 @@ from cigopt.util.validation import Array
 # A step admits as many columns as are in use, or this many times the root of the number there are:
 # their cross-products then cost about as much as one gradient.
 BATCH = 2.5
-# The members' cross-products are kept until the rows' curvatures have drifted by this share.
+# The members' cross-products are kept until the rows' curvatures have drifted by this share,
 DRIFT = 0.05
+# if they take more multiplications than this.
+COSTLY = 1e6
 # A step that gains less than this could end the search, so it leaves no column waiting.
 NEGLIGIBLE = 1e-3
 
@@ -72,7 +74,8 @@ class WorkingSet:
 
     def derivatives(self, x: Array) -> Any:
         first, second = self._slopes(self.product(x))
-        if _drift(self._curvature.weights, second) > DRIFT:
+        is_costly = self._members.size**2 * second.size > COSTLY
+        if _drift(self._curvature.weights, second) > DRIFT * is_costly:
             kept = x[self._members] != 0
             self._is_member[self._members[~kept]] = False
             self._members = self._members[self._columns.keep(kept)]
