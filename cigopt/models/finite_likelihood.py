@@ -126,6 +126,12 @@ class FiniteLikelihood(TableLikelihood):
     def observed(self) -> Array:
         return self.data.counts
 
+    def tally(self) -> Array:
+        return self.data.counts
+
+    def with_tally(self, tally: Array) -> Self:
+        return self.with_data(self.data._replace(counts=tally))
+
     def resample(self, rng: np.random.Generator) -> Self:
         return self.with_data(resample_counts(self.data, rng))
 
