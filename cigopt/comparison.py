@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from importlib import import_module
+from importlib import import_module, metadata
 from itertools import product
 from math import nan
 from time import perf_counter
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 DEFAULT = "DEFAULT"
 USUAL = ("CLARABEL", "ECOS", "SCS", "HIGHS", table.DIRECT)
+PACKAGES = {DEFAULT: "cigopt", table.DIRECT: "cigopt", "HIGHS": "highspy"}
 
 Problems = Problem[Any] | Iterable[Problem[Any]] | Mapping[Any, Problem[Any]]
 
@@ -48,20 +49,31 @@ def compare(
     Returns:
         The columns `problem`, `solver`, `rank`, `status` (the solver's own claim), `certified`,
         `objective`, `gap`, `violation`, `iterations`, `compile_time`, `solve_time`, `total_time`
-        (seconds, the certificate included), `route` and `message`.
+        (seconds, the certificate included), `route`, `message`, `version` (of the package that
+        holds the solver) and `tolerance`.
     """
     named, chosen = _named(problems), _solvers(solvers)
     table.options(None, tolerance, time_limit)
     rows: dict[Hashable, list[dict[str, Any]]] = {name: [] for name in named}
     for name, solver in progress(list(product(named, chosen)), "comparing"):
         found = _run(named[name], None if solver == DEFAULT else solver, tolerance, time_limit)
-        rows[name].append({"problem": name, "solver": solver, "rank": 0, **found})
+        setting = {"version": _version(solver), "tolerance": tolerance}
+        rows[name].append({"problem": name, "solver": solver, "rank": 0, **found, **setting})
     ranked = [
         row | {"rank": rank}
         for group in rows.values()
         for rank, row in enumerate(sorted(group, key=_merit), start=1)
     ]
     return frame({column: [row[column] for row in ranked] for column in ranked[0]})
+
+
+@cache
+def _version(solver: str) -> str:
+    """Empty for a solver whose package goes by another name."""
+    try:
+        return metadata.version(PACKAGES.get(solver, solver.lower()))
+    except metadata.PackageNotFoundError:
+        return ""
 
 
 def _merit(row: dict[str, Any]) -> tuple[bool, bool, float]:

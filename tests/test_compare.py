@@ -62,3 +62,11 @@ def test_a_claim_that_the_certificate_rejects_keeps_its_figures():
 def test_bad_input_is_named(arguments, cause):
     with pytest.raises(cg.InputError, match=cause):
         cg.compare(*arguments)
+
+
+def test_a_row_records_what_is_needed_to_repeat_it():
+    import clarabel
+
+    table = cg.compare(cg.MaxVariance([0, 1, 3]), ["CLARABEL", "DIRECT"], 1e-5).set_index("solver")
+    assert table.version.to_dict() == {"CLARABEL": clarabel.__version__, "DIRECT": cg.__version__}
+    assert (table.tolerance == 1e-5).all()

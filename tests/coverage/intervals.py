@@ -5,7 +5,6 @@ import re
 import warnings
 import zlib
 from itertools import chain
-from time import process_time
 
 import numpy as np
 import pandas as pd
@@ -39,11 +38,10 @@ def interval_record(sample, with_ends):
     record = dict.fromkeys(("high", "low", "wald", "disagree"), np.nan)
     for method, calibration in (("default", sample.calibration), ("first", "chi-square")):
         record[method] = fit.test(target, truth, calibration=calibration).pvalue > 0.05
-        record[f"{method} width"] = record[f"{method} time"] = np.nan
+        record[f"{method} width"] = np.nan
         if with_ends:
-            started = process_time()
             low, high = ends(fit.interval(target, calibration=calibration))
-            record |= {f"{method} width": high - low, f"{method} time": process_time() - started}
+            record[f"{method} width"] = high - low
         if with_ends and method == "default":
             # A constraint can put an end on the truth itself.
             record["disagree"] = record[method] != (low - 1e-6 <= truth <= high + 1e-6)
@@ -104,15 +102,10 @@ def interval_rows(designs, count, jobs):
     for name in (name for name in designs if re.search(ONLY, name)):
         records = simulate(name, count, jobs)
         # A sample that failed covers nothing.
-        share, widths, times = 100 * records.sum() / count, records.median(), records.sum()
-        width, time = (
-            of[f"default {c}"] / of[f"first {c}"] for of, c in ((widths, "width"), (times, "time"))
-        )
+        share, widths = 100 * records.sum() / count, records.median()
         peer = share["wald"] if records["wald"].notna().any() else ""
-        yield (
-            name,
-            [*share[["default", "high", "low", "first"]], peer, f"{width:.2f}", f"{time:.1f}"],
-        )
+        width = f"{widths['default width'] / widths['first width']:.2f}"
+        yield name, [*share[["default", "high", "low", "first"]], peer, width]
         if records["disagree"].any():
             print(f"{name}: test and interval disagree on {records['disagree'].sum():g} samples")
 
@@ -131,7 +124,7 @@ def enumerated_rows():
 
 def study(share, jobs):
     count = round(share * SAMPLES)
-    columns = ["default", "too high", "too low", "chi-square", "Wald", "width", "time"]
+    columns = ["default", "too high", "too low", "chi-square", "Wald", "width"]
     table(["Regular design", *columns], interval_rows(REGULAR, count, jobs))
     table(["With constraints or a penalty", *columns], interval_rows(RESTRICTED, count, jobs))
     table(["Enumerated", "mean", "least", "chi-square: mean", "least"], enumerated_rows())
