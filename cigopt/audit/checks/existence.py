@@ -1,0 +1,45 @@
+"""Does the estimate exist?"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cigopt.audit.evidence import Evidence
+from cigopt.audit.findings import Finding, listed
+from cigopt.fitting.limit_fit import LimitFit, name_limits
+
+
+def existence(evidence: Evidence) -> Iterator[Finding]:
+    """Of the fit, or else of the fit without its penalty."""
+    fit = evidence.plain if evidence.fit.exists else evidence.fit
+    if fit.exists:
+        return
+    lost = ~np.isfinite(fit.alpha[evidence.chosen]) & ~evidence.unidentified
+    fit = fit.identified
+    rows: tuple[object, ...] = ()
+    if isinstance(fit, LimitFit) and fit.fixed.any():
+        fixed, labels, noun = (
+            np.flatnonzero(fit.fixed),
+            evidence.claim.rows,
+            fit.closure.recession.noun,
+        )
+        rows = tuple(
+            fixed.tolist() if labels is None else np.asarray(labels, object)[fixed].tolist()
+        )
+        which = f" ({listed(rows)})" * (fixed.size < fit.fixed.size)
+        cause = f"{fixed.size:,} of {fit.fixed.size:,} {noun}s{which} can be fitted perfectly, so "
+    else:
+        cause = "as far as a search can tell, " * (fit.existence.evidence == "probe")
+    limits = f"{cause}the likelihood rises without end ({name_limits(fit.alpha, fit.names)})."
+    names, value = evidence.names(lost), float(np.count_nonzero(~np.isfinite(fit.alpha)))
+    if evidence.fit.exists:
+        message = f"Only the penalty keeps the estimate finite. Without it {limits}"
+        advice = "Report the bounds here, and say that the size of the estimate is the penalty's."
+        yield Finding("existence", "warning", message, advice, value, names, rows)
+        return
+    advice = (
+        "Any finite value for these is only where an optimizer stopped. Report the bounds here, or "
+        "fit with a penalty such as cg.Firth()."
+    )
+    message = f"The maximum likelihood estimate does not exist: {limits}"
+    yield Finding("existence", "serious", message, advice, value, names, rows)
