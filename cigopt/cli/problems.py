@@ -1,13 +1,11 @@
 """`cigopt solve FILE` and `cigopt compare PATH...`."""
 
 import argparse
-import sys
-from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from cigopt import __version__
+from cigopt.cli.output import complain, require_writable
 from cigopt.comparison import compare
 from cigopt.errors import Error, InputError
 from cigopt.problem_files import FILES, explain, opened
@@ -23,16 +21,6 @@ FORMATS = {
 }
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command line. The status is 1 unless every problem has a certified answer."""
-    given = _parser().parse_args(arguments)
-    try:
-        return int(given.run(given))
-    except (Error, OSError) as error:
-        _complain(error)
-        return 1
-
-
 def _solve(given: argparse.Namespace) -> bool:
     failed = False
     with opened(given.file) as problems:
@@ -42,7 +30,7 @@ def _solve(given: argparse.Namespace) -> bool:
             try:
                 print(problem.solve(given.solver, given.tolerance, given.time_limit))
             except (Error, SystemExit) as error:
-                _complain(explain(error, given.file))
+                complain(explain(error, given.file))
                 failed = True
     return failed
 
@@ -50,8 +38,7 @@ def _solve(given: argparse.Namespace) -> bool:
 def _compare(given: argparse.Namespace) -> bool:
     import pandas as pd
 
-    if given.csv and not given.csv.parent.is_dir():
-        raise InputError(f"--csv: the folder {given.csv.parent} does not exist")
+    require_writable("--csv", given.csv)
     files = [
         file
         for path in given.paths
@@ -64,7 +51,7 @@ def _compare(given: argparse.Namespace) -> bool:
             try:
                 loaded = stack.enter_context(opened(file))
             except InputError as error:
-                _complain(error)
+                complain(error)
                 failed = True
                 continue
             named = {f"{name} ({file})" if name in taken else name: loaded[name] for name in loaded}
@@ -80,7 +67,7 @@ def _compare(given: argparse.Namespace) -> bool:
         _as_text(results).to_csv(given.csv, index=False)
     solved = results.groupby("problem", sort=False).certified.any()
     for name in solved.index[~solved]:
-        _complain(f"{name}: no solver's answer was certified")
+        complain(f"{name}: no solver's answer was certified")
     return failed or not solved.all()
 
 
@@ -89,15 +76,8 @@ def _as_text(results: "pd.DataFrame") -> "pd.DataFrame":
     return results.replace(r"^(\s*[=+\-@]|[\t\r])", r"'\1", regex=True)
 
 
-def _complain(error: Exception | str) -> None:
-    print(f"cigopt: {error}", file=sys.stderr)
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="cigopt", epilog=FILES)
-    parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-
+def add_commands(commands: Any) -> None:
+    """The status of each is 1 unless every problem has a certified answer."""
     solve = commands.add_parser("solve", help="print a file's certified solution", epilog=FILES)
     solve.add_argument("file", type=Path, metavar="FILE")
     solve.add_argument("--solver", help="run this solver alone")
@@ -112,4 +92,4 @@ def _parser() -> argparse.ArgumentParser:
     for command in (solve, rank):
         command.add_argument("--tolerance", type=float, default=1e-6, help="default: 1e-6")
         command.add_argument("--time-limit", type=float, metavar="SECONDS", help="for each solve")
-    return parser
+        command.set_defaults(failure=1)
