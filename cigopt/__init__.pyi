@@ -1,3 +1,6 @@
+from .audit.analyse import audit as audit
+from .audit.findings import Finding as Finding
+from .audit.report import Audit as Audit
 from .bayes.bounds.functionals import Expectation as Expectation
 from .bayes.bounds.functionals import PosteriorMean as PosteriorMean
 from .bayes.bounds.functionals import Ratio as Ratio
