@@ -16,11 +16,10 @@ from cigopt.inference.calibrations.choice import choose
 from cigopt.inference.question import Question, Subject
 from cigopt.inference.results import Interval
 from cigopt.inference.target import Linear
-from cigopt.models.responses import ResponseLikelihood
 from cigopt.sensitivity import ladder as words
 from cigopt.sensitivity.any_likelihood import screen_by_cases
 from cigopt.sensitivity.ladder import Ladder, Rung
-from cigopt.sensitivity.residuals import gradient_of, live_part, row_labels
+from cigopt.sensitivity.residuals import gradient_of, has_moments, live_part, row_labels
 from cigopt.sensitivity.rung_calibrations import Inflated, model_free
 from cigopt.sensitivity.screen import DIRECTION, DISPERSION, EMPIRICAL, WORKING, Screen, screen
 from cigopt.solvers.records import Options
@@ -102,8 +101,7 @@ def judged(rungs: dict[str, Rung], pvalues: Iterable[float], level: float) -> Fr
 
 def screen_of(fit: Fit, gradient: Array) -> Screen:
     """The tests for the one target that has these slopes."""
-    has_moments = isinstance(live_part(fit)[0], ResponseLikelihood)
-    found = screen(fit, gradient[None]) if has_moments else screen_by_cases(fit, gradient)
+    found = screen(fit, gradient[None]) if has_moments(fit) else screen_by_cases(fit, gradient)
     if not found.errors[0, 0] > 0:
         raise InputError(f"target has no variance, since {' and '.join(fit.face.reasons)}")
     return found
@@ -148,7 +146,7 @@ def _in_the_limit(fit: Fit, asked: Asked) -> tuple[Fit, Asked]:
     target = asked.target.after(0 * fit.point, lift := np.linalg.pinv(reduction))
     if asked.target.matrix is not None:
         target = Linear(asked.target.matrix @ lift, target.name)
-    inner = PenalizedMLE(likelihood.model, likelihood).solve_with(asked.options)
+    inner = PenalizedMLE(likelihood).solve_with(asked.options)
     return inner, replace(asked, target=target)
 
 

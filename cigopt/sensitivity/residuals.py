@@ -14,7 +14,6 @@ from cigopt.models.families.exponential import ExponentialFamily
 from cigopt.models.links import LINKS
 from cigopt.models.responses import ResponseLikelihood
 from cigopt.solvers.records import Options
-from cigopt.util import validation as check
 from cigopt.util.validation import Array
 
 # The step over which a variance function is differenced, as a share of the means' size.
@@ -63,8 +62,10 @@ class Residuals:
     def of(cls, fit: Fit) -> Self:
         """Those of a regression on a one-parameter exponential family, linear or not."""
         likelihood, reduction = live_part(fit)
-        wanted = "a regression with normal, Poisson, binomial or gamma responses"
-        check.instance("the fit's likelihood", likelihood, ResponseLikelihood, wanted)
+        if not has_moments(fit):
+            raise InputError(
+                "fit must be a regression with independent normal, Poisson, binomial or gamma responses"
+            )
         point = reduction @ fit.point
         if likelihood.dispersion is not None and likelihood.dispersion.shortfall < 1:
             raise InputError("fit is exact, so it has no residuals to test the model with")
@@ -135,6 +136,16 @@ def live_part(fit: Fit) -> tuple[Any, Array]:
     if fit.existence.evidence == "probe" or likelihood.reduced is None:
         raise InputError("the estimate does not exist, and the limit leaves no row with a residual")
     return likelihood.reduced, likelihood.reduction
+
+
+def has_moments(fit: Fit) -> bool:
+    """Whether each case is one response from a one-parameter family. A multinomial's cell is not."""
+    likelihood, reduction = live_part(fit)
+    if not isinstance(likelihood, ResponseLikelihood):
+        return False
+    with np.errstate(all="ignore"):
+        cases = likelihood.cases(reduction @ fit.point)
+    return cases is not None and np.array_equal(cases.frequencies, likelihood.frequencies)
 
 
 def gradient_of(fit: Fit, target: Any, options: Options) -> tuple[Target, Array]:

@@ -19,6 +19,7 @@ from cigopt.sensitivity.multiplicity import holm
 from cigopt.sensitivity.residuals import Residuals
 from cigopt.sensitivity.screen import screen
 from cigopt.solvers.records import Options
+from tests.coverage import ladder as study
 from tests.support import CONIC, SAXONY, assert_digits, shared_data, with_intercept
 
 RNG = np.random.default_rng(5)
@@ -239,6 +240,39 @@ def test_a_family_with_a_second_parameter_has_a_ladder():
     assert result.needed == "working model"
     assert ends(result)[2] == pytest.approx([robust.low, robust.high])
     assert ends(result)[3] == pytest.approx(ends(result)[2], abs=0.04)
+
+
+def test_a_negative_binomial_at_its_poisson_limit_has_the_poissons_model_free_interval():
+    y = np.random.default_rng(0).binomial(6, 0.5, 150)
+    with pytest.warns(cg.BoundaryWarning):
+        fit = fit_of(cg.NegativeBinomial(), y)
+    found, poisson = (ends(cg.sensitivity(one, target=1)) for one in (fit, fit_of(cg.Poisson(), y)))
+    assert found[3] == pytest.approx(poisson[3], abs=2e-3)
+
+
+def test_the_cells_of_a_multinomial_are_not_taken_for_independent_rows():
+    model = cg.CurvedFamily(cg.Multinomial(), natural=lambda a: a[0] * np.arange(4), start=[0])
+    table = cg.sensitivity(cg.PenalizedMLE(model, [10, 14, 30, 31])).to_frame()
+    assert table.relative_width.to_numpy() == pytest.approx(1, abs=0.15)
+
+
+def test_few_small_samples_from_a_true_model_are_told_that_they_need_more():
+    assert study.rate(study.told, "Poisson", 15, 150) <= 6
+    assert study.rate(study.told, "false: Poisson, on negative binomial counts", 100, 20) >= 95
+
+
+def test_a_search_adjusts_for_the_number_of_its_directions():
+    sample = [3, 4, 4, 5, 5, 6, 6, 6, 6, 7, 7, 7, 8, 8, 11]
+    result = cg.sensitivity(cg.FiniteFamily.binomial(12), sample, max_cells=1)
+    raw, adjusted = np.array([(cut.pvalue, cut.adjusted_pvalue) for cut in result.directions]).T
+    assert raw.size > 1
+    assert adjusted.min() >= min(raw.size * raw.min(), 1)
+    assert (
+        result.calibrated.low
+        < result.empirical.low
+        < result.empirical.high
+        < result.calibrated.high
+    )
 
 
 def test_the_resampled_statistics_are_those_of_each_resample():

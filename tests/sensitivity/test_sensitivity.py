@@ -162,3 +162,11 @@ def test_the_surface_is_the_deviance_in_every_parameter():
 def test_bad_input(arguments, message):
     with pytest.raises(cg.InputError, match=message):
         cg.sensitivity(**{"model": binomial(12), "data": SAXONY} | arguments)
+
+
+def test_a_large_tables_cells_are_those_of_the_model_with_each_freed():
+    x = np.random.default_rng(1).uniform(size=1200)
+    model = cg.FiniteFamily.least_informative(np.ones(1200), x)
+    cells = cg.sensitivity(model, x, max_cells=2).cells
+    expected = np.array([ends(model.free_cell(value), x) for value in cells.values])
+    assert np.column_stack([cells.low, cells.high]) == pytest.approx(expected, abs=1e-8)
