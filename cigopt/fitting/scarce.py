@@ -61,14 +61,14 @@ def effective_parameters(found: Existence) -> float:
         return _ridge_trace(problem.information_rows(alpha, active), squared[active])
     face = problem.face(alpha, found.answer.gap, found.answer.binding)
     face = replace(face, restrictions=tuple(r for r in face.restrictions if r.normals is not None))
-    if not (size := face.basis().shape[1]):
+    if not (free := face.basis()).size:
         return 0.0
-    rows = form.information_root(alpha) @ face.basis()
+    rows = form.information_root(alpha) @ free
     bend = Expansion(problem.likelihood, problem.penalty, alpha, face).penalty_derivatives[1]
     information = rows.T @ rows
-    total = information + face.basis().T @ bend @ face.basis()
+    total = information + free.T @ bend @ free
     unit = np.sqrt(np.outer(total.diagonal(), total.diagonal())).clip(1e-300)
-    return min(float(np.linalg.lstsq(total / unit, information / unit, 1e-12)[0].trace()), size)
+    return float(np.linalg.lstsq(total / unit, information / unit, 1e-12)[0].trace())
 
 
 def _ridge_trace(rows: Array, ridge: Array) -> float:

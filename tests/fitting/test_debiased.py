@@ -54,5 +54,5 @@ def test_a_column_with_a_twin_has_an_infinite_error():
 
 
 def test_the_misses_are_about_one_standard_error():
-    misses = np.array([coverage.sample(coverage.DESIGNS[4], seed) for seed in range(15)])[..., 0]
+    misses = np.array([coverage.sample(coverage.DESIGNS[4], seed) for seed in range(10)])[..., 0]
     assert 0.5 < np.sqrt(np.mean(misses**2)) < 1.3

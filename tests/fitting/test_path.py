@@ -103,6 +103,22 @@ def test_folds_follow_labels_and_the_rows_that_a_formula_keeps():
     assert expected.path.alpha[0] == pytest.approx([table.dropna().y.mean(), 0, 0])
 
 
+def test_a_family_keeps_its_own_parameters_along_a_path():
+    X, y = sample(40, 4)
+    grades = np.digitize(y, [-0.5, 1])
+    path = cg.PenalizedMLE(cg.GLM(X[:, 1:], cg.Ordinal()), grades, cg.Lasso(1)).path(1e3)
+    shares = np.bincount(grades).cumsum()[:2] / 40
+    assert_allclose(path.alpha[0], [0, 0, 0, *np.log(shares / (1 - shares))], atol=1e-8)
+
+
+def test_firths_penalty_stays_whole_in_a_sum_and_has_no_path_alone():
+    firth = problem(20, 4, cg.Firth(), cg.Binomial(), "binomial")[2]
+    path = firth.replace(penalty=cg.Firth() + cg.Ridge(1)).path(1e-9)
+    assert_allclose(path.alpha[0], firth.solve().alpha, atol=1e-6)
+    with pytest.raises(cg.InputError, match="strength"):
+        firth.path()
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

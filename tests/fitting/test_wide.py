@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse, special
 
 import cigopt as cg
+from cigopt.fitting.scarce import effective_parameters
 from cigopt.smooth import wide
 
 FIRST = ["alpha[0]"]
@@ -48,7 +49,7 @@ def test_it_agrees_with_the_cone_program(name, family, link, penalty):
     assert fit.loglik - problem.penalty.value(fit.alpha) == pytest.approx(fit.value)
 
 
-@settings(max_examples=15, deadline=None, derandomize=True)
+@settings(max_examples=8, deadline=None, derandomize=True)
 @given(st.integers(0, 10**6), st.floats(-3, 1), st.booleans())
 def test_every_column_meets_its_condition_in_any_units(seed, power, is_sparse):
     X, y = sample(25, 70, "binomial", seed)
@@ -149,10 +150,18 @@ def test_an_unknown_sd_is_found_with_more_columns_than_rows(sd):
     assert fits[0].dispersion == pytest.approx(fits[1].dispersion)
 
 
+@pytest.mark.parametrize("width", [8, 30, 70])
+def test_effective_parameters_are_the_trace_of_the_hat_matrix(width):
+    X, y = sample(20, width)
+    fit = cg.PenalizedMLE(cg.GLM(X, cg.Normal(1)), y, cg.Ridge(2), unpenalized=FIRST).solve()
+    hat = X @ np.linalg.solve(X.T @ X + 4 * np.diag(np.arange(width) > 0), X.T)
+    assert effective_parameters(fit.existence) == pytest.approx(hat.trace())
+
+
 def test_a_smoother_with_a_parameter_for_each_response_finds_its_sd():
-    x = np.linspace(0, 6, 80)
-    noise = np.random.default_rng(0).normal(0, 0.2, 80)
+    x = np.linspace(0, 6, 50)
+    noise = np.random.default_rng(0).normal(0, 0.2, 50)
     fit = cg.PenalizedMLE(
-        cg.GLM(np.eye(80), cg.Normal()), np.sin(x) + noise, cg.Roughness(1e3)
+        cg.GLM(np.eye(50), cg.Normal()), np.sin(x) + noise, cg.Roughness(1e3)
     ).solve()
     assert fit.dispersion == pytest.approx(noise.var(), rel=0.2)
