@@ -159,9 +159,9 @@ def test_effective_parameters_are_the_trace_of_the_hat_matrix(width):
 
 
 def test_a_smoother_with_a_parameter_for_each_response_finds_its_sd():
-    x = np.linspace(0, 6, 50)
-    noise = np.random.default_rng(0).normal(0, 0.2, 50)
+    x = np.linspace(0, 6, 80)
+    noise = np.random.default_rng(0).normal(0, 0.2, 80)
     fit = cg.PenalizedMLE(
-        cg.GLM(np.eye(50), cg.Normal()), np.sin(x) + noise, cg.Roughness(1e3)
+        cg.GLM(np.eye(80), cg.Normal()), np.sin(x) + noise, cg.Roughness(1e3)
     ).solve()
     assert fit.dispersion == pytest.approx(noise.var(), rel=0.2)
