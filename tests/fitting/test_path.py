@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import cigopt as cg
 from tests.fitting.test_wide import FIRST, sample
@@ -89,6 +90,14 @@ def test_the_deal_is_seeded_even_and_splits_frequencies():
     assert (first != other).any()
     assert first.sum(0).tolist() == counts
     assert sorted(first.sum(1)) == [5, 6, 6, 6]
+
+
+def test_a_table_of_counts_is_validated_case_by_case():
+    family, counts = cg.FiniteFamily.binomial(4), np.array([6, 14, 20, 9, 5])
+    found = cg.PenalizedMLE(family, cg.Counts(counts), cg.Ridge(1)).cross_validate(4, 2)
+    for held, deviance in zip(found.held_out, found.by_fold[:, 0], strict=True):
+        pi = cg.PenalizedMLE(family, cg.Counts(counts - held), cg.Ridge(2)).solve().fitted
+        assert deviance == pytest.approx(2 * stats.entropy(held, pi))
 
 
 def test_folds_follow_labels_and_the_rows_that_a_formula_keeps():
