@@ -1,6 +1,7 @@
 """Generalized linear models. With a non-canonical link, each is a curved exponential family."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import cvxpy as cp
@@ -11,6 +12,7 @@ from cigopt.data import design
 from cigopt.data.counts import resample_frequencies
 from cigopt.data.labels import Rows, column_labels
 from cigopt.errors import InputError
+from cigopt.models import tall
 from cigopt.models.families.base import Family
 from cigopt.models.families.exponential import ExponentialFamily, link_for
 from cigopt.models.glm_rows import matrix_rows
@@ -23,7 +25,8 @@ from cigopt.models.regression import RegressionLikelihood
 from cigopt.models.responses import ResponseLikelihood
 from cigopt.util import limits
 from cigopt.util import validation as check
-from cigopt.util.frozen import Lazy
+from cigopt.util.frozen import Lazy, read_only
+from cigopt.util.latest import Latest
 from cigopt.util.linalg import Polyhedron, Quadratic
 from cigopt.util.validation import Array
 
@@ -220,15 +223,24 @@ class GLMLikelihood(ResponseLikelihood):
         narrow = model._replace(X=model.X[:, columns], names=names, columns=names, weights=weights)
         return self._like(narrow)
 
+    def of_rows(self, rows: Array) -> Self:
+        """Enough of a likelihood for the loss of these rows and its derivatives."""
+        taken = {name: getattr(self, name)[rows] for name in ("X", "y", "offset", "weights")}
+        return self._replace(family=self.family.for_units(self.y.size, rows), **taken)
+
     def start(self) -> Array:
         """Weighted least squares on the link's scale, moved inside the domain if need be."""
         family, link = self.family, self.link
+        is_free = self.convex and self.domain.closed is None and self.domain.barrier is None
+        with np.errstate(all="ignore"):
+            if is_free and (pilot := tall.pilot_start(self)) is not None:
+                return pilot
         guess = family.guess(self.y)
         if link.name != "identity":
             guess = np.where(guess > 0, guess, np.abs(guess).mean() / 10 or 1.0)
         eta = link.predictor(guess)
         weights = self.fisher_weights(eta)
-        model = design.quadratic((weights * (self.offset - eta)) @ self.X, self.X, weights)
+        model = tall.quadratic(self.X, weights * (self.offset - eta), weights)
         alpha = model.newton_step
         halfspaces = [
             halfspace
@@ -256,8 +268,16 @@ class GLMLikelihood(ResponseLikelihood):
 
     def predictor(self, alpha: Array) -> Array:
         """The linear predictor, with an edge that rounding has crossed put right."""
+        return self._latest.get("eta", alpha, self._predictor)
+
+    def _predictor(self, alpha: Array) -> Array:
         eta = self.X @ alpha + self.offset
-        return eta if self.domain.closed is None else np.clip(eta, self.low, self.high)
+        return read_only(eta if self.domain.closed is None else np.clip(eta, self.low, self.high))
+
+    @cached_property
+    def _latest(self) -> Latest:
+        """A loss, its derivatives and the information are mostly asked for at one point in turn."""
+        return Latest()
 
     def jacobian(self, alpha: Array) -> Any:
         return self.X
@@ -270,9 +290,18 @@ class GLMLikelihood(ResponseLikelihood):
         return total if total < np.inf else np.inf
 
     def derivatives(self, alpha: Array) -> Quadratic:
+        return self._latest.get("model", alpha, self._derivatives)
+
+    def information_root(self, alpha: Array) -> Array:
+        """Under the canonical link the expected information is the observed, which is at hand."""
+        if self.uncurved and self.convex and (model := self.derivatives(alpha)).indefinite is None:
+            return model.root
+        return super().information_root(alpha)
+
+    def _derivatives(self, alpha: Array) -> Quadratic:
         first, second = self.family.loss_derivatives(self.y, self.link, self.predictor(alpha))
         curvature = self.weights * (np.maximum(second, 0) if self.convex else second)
-        return design.quadratic((self.weights * first) @ self.X, self.X, curvature)
+        return tall.quadratic(self.X, self.weights * first, curvature)
 
     def _expression(self, alpha: cp.Expression) -> cp.Expression:
         eta = self.X @ alpha + self.offset if self.offset.any() else self.X @ alpha

@@ -27,10 +27,11 @@ class Link(ABC):
         log_concave: Whether log(mean) and log(1 - mean) are concave, so that a binomial fit is global.
         convex: Whether the mean is convex. With `log_concave`, a Poisson fit is global.
         has_expression: Whether the cvxpy expressions are given.
+        is_symmetric: Whether  1 - mean(eta) = mean(-eta),  which halves the work for binary data.
     """
 
     floor = -np.inf
-    log_concave = convex = has_expression = False
+    log_concave = convex = has_expression = is_symmetric = False
 
     @property
     def name(self) -> str:
@@ -173,6 +174,8 @@ class Inverse(Link):
 class _Symmetric(Link):
     """A link with  1 - mean(eta) = mean(-eta)."""
 
+    is_symmetric = True
+
     def log_rest(self, eta: Array) -> Array:
         return self.log_mean(-eta)
 
@@ -201,8 +204,9 @@ class Logit(_Symmetric):
         return np.minimum(eta, 0) - np.log1p(np.exp(-np.abs(eta)))
 
     def log_mean_derivatives(self, eta: Array) -> Derivatives:
-        rest = self.mean(-eta)
-        return rest, -rest * self.mean(eta)
+        odds = np.exp(eta)
+        rest = 1 / (1 + odds)
+        return rest, rest / (-1 - 1 / odds)
 
     def log_mean_expression(self, eta: cp.Expression, scale: Array) -> cp.Expression:
         return -cp.logistic(-eta) + np.log(scale)

@@ -7,6 +7,7 @@ import numpy as np
 
 from cigopt.models.likelihood import Likelihood
 from cigopt.models.parts import Cases, Domain
+from cigopt.util.latest import Latest
 from cigopt.util.linalg import Quadratic
 from cigopt.util.validation import Array
 
@@ -73,14 +74,10 @@ class Profiled(Reduced):
         self, whole: "RegressionLikelihood", columns: Array, start: Array, domain: Domain
     ) -> None:
         super().__init__(whole, columns, start, domain)
-        self._last = [(b"", start)]  # A loss and its derivatives are asked for at the same point.
+        self._latest = Latest()
 
     def lift(self, beta: Array) -> Array:
-        key, alpha = self._last[0]
-        if key != beta.tobytes():
-            alpha = self.whole.with_likeliest(super().lift(beta))
-            self._last[0] = beta.tobytes(), alpha
-        return alpha
+        return self._latest.get("alpha", super().lift(beta), self.whole.with_likeliest)
 
     def escapes(self, alpha: Array) -> list[Array]:
         return []

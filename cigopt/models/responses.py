@@ -169,9 +169,10 @@ class ResponseLikelihood(Likelihood, ExponentialForm, Sampler):
     def misspecification(self, alpha: Array) -> str | None:
         if not self.family.is_discrete:
             return None
-        totals = self.weights * self.y
-        if not (is_whole(self.y) or is_whole(totals)):
+        if not (is_whole(self.y) or is_whole(self.weights * self.y)):
             return "the responses are not counts"
+        if (self.y == 1).any():  # Then they share no factor.
+            return None
         distinct = np.unique(self.y[self.y > 0])
         if distinct.size < 2 or distinct[-1] > 2**53 or not is_whole(distinct):
             return None

@@ -1,6 +1,7 @@
 """Each family's derivatives, expression and simulator, and what it makes of its input."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -116,9 +117,7 @@ def test_the_negative_binomial_keeps_its_digits(size):
     eta = np.log([3, 1e-5, 5, 1.0001e9]), np.full(4, size)
     first, second = family.derivatives(y, *eta)
     with mp.workdps(80):
-        rows = [
-            lambda k, a=mpf(a), b=mp.exp(b): exact(a, b, k) for a, b in zip(y, eta[0], strict=True)
-        ]
+        rows = [partial(exact, mpf(a), mp.exp(b)) for a, b in zip(y, eta[0], strict=True)]
         for order, found in enumerate((family.log_density(y, *eta), first[1], second[1][1])):
             expected = [float(mp.diff(row, mpf(size), order)) for row in rows]
             assert found == pytest.approx(expected, rel=1e-8, abs=0)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
+import numpy as np
+
 from cigopt.data.labels import Rows, labels_of
 from cigopt.models.families.base import BuiltIn
 from cigopt.util import validation as check
@@ -36,7 +38,9 @@ class WithArgument(BuiltIn):
         value = getattr(self, self.argument)
         if value is None or isinstance(value, str):
             return self
-        spread = check.per_unit(self.argument, value, size, infinite=True)
+        # It was checked when the family was made.
+        is_spread = np.shape(value) == (size,)
+        spread = value if is_spread else check.per_unit(self.argument, value, size, infinite=True)
         return self._replace(**{self.argument: spread[rows]})
 
     def aligned(self, rows: Rows) -> tuple[Rows, Self]:

@@ -1,5 +1,6 @@
 """Binomial responses."""
 
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import cvxpy as cp
@@ -65,6 +66,8 @@ class Binomial(ExponentialFamily):
 
     def check_counts(self, name: str, y: Array, weights: Array) -> None:
         """With one trial a fraction is a proportion. With more, it could be either."""
+        if self._is_binary:
+            return
         totals = weights * y
         counted = (np.abs(totals - np.rint(totals)) <= 1e-9 * totals) | (self.trials <= 1)
         rule = "hold counts of successes, not proportions (multiply those by trials)"
@@ -75,6 +78,8 @@ class Binomial(ExponentialFamily):
 
     def saturated(self, y: Array) -> Array:
         mixed = (y > 0) & (y < self.trials)
+        if not mixed.any():
+            return np.zeros(y.shape)
         trials, saturated = np.broadcast_to(self.trials, y.shape)[mixed], np.zeros(y.shape)
         saturated[mixed] = (
             log_poisson_at_mean(y[mixed])
@@ -84,11 +89,16 @@ class Binomial(ExponentialFamily):
         return saturated
 
     def loss(self, y: Array, link: Link, eta: Array) -> Array:
+        if (signs := self._signs(y, link)) is not None:
+            return -link.log_mean(signs * eta)
         log_trials = np.log(self.trials)
         successes = divergence(y, link.log_mean(eta) + log_trials)
         return successes + divergence(self.trials - y, link.log_rest(eta) + log_trials)
 
     def loss_derivatives(self, y: Array, link: Link, eta: Array) -> Derivatives:
+        if (signs := self._signs(y, link)) is not None:
+            first, second = link.log_mean_derivatives(signs * eta)
+            return -signs * first, -second
         pairs = zip(link.log_mean_derivatives(eta), link.log_rest_derivatives(eta), strict=True)
         first, second = (-times(y, hit) - times(self.trials - y, miss) for hit, miss in pairs)
         return first, second
@@ -115,3 +125,14 @@ class Binomial(ExponentialFamily):
 
     def draw(self, mean: Array, rng: np.random.Generator) -> Array:
         return np.asarray(rng.binomial(self.trials.astype(np.int64), mean), dtype=float)
+
+    @cached_property
+    def _is_binary(self) -> bool:
+        return bool((self.trials == 1).all())
+
+    def _signs(self, y: Array, link: Link) -> Array | None:
+        """+1 for a success and -1 for a failure, if one pass through the link then serves both."""
+        if not (link.is_symmetric and self._is_binary):
+            return None
+        signs = 2.0 * y - 1
+        return signs if (np.abs(signs) == 1).all() else None

@@ -29,6 +29,8 @@ def given_levels(name: str, levels: Sequence[Hashable] | None) -> Levels | None:
 
 def is_categorical(values: Any) -> bool:
     """Whether a response holds categories or text."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+        return False
     if category_columns(values):
         return True
     is_column = (
