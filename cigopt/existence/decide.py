@@ -45,7 +45,7 @@ def decide(problem: SmoothProblem, options: Options) -> Existence:
     _refuse_aliases(problem, recession, options)
     if recession is None:
         return probe(problem, options)
-    found = None if recession.opened is None else at_infinity(problem, recession.opened, options)
+    found = at_infinity(problem, recession, options) if recession.can_open else None
     if isinstance(found, Existence):
         return found
     if (face := _receding_face(problem, recession, options)) is None:
@@ -67,7 +67,7 @@ def _proved_answer(
     """The ordinary fit of a small plain problem, if its own residuals prove that it exists."""
     is_plain = problem.penalty is None and not problem.constraints and options.refine
     entries = recession.units.size * len(problem.likelihood.names)
-    is_decisive = recession.can_recede and recession.is_complete and recession.opened is None
+    is_decisive = recession.can_recede and recession.is_complete and not recession.can_open
     if not (is_plain and is_decisive and entries <= FIT_FIRST):
         return None
     try:

@@ -32,17 +32,28 @@ def can_collapse(problem: SmoothProblem) -> bool:
 
 
 def at_infinity(
-    problem: SmoothProblem, opened: RecessionCone, options: Options
+    problem: SmoothProblem, recession: RecessionCone, options: Options
 ) -> OnFace | Array | None:
-    """The fit whose last parameter is infinite, or a better point where it is finite.
+    """The fit whose last parameter is infinite, or a point that is better than any such fit.
 
-    None if the penalty or the constraints keep it finite. Otherwise it is profiled out, so that
-    infinity is a value like any other, and the search can end there.
+    None if the penalty or the constraints keep it finite. If the best fit at infinity is a local
+    optimum, another is searched for with the parameter profiled out.
     """
-    face = allowed_face(problem, opened.cone, options)
-    if not face.fixed[opened.units.size - 1]:
+    held, profiled = (recession.opened(is_profiled) for is_profiled in (False, True))
+    face = allowed_face(problem, held.cone, options)
+    if not face.fixed[held.units.size - 1]:
         return None
-    closure = Closure(problem, opened, face)
-    answer = closure.problem._replace(start=problem.start).answer(options)
-    near, far = (opened.completed(answer.point["alpha"], ~closure.fixed, depth) for depth in (0, 1))
-    return near if np.array_equal(near, far) else OnFace.of(closure, answer, options)
+    closure = Closure(problem, held, face)
+    point = closure.problem.answer(options).point["alpha"]
+    if (better := _if_finite(closure, point)) is not None:
+        return better
+    closure = Closure(problem, profiled, face)
+    answer = closure.problem._replace(starts=[point, closure.problem.first_point]).answer(options)
+    better = _if_finite(closure, answer.point["alpha"])
+    return OnFace.of(closure, answer, options) if better is None else better
+
+
+def _if_finite(closure: Closure, point: Array) -> Array | None:
+    """`point` with the last parameter at its best, unless that is infinite."""
+    whole = closure.recession.completed(point, ~closure.fixed, np.inf)
+    return whole if np.isfinite(whole[-1]) else None

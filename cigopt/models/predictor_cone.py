@@ -12,7 +12,7 @@ from cigopt.models.cone import Cone
 from cigopt.models.likelihood import Likelihood
 from cigopt.models.parts import Domain
 from cigopt.models.recession import LimitsOf, RecessionCone
-from cigopt.models.reduced import Profiled, Reduced
+from cigopt.models.reduced import AtInfinity, Profiled, Reduced
 from cigopt.util.linalg import Polyhedron
 from cigopt.util.validation import Array
 
@@ -27,13 +27,15 @@ class PredictorCone(RecessionCone):
     nothing of. Those belong to no row, and their unit is -1.
 
     Args:
-        is_open: Whether the last parameter may go to +inf.
+        limit: If the last parameter may go to +inf, the kind of likelihood that is then left.
     """
 
     noun = "row"
 
-    def __init__(self, likelihood: "RegressionLikelihood", is_open: bool = False) -> None:
-        family, self.likelihood, self.is_open = likelihood.family, likelihood, is_open
+    def __init__(
+        self, likelihood: "RegressionLikelihood", limit: type[Reduced] | None = None
+    ) -> None:
+        family, self.likelihood, self.limit = likelihood.family, likelihood, limit
         assert family.recedes is not None
         signs = np.atleast_2d(np.asarray(family.recedes(likelihood.y), dtype=float))
         self.which, self.cases = np.nonzero(~np.isnan(signs))
@@ -44,10 +46,11 @@ class PredictorCone(RecessionCone):
         others = (-np.eye(1, width, one.first) for one in likelihood.layout[len(signs) :])
         self.extra = np.vstack([self.edges, *others])
         self.tight = np.append(self.ways == 0, np.arange(len(self.extra)) >= len(self.edges))
-        self.tight[-1] &= not is_open
+        self.tight[-1] &= limit is None
         self.size = likelihood.response.size
         self.units = np.append(likelihood.rows[self.cases], np.full(len(self.extra), -1))
         self.can_recede = not self.tight.all()
+        self.can_open = family.likeliest is not None
         self.is_complete = family.is_coercive(likelihood.y)
 
     @cached_property
@@ -65,10 +68,8 @@ class PredictorCone(RecessionCone):
         bound = self.likelihood
         return bound.family.collapse(bound.X, bound.y, bound.offset)
 
-    @property
-    def opened(self) -> "PredictorCone | None":  # type: ignore[override]
-        bound = self.likelihood
-        return None if bound.family.likeliest is None else PredictorCone(bound, is_open=True)
+    def opened(self, is_profiled: bool) -> "PredictorCone":
+        return PredictorCone(self.likelihood, Profiled if is_profiled else AtInfinity)
 
     def spread(self, values: Array) -> Array:
         """A row counts as fixed if any of its rays is."""
@@ -86,11 +87,11 @@ class PredictorCone(RecessionCone):
         return np.append(self._rays(eta[:, None]), self.extra @ alpha)
 
     def completed(self, alpha: Array, kept: Array, depth: float) -> Array:
-        if not self.is_open or kept[-1]:
+        if self.limit is None or kept[-1]:
             return alpha
         with np.errstate(all="ignore"):
             best = self._without_fixed(kept).with_likeliest(alpha)
-        far = np.exp(min(depth, 30.0)) * max(np.abs(self.likelihood.y).max(), 1.0)
+        far = np.exp(depth) * max(np.abs(self.likelihood.y).max(), 1.0)
         return best if best[-1] < np.inf else np.append(alpha[:-1], far)
 
     def subset(self, kept: Array, columns: Any) -> Likelihood:
@@ -100,7 +101,7 @@ class PredictorCone(RecessionCone):
         rays = self.cone.rows[kept]
         seen, rays = rays @ self.likelihood.start(), rays[:, columns]
         start = design.quadratic(-seen @ rays, rays, np.ones(seen.size)).newton_step
-        kind = Profiled if self.is_open and not kept[-1] else Reduced
+        kind = Reduced if self.limit is None or kept[-1] else self.limit
         return kind(self._without_fixed(kept), np.asarray(columns), start, Domain(closed))
 
     def in_limit(self, kept: Array) -> Likelihood:

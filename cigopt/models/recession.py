@@ -35,8 +35,7 @@ class RecessionCone(ABC):
         can_recede: False where the responses alone rule out any such direction.
         is_complete: Whether an estimate is sure to exist if nothing here recedes or collapses.
         collapse: None, or a cone whose last row can be negative if a scale goes to 0.
-        opened: None, or this cone with a last row by which the last parameter goes to +inf. Its
-            `subset` without that row has the parameter profiled out.
+        can_open: Whether the likelihood has a limit as the last parameter goes to +inf.
     """
 
     noun: str
@@ -46,7 +45,14 @@ class RecessionCone(ABC):
     can_recede: bool
     is_complete: bool = True
     collapse: Cone | None = None
-    opened: "RecessionCone | None" = None
+    can_open: bool = False
+
+    def opened(self, is_profiled: bool) -> "RecessionCone":
+        """The cone with a last row by which the last parameter goes to +inf, if it `can_open`.
+
+        A `subset` without that row has the parameter at its best for the others, or else infinite.
+        """
+        return self
 
     def completed(self, alpha: Array, kept: Array, depth: float) -> Array:
         """`alpha` with any profiled parameter put back; if it is infinite, about exp(depth) out."""

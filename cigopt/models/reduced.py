@@ -67,7 +67,17 @@ class Reduced(Likelihood):
         return self.whole.gradient_and_hessian(alpha)
 
 
-class Profiled(Reduced):
+class AtInfinity(Reduced):
+    """The same, but with the last parameter infinite."""
+
+    def lift(self, beta: Array) -> Array:
+        return np.append(super().lift(beta)[:-1], np.inf)
+
+    def escapes(self, alpha: Array) -> list[Array]:
+        return []
+
+
+class Profiled(AtInfinity):
     """The same, but with the last parameter at its best for the others, which may be infinity."""
 
     def __init__(
@@ -78,9 +88,6 @@ class Profiled(Reduced):
 
     def lift(self, beta: Array) -> Array:
         return self._latest.get("alpha", super().lift(beta), self.whole.with_likeliest)
-
-    def escapes(self, alpha: Array) -> list[Array]:
-        return []
 
     def _expand(self, alpha: Array) -> tuple[Array, Array]:
         gradient, hessian = super()._expand(alpha)

@@ -11,6 +11,7 @@ import numpy as np
 from cigopt.data import design
 from cigopt.data.counts import resample_frequencies
 from cigopt.errors import InputError
+from cigopt.models import tall
 from cigopt.models.families.base import Family
 from cigopt.models.likelihood import Likelihood, itself
 from cigopt.models.parts import Cases, Sampler
@@ -18,6 +19,7 @@ from cigopt.models.predictor_cone import PredictorCone
 from cigopt.models.predictors import Predictor
 from cigopt.models.responses import each_copy
 from cigopt.util.frozen import Lazy
+from cigopt.util.latest import Latest
 from cigopt.util.linalg import Quadratic
 from cigopt.util.validation import Array
 
@@ -111,11 +113,18 @@ class RegressionLikelihood(Likelihood, Sampler):
         return total if abs(total) < np.inf else np.inf
 
     def derivatives(self, alpha: Array) -> Quadratic:
+        return self._latest.get("model", alpha, self._derivatives)
+
+    @cached_property
+    def _latest(self) -> Latest:
+        return Latest()
+
+    def _derivatives(self, alpha: Array) -> Quadratic:
         if len(self.layout) > 1 or not self.convex:
             return Quadratic.from_hessian(*self.gradient_and_hessian(alpha))
         (first,), ((second,),) = self.family.derivatives(self.y, *self.predictors(alpha))
         rows, weights = self.layout[0].matrix, self.weights
-        return design.quadratic(-(weights * first) @ rows, rows, weights * np.maximum(-second, 0))
+        return tall.quadratic(rows, -weights * first, weights * np.maximum(-second, 0))
 
     def gradient_and_hessian(self, alpha: Array) -> tuple[Array, Array]:
         """Those of the loss, as arrays."""

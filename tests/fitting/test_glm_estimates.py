@@ -17,6 +17,7 @@ PEER_LINKS = {
     "sqrt": links.Sqrt,
     "logit": links.Logit,
     "probit": links.Probit,
+    "cloglog": links.CLogLog,
     "inverse": links.InversePower,
 }
 FAMILIES = {

@@ -69,7 +69,9 @@ class Multinomial(BuiltIn):
 
     def log_density(self, y: Array, *eta: Array) -> Array:
         stacked = np.array(eta)
-        return -special.logsumexp(stacked - stacked[y.astype(int), np.arange(y.size)], axis=0)
+        stacked -= stacked[y.astype(int), np.arange(y.size)]
+        top = stacked.max(axis=0)
+        return -top - np.log(np.exp(stacked - top).sum(axis=0))
 
     def derivatives(self, y: Array, *eta: Array) -> tuple[Any, Any]:
         """The second come a level at a time, so that memory is not quadratic in the levels."""

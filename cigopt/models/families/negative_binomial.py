@@ -4,6 +4,7 @@ The density is in the saddle-point form of Loader (2000), which keeps its digits
 and all the way to the Poisson limit.
 """
 
+from functools import cache
 from itertools import pairwise
 from typing import Any, Self
 
@@ -86,7 +87,8 @@ class NegativeBinomial(WithArgument):
         both, across = y + size, miss * mean / total
         bend = stirling_remainder(both, 2) - stirling_remainder(size, 2)
         bend = bend + miss**2 / both - y * (size + both) / (2 * (size * both) ** 2)
-        return [size * miss, _size_score(y, mean, size)], [[own, across], [across, bend]]
+        slope = _count_score(y, size) - _log_ratio(y, mean, size)[1]
+        return [size * miss, slope], [[own, across], [across, bend]]
 
     @property
     def expression(self) -> Any:  # type: ignore[override]
@@ -137,9 +139,14 @@ class NegativeBinomial(WithArgument):
         if not mean.max() < POISSON:
             return 1.0
 
+        counts, where = np.unique(y, return_inverse=True)
+        tally = np.bincount(where, weights)
+
+        @cache
         def score(log_size: float) -> float:
             size = np.exp(log_size)
-            return float(weights @ _size_score(y, mean, size) * size * (1 + size))
+            slope = tally @ _count_score(counts, size) - weights @ _log_ratio(y, mean, size)[1]
+            return float(slope * size * (1 + size))
 
         top = np.log(INDISTINCT * max(y.max(), 1.0))
         grid = np.concatenate([[np.log(SMALLEST_SIZE)], np.arange(-5, top - 11, 2.3), [top]])
@@ -165,6 +172,7 @@ def _log_ratio(y: Array, mean: Array, size: Any) -> tuple[Array, Array]:
     return log_ratio, np.where(np.abs(u) < 2e-3, series, u - log_ratio)
 
 
-def _size_score(y: Array, mean: Array, size: Any) -> Array:
+def _count_score(y: Array, size: Any) -> Array:
+    """The derivative of `saturated` in the size."""
     remainders = stirling_remainder(y + size, 1) - stirling_remainder(size, 1)
-    return remainders + y / (2 * size * (y + size)) - _log_ratio(y, mean, size)[1]
+    return remainders + y / (2 * size * (y + size))
