@@ -212,6 +212,7 @@ class FormulaModel(GLM):
             return glm_rows(self, self.X, index, self.family, self.offset, self.precision, kind)
         whole = frames.as_frame("new", new)
         table = self._table(whole)
+        X = self._design(table)
 
         def argument(name: str, fitted: Array) -> Any:
             if not isinstance(column := self._arguments[name], str):
@@ -223,7 +224,7 @@ class FormulaModel(GLM):
         )
         precision = argument("precision", self.precision) if kind == "observation" else 1.0
         family = for_new_rows(self, self._unbound, whole, kind)
-        return glm_rows(self, self._design(table), whole.index, family, offset, precision, kind)
+        return glm_rows(self, X, whole.index, family, offset, precision, kind)
 
     def _table(self, new: Any) -> "pd.DataFrame":
         used = self.formula.columns([*self.formula.factors.values(), *self.formula.offsets])

@@ -19,8 +19,7 @@ MOST_COEFFICIENTS = 100
 TREND_GROUPS = 12
 
 
-@draw.register
-def _fit(result: Fit, ax: Axes, kind: str = "coefficients", **options: Any) -> None:
+def regression(result: Fit, ax: Axes, kind: str = "coefficients", **options: Any) -> None:
     """`kind` is "coefficients", "residuals", or "effect" with a `column`."""
     if check.choice("kind", kind, ("coefficients", "residuals", "effect")) == "residuals":
         _residuals(result, ax, **options)
@@ -94,6 +93,7 @@ def _effect(result: Effect, ax: Axes, label: Any = None) -> None:
             ax.fill_between(x, part.low, part.high, color=colour, alpha=0.2, linewidth=0)
         else:
             ax.set_xticks(x, [text(value) for value in values])
+            ax.set_xlim(-0.5, len(x) - 0.3)
             x = x + 0.08 * len(ax.collections)
             ax.plot(x, part.estimate, "o", color=colour, label=shown)
             ax.vlines(x, part.low, part.high, color=colour)

@@ -42,7 +42,10 @@ def new_response(family, link, draw):
     def design(rng):
         x = np.linspace(0, 1, 20)
         fit = cg.glm("y ~ x", {"x": x, "y": draw(rng, np.exp(1 + x))}, family, link).solve()
-        row, fresh = fit.predict({"x": [1.0]}, "observation").iloc[0], draw(rng, np.full(500, np.e**2))
+        row, fresh = (
+            fit.predict({"x": [1.0]}, "observation").iloc[0],
+            draw(rng, np.full(500, np.e**2)),
+        )
         return np.mean((row.low <= fresh) & (fresh <= row.high))
 
     return design
@@ -54,8 +57,12 @@ DESIGNS = {
     "`convex` spline, 40 normal responses on a line; the mean at an end": straight,
     "Logistic, n = 12, often separated; a probability": often_separated,
     "A new Poisson count, n = 20": new_response("poisson", None, lambda rng, m: rng.poisson(m)),
-    "A new gamma response, n = 20": new_response("gamma", "log", lambda rng, m: rng.gamma(2, m / 2)),
-    "A new Weibull time, n = 20": new_response("weibull", None, lambda rng, m: m * rng.weibull(1.5, m.size)),
+    "A new gamma response, n = 20": new_response(
+        "gamma", "log", lambda rng, m: rng.gamma(2, m / 2)
+    ),
+    "A new Weibull time, n = 20": new_response(
+        "weibull", None, lambda rng, m: m * rng.weibull(1.5, m.size)
+    ),
 }
 
 

@@ -19,7 +19,10 @@ NEW = made_up(1, 6)
 
 def test_a_linear_model_has_the_classical_tables():
     formula = "real ~ x + group + z"
-    fit, peer = cg.glm(formula, DATA, precision="t").solve(), smf.wls(formula, DATA, DATA.t).fit()
+    fit, peer = (
+        cg.glm(formula, DATA, precision="t").solve(),
+        smf.wls(formula, DATA, weights=DATA.t).fit(),
+    )
     columns = [peer.params, peer.bse, *peer.conf_int(0.1).T.to_numpy(), peer.pvalues]
     expected = pd.DataFrame(np.transpose(columns), peer.params.index).loc[list(fit.names)]
     assert_allclose(fit.summary(confidence_level=0.9).to_frame(), expected, 1e-6)
@@ -121,7 +124,9 @@ def test_new_responses_of_a_large_sample_have_the_familys_quantiles():
     assert_allclose(row[1:], stats.gamma.ppf([0.025, 0.975], 5, scale=row.estimate / 5), 0.02)
     fit = cg.glm("size ~ x", data, "lognormal").solve()
     law = stats.lognorm(np.exp(fit.alpha[2]), scale=np.exp(fit.alpha[:2].sum()))
-    assert_allclose(fit.predict({"x": [1.0]}, "observation").iloc[0], [law.mean(), *law.interval(0.95)], 0.02)
+    assert_allclose(
+        fit.predict({"x": [1.0]}, "observation").iloc[0], [law.mean(), *law.interval(0.95)], 0.02
+    )
 
 
 def test_many_rows_are_interpolated_to_within_a_percent():

@@ -30,14 +30,20 @@ def test_whatever_is_estimable_is_answered(response, family, penalty):
         for terms in ("x + twice", "x")
     )
     assert aliased.aliased == ("x", "twice")
-    assert (aliased.loglik, aliased.df, aliased.aic) == pytest.approx((plain.loglik, plain.df, plain.aic))
+    assert (aliased.loglik, aliased.df, aliased.aic) == pytest.approx(
+        (plain.loglik, plain.df, plain.aic)
+    )
     for table in (aliased.to_frame(), aliased.summary().to_frame()):
         assert table.loc[["x", "twice"]].isna().all(axis=None)
     assert_allclose(aliased.to_frame().loc["z"], plain.to_frame().loc["z"], 1e-6)
-    assert ends(aliased.interval({"x": 1, "twice": 2})) == pytest.approx(ends(plain.interval("x")), 1e-5)
+    assert ends(aliased.interval({"x": 1, "twice": 2})) == pytest.approx(
+        ends(plain.interval("x")), 1e-5
+    )
     assert ends(aliased.interval("x"))[1:] == (-np.inf, np.inf)
     for method in ("parametric", "case"):
-        one, other = (cg.bootstrap(f.problem, 2, method=method).to_frame() for f in (aliased, plain))
+        one, other = (
+            cg.bootstrap(f.problem, 2, method=method).to_frame() for f in (aliased, plain)
+        )
         assert_allclose(one.loc["z"], other.loc["z"], 1e-5)
 
 
@@ -58,7 +64,10 @@ def test_a_constant_column_is_aliased_with_thresholds():
 
 
 def test_a_constraint_identifies_only_what_it_sees():
-    problem, slope = cg.glm("real ~ z + x + twice", TWICE), cg.glm("real ~ z + x", DATA).solve().alpha[2]
+    problem, slope = (
+        cg.glm("real ~ z + x + twice", TWICE),
+        cg.glm("real ~ z + x", DATA).solve().alpha[2],
+    )
     equal = problem.subject_to(lambda v: v.alpha["x"] == v.alpha["twice"]).solve()
     assert_allclose(equal.alpha[2:], slope / 3, 1e-6)
     capped = problem.subject_to(cap=lambda v: v.alpha["z"] <= -1).solve()

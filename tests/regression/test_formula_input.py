@@ -54,7 +54,9 @@ def test_binomial_responses_in_every_form():
         assert_allclose(
             alpha(f"{left} ~ x", data, "binomial"), alpha("hits ~ x", data, cg.Binomial("t"))
         )
-    words = cg.glm("word ~ x", data.assign(word=np.where(data.yes, "yes", "no")), "binomial").solve()
+    words = cg.glm(
+        "word ~ x", data.assign(word=np.where(data.yes, "yes", "no")), "binomial"
+    ).solve()
     assert_allclose(words.alpha, alpha("yes ~ x", data, "binomial"))
     assert "that of 'yes', against 'no'" in repr(words)
 

@@ -47,7 +47,10 @@ def in_r_terms(fit, values):
 def errors(fit, data):
     if "size" not in fit.names:
         return fit.standard_errors()
-    held = cg.glm(DAYS, data, cg.NegativeBinomial(fit.alpha[-1])).solve()
+    # R's are from the expected information with the size held, which is that of Poisson counts
+    # with these prior weights.
+    precision = 1 / (1 + fit.fitted / fit.alpha[-1])
+    held = cg.glm(DAYS, data, "poisson", precision=precision).solve()
     return [*held.standard_errors("expected"), np.nan]
 
 

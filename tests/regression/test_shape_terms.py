@@ -16,7 +16,9 @@ LABELS = np.array(["0-4", "5-9", "10-49", "50-119", "120+"])
 
 def pooled(data, response, increasing=True):
     cells = data.groupby("dose")[response]
-    return isotonic_regression(cells.mean(), weights=cells.size(), increasing=increasing).x[data.dose]
+    return isotonic_regression(cells.mean(), weights=cells.size(), increasing=increasing).x[
+        data.dose
+    ]
 
 
 @pytest.mark.parametrize(
@@ -55,7 +57,9 @@ def test_convexity_of_a_numeric_factor_allows_for_its_spacing():
     fit = cg.glm("real ~ concave(C(place))", DATA.assign(place=places[DATA.dose])).solve()
     hinges, start = cp.Variable(3, nonneg=True), cp.Variable(2)
     values = start[0] + start[1] * places - np.maximum(places[:, None] - places[1:4], 0) @ hinges
-    cp.Problem(cp.Minimize(cp.sum_squares(values[DATA.dose.to_numpy()] - DATA.real.to_numpy()))).solve("CLARABEL")
+    cp.Problem(
+        cp.Minimize(cp.sum_squares(values[DATA.dose.to_numpy()] - DATA.real.to_numpy()))
+    ).solve("CLARABEL")
     assert_allclose(fit.fitted, values.value[DATA.dose], atol=1e-4)
 
 
