@@ -66,7 +66,7 @@ class Expression:
             and call.args
             and isinstance(call.args[0], ast.Constant)
         ]
-        others = []
+        others: list[str] = []
         for node in (node for node in names if node.id not in own):
             name = self._quoted.get(node.id, node.id)
             is_column = self.is_name or (name in columns and node not in called)

@@ -266,7 +266,7 @@ class Encoding(Frozen):
             name: np.prod([float(widths[factor.text]) for factor in term])
             for name, term in self.formula.terms.items()
         }
-        total, widest = sum(each.values()), max(each, key=each.__getitem__, default="")
+        total, widest = float(sum(each.values())), max(each, key=each.__getitem__, default="")
         advice = f"Its widest term is {widest}; are those numbers that were read as text?"
         check.within_limit("the formula", total, limits.DESIGN_COLUMNS, "columns", advice)
         if not total:

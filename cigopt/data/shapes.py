@@ -179,6 +179,7 @@ def basis_for(name: str, request: Request) -> Basis:
     """The basis that the first rows set for all later ones."""
     if getattr(request.values, "ndim", None) != 1:
         raise InputError(f"{name} must be of one column, or of C() or bs() of one")
+    basis: Basis
     is_factor = request.is_factor or is_categorical(request.values)
     if not set(request.shapes) & set(SIGNS):
         basis = Steps(name, request) if is_factor else Spline(name, request)

@@ -56,11 +56,11 @@ class AliasedFit(Fit):
         return tuple(self.names[j] for j in np.flatnonzero(self.aliases.unidentified))
 
     @property
-    def face(self) -> ActiveSet:  # type: ignore[override]
+    def face(self) -> ActiveSet:
         return self.reduced.face
 
     @property
-    def aic(self) -> float:  # type: ignore[override]
+    def aic(self) -> float:
         return self.reduced.aic
 
     @property
@@ -118,7 +118,7 @@ class AliasedFit(Fit):
     ) -> "pd.DataFrame":
         """As for any fit, with NaN for a row whose prediction is not estimable."""
         table = self.reduced.predict(new, kind, confidence_level, **how)
-        model = self.problem._bound.model
+        model: Any = self.model
         X = model.new_rows(new, "mean").X
         known = ~self.aliases.moves(first_predictors(model, X)).any(axis=1)
         table[~np.repeat(known, len(table) // known.size)] = nan
@@ -170,7 +170,7 @@ class AliasedFit(Fit):
         return self.reduced.curve(target, options)
 
 
-class _Reduced:
+class _Reduced(Target):
     """Marks a target that has been read already."""
 
 

@@ -23,9 +23,9 @@ class Anova(Table):
 
 def anova(fit: "Fit", how: Mapping[str, Any]) -> Anova:
     """`Fit.anova`. A main effect beside its interaction would depend on how factors are coded."""
-    model = fit.problem.model
+    model = fit.model
     terms = [term for term in model.formula_terms if term != "Intercept"]
-    labels = terms if model.formula_terms else list(fit.names)
+    labels: list[Any] = terms if model.formula_terms else list(fit.names)
     rows, rules, notes, fits = [], defaultdict(list), [], {(): fit}
     for j, label in enumerate(progress(labels, "anova")):
         wider = tuple(model.wider_terms(label)) if terms else ()
@@ -51,5 +51,5 @@ def anova(fit: "Fit", how: Mapping[str, Any]) -> Anova:
 
 
 def _without(fit: "Fit", terms: tuple[str, ...]) -> Any:
-    positions = np.concatenate([fit.problem.model.formula_terms[term] for term in terms])
+    positions = np.concatenate([fit.model.formula_terms[term] for term in terms])
     return fit.problem.subject_to(lambda v: v.alpha[positions] == 0).solve_with(Options())

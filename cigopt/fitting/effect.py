@@ -30,7 +30,7 @@ def effect(
     fit: "Fit", column: str, at: Mapping[str, Any], level: float, how: Mapping[str, Any]
 ) -> Effect:
     """`Fit.effect`."""
-    rows, is_curve = fit.problem.model.rows_along(column, at)
+    rows, is_curve = fit.model.rows_along(column, at)
     table = fit.predict(
         rows.set_axis(np.asarray(rows[column])).rename_axis(column), "mean", level, **how
     )

@@ -1,6 +1,6 @@
 """The fit of a `GLM` whose columns need not be independent."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,7 +23,8 @@ class Estimable(PenalizedMLE):
     def solve_with(self, options: Options) -> Fit:
         if self.penalty is not None:  # It tells the columns apart, however many there are.
             return super().solve_with(options)
-        surplus = len(self._bound.model.columns) - self._bound.X.shape[0]
+        whole: Any = self._bound
+        surplus = whole.X.shape[1] - whole.X.shape[0]
         check.within_limit(
             "the design", surplus, MOST_SURPLUS, "more columns than rows", "Add a penalty"
         )

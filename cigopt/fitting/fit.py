@@ -26,7 +26,8 @@ from cigopt.inference.curve import Curve
 from cigopt.inference.question import Question
 from cigopt.inference.target import Target, read_target
 from cigopt.models.dispersion import KNOWN
-from cigopt.models.likelihood import Likelihood
+from cigopt.models.glm import GLM
+from cigopt.models.likelihood import Likelihood, Model
 from cigopt.models.parts import Cases, need
 from cigopt.smooth.active_set import ON_EDGE, ActiveSet
 from cigopt.solvers.records import Options
@@ -110,6 +111,12 @@ class Fit(Solution, FitVerbs):
     def identified(self) -> "Fit":
         """The same fit without aliased columns: the one that `point` and `expansion` are about."""
         return self
+
+    @property
+    def model(self) -> Model:
+        """The problem's model, with any levels that a `GLM` has learnt from its responses."""
+        model: Model = self.problem.model
+        return self.problem._bound.model if isinstance(model, GLM) else model
 
     @property
     def dropped(self) -> list[Hashable]:
@@ -378,8 +385,8 @@ class Fit(Solution, FitVerbs):
         return super().__repr__() if self.alpha.size <= PRINTED_ERRORS else repr(self._brief())
 
     def _repr_html_(self) -> str:
-        shown = super() if self.alpha.size <= PRINTED_ERRORS else self._brief()
-        return shown._repr_html_()
+        is_narrow = self.alpha.size <= PRINTED_ERRORS
+        return super()._repr_html_() if is_narrow else self._brief()._repr_html_()
 
     def _brief(self) -> Table:
         advice = f"{self.alpha.size:,} parameters: to_frame() adds their standard errors"

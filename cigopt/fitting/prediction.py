@@ -34,7 +34,7 @@ def predict(
 
     check.choice("kind", kind, ("mean", "observation"))
     choose(**how)
-    rows: NewRows = fit.problem.model.new_rows(new, kind)
+    rows: NewRows = fit.model.new_rows(new, kind)
     limit = None if fit.exists else fit.limits
     columns = {"estimate": rows.estimates(fit.point, limit)}
     if level is None:
@@ -70,9 +70,7 @@ def _responses(fit: "Fit", rows: NewRows, band: Band, seed: int) -> Array:
     scenarios = list(zip(scales, _plausible(fit, rng), strict=True))
     repeats = int(np.clip(design.BLOCK // (SCENARIOS * size), FEWEST, MOST))
     tails, ends = [(1 - band.level) / 2, (1 + band.level) / 2], []
-    for part in np.array_split(
-        distinct, 1 + size * repeats * SCENARIOS // (4 * design.BLOCK)
-    ):
+    for part in np.array_split(distinct, 1 + size * repeats * SCENARIOS // (4 * design.BLOCK)):
         chosen, draws = np.tile(part, repeats), []
         for scale, alpha in scenarios:
             values = band.at(chosen, rng.standard_normal(chosen.size) * np.sqrt(scale) / cut)
@@ -84,7 +82,7 @@ def _responses(fit: "Fit", rows: NewRows, band: Band, seed: int) -> Array:
 
 def _plausible(fit: "Fit", rng: np.random.Generator) -> list[Array]:
     """Draws of alpha from its normal approximation, for the sake of a family's own parameters."""
-    own = np.isfinite(fit.alpha) & np.isin(fit.names, fit.problem.model.unpenalized)
+    own = np.isfinite(fit.alpha) & [name in fit.model.unpenalized for name in fit.names]
     centre = np.where(np.isinf(fit.alpha), fit.alpha, fit.point)
     if fit.likelihood.exponential or not own.any():
         return [centre] * SCENARIOS

@@ -88,7 +88,7 @@ class Regression(Estimable):
     def replace(self, /, **arguments: Any) -> Self:
         added = {name: one for name, one in self.constraints.items() if not isinstance(one, Shape)}
         bare = self._replace(constraints=FrozenMap(added), _call=self._call)
-        return Estimable.replace(bare, **arguments)  # type: ignore[return-value]
+        return Estimable.replace(bare, **arguments)
 
 
 class Shape(Frozen):

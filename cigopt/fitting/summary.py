@@ -80,7 +80,7 @@ class Summary(Table):
 
 def summarise(fit: "Fit", parameters: Any, level: float, how: Mapping[str, Any]) -> Summary:
     """`Fit.summary`."""
-    level, model, names = check.level("confidence_level", level), fit.problem.model, fit.names
+    level, model, names = check.level("confidence_level", level), fit.model, fit.names
     choose(**how)
     shown = np.arange(len(names)) if parameters is None else _positions(fit, parameters)
     asked = _affordable(fit) if parameters is None else shown
@@ -124,7 +124,7 @@ def _measures(fit: "Fit", said: list[str]) -> list[str]:
 
 
 def _positions(fit: "Fit", parameters: Any) -> Array:
-    terms, names, positions = fit.problem.model.formula_terms, fit.names, []
+    terms, names, positions = fit.model.formula_terms, fit.names, []
     for one in (
         parameters if np.iterable(parameters) and not isinstance(parameters, str) else [parameters]
     ):
@@ -140,7 +140,7 @@ def _affordable(fit: "Fit") -> Array:
     size, chosen = len(fit.names), list[int]()
     if size <= ALL_INTERVALS:
         return np.arange(size)
-    for term in sorted(fit.problem.model.formula_terms.values(), key=len):
+    for term in sorted(fit.model.formula_terms.values(), key=len):
         if size <= SOME_INTERVALS and len(chosen) + len(term) <= FEW:
             chosen += list(term)
     return np.array(chosen, dtype=int)
@@ -167,7 +167,7 @@ def _calibrate(
     fit: "Fit", asked: Array, level: float, how: Mapping[str, Any]
 ) -> tuple[dict[str, Array], dict[str, list[int]]]:
     """The columns that come from the verbs, and the parameters that each rule judged."""
-    size, terms = len(fit.names), fit.problem.model.formula_terms
+    size, terms = len(fit.names), fit.model.formula_terms
     found = {column: np.full(size, np.nan) for column in ("low", "high", "pvalue")}
     # A family's own parameters, such as a threshold or a size, have no null value.
     tested = np.concatenate([*terms.values()]) if terms else np.arange(size)

@@ -162,7 +162,8 @@ class FormulaModel(GLM):
         return [name for name in factors if factors[name] > factors[term]]
 
     def ratios(self) -> tuple[str, Array] | None:
-        is_ratio = ~np.isin(self.names, self.unpenalized)
+        spared = self.unpenalized
+        is_ratio = np.array([name not in spared for name in self.names])
         for text in self.formula.factors.keys() & self.encoding.curves:
             for term, factors in self.formula.terms.items():
                 if any(factor.text == text for factor in factors):

@@ -45,7 +45,7 @@ class NewRows(Frozen):
         precision: Any = 1.0,
     ) -> None:
         self.matrix: Design = None if callable(function) else function
-        self.X = self.matrix  # The rows of the design, where the model has one.
+        self.X: Any = self.matrix  # The rows of the design, where the model has one.
         self.function, self.index, self.family, self.link = function, index, family, link
         self.offset = np.broadcast_to(offset, len(index))
         self.precision = np.broadcast_to(precision, len(index))

@@ -15,6 +15,7 @@ from cigopt.fitting.fit import Fit
 from cigopt.inference import laws
 from cigopt.models.finite_likelihood import FiniteLikelihood
 from cigopt.plots.canvas import BLUE, GREY, VERMILION, draw, next_style, text
+from cigopt.plots.regression import regression
 from cigopt.sensitivity.cell_effects import CellEffects
 from cigopt.sensitivity.direction import Direction
 from cigopt.sensitivity.mean_profile import ProfileFit
@@ -75,14 +76,12 @@ def _distribution(result: Distribution, ax: Axes, label: object = "pi") -> None:
 
 
 @draw.register
-def _fit(result: Fit, ax: Axes, label: object = "fitted") -> None:
-    """A finite family's fit over its data."""
-    if not isinstance(result.likelihood, FiniteLikelihood):
-        raise InputError(
-            "result is a regression, which has no one picture; plot cg.stability(fit) or "
-            "problem.profile(parameter)"
-        )
-    _over_data(ax, result.likelihood.data, result.fitted, label)
+def _fit(result: Fit, ax: Axes, **options: Any) -> None:
+    """A finite family's fit over its data; for any other, its coefficients or residuals."""
+    if isinstance(result.likelihood, FiniteLikelihood):
+        _over_data(ax, result.likelihood.data, result.fitted, options.get("label", "fitted"))
+    else:
+        regression(result, ax, **options)
 
 
 @draw.register
