@@ -4,12 +4,13 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from cigopt.models.formula import FAMILIES
+
 FAILED = 2
 FORMULA = (
     'such as "y ~ x + C(group) + offset(log(time))". It may use columns, arithmetic and the '
     "documented transforms. Put `backticks` round a name with spaces"
 )
-FAMILIES = "normal, binomial, poisson, gamma, negative-binomial, lognormal, weibull or ordinal"
 COLUMNS = {
     "trials": "the number of trials behind each binomial count",
     "offset": "a known term of the linear predictor",
@@ -46,11 +47,12 @@ def add_commands(commands: Any) -> None:
     sensitivity.add_argument("formula", nargs="?", metavar="FORMULA", help=FORMULA)
     sensitivity.add_argument("--target", metavar="NAME", help="a coefficient of the formula")
     sensitivity.add_argument("--column", help="in place of a formula: ask about this one's mean")
+    families = ", ".join(name.replace(" ", "-") for name in FAMILIES)
     for command in (audit, sensitivity):
         command.add_argument("--html", type=Path, metavar="FILE", help="also write a report")
         command.add_argument("--time-limit", type=float, metavar="SECONDS")
         model = command.add_argument_group("the model")
-        model.add_argument("--family", default="normal", help=f"{FAMILIES}; default: normal")
+        model.add_argument("--family", default="normal", help=f"{families}; default: normal")
         model.add_argument("--link", help="default: the family's usual one")
         for name, meaning in COLUMNS.items():
             model.add_argument(f"--{name}", metavar="COLUMN", help=meaning)

@@ -26,6 +26,8 @@ NUMBER_LIKE = rf"{BEFORE}{DIGITS}(?:{AFTER})|\d+[-/]\d+[-/]\d+.*|\d+:\d\d.*"
 SUMMARY = r"(?i)(grand |sub-?)?(totals?|sum|average|mean)\s*:?"
 # More labels than this, most of them used once, are names or dates and not groups.
 MANY_LABELS = 12
+# With fewer rows than this, the last could be the sum of the others by chance.
+FEWEST_SUMMANDS = 8
 
 
 class Sheet:
@@ -39,7 +41,9 @@ class Sheet:
         self.given = given
         if given.thousands == given.decimal:
             raise InputError(f"--thousands and --decimal are both {given.decimal!r}")
-        cells = self._read().fillna("").apply(lambda column: column.str.strip())
+        cells = (
+            self._read().fillna("").apply(lambda column: column.str.strip().str.normalize("NFC"))
+        )
         cells.index += given.skip_rows + 1
         cells = cells[(cells != "").any(axis=1)]
         end = len(cells) - (given.skip_footer or 0)
@@ -62,6 +66,9 @@ class Sheet:
                 f"{self.given.file} has only one column, {names[0]!r}. If that is several names, "
                 f"pass --sep {mark}"
             )
+        error = InputError(re.sub("^data", lambda _: str(self.given.file), str(error)))
+        if cased := [name for name in names if f"no column {name.lower()!r}" in str(error).lower()]:
+            return InputError(f"{str(error).partition(';')[0]}; did you mean {cased[0]!r}?")
         if str(error).endswith("?"):
             return error
         return InputError(
@@ -138,7 +145,8 @@ class Sheet:
             raise InputError(
                 f"{given.file} is not a table: {str(error).split('error: ')[-1].strip()}. Pass "
                 f"--skip-rows if a title is above the names, or --sep if the separator is not "
-                f"{given.sep!r}; a value that holds the separator must be in quotes"
+                f"{given.sep!r}, as in --sep ';' --decimal ','. A value that holds the separator must "
+                f"be in quotes"
             ) from error
 
     def _refuse_totals(self) -> None:
@@ -146,10 +154,13 @@ class Sheet:
         last = self.text.iloc[-1]
         for position in np.flatnonzero(last.str.fullmatch(SUMMARY)):
             if (self.text.iloc[:, position] == last.iloc[position]).sum() == 1:
-                raise InputError(
-                    f"{self.given.file}, line {last.name}: {last.iloc[position]!r} looks like a "
-                    f"summary. Pass --skip-footer 1 to leave it out, or --skip-footer 0 to keep it"
-                )
+                raise self._summary(repr(last.iloc[position]))
+
+    def _summary(self, sign: str) -> InputError:
+        return InputError(
+            f"{self.given.file}, line {self.text.index[-1]}: {sign} looks like a summary. Pass "
+            f"--skip-footer 1 to leave the row out, or --skip-footer 0 to keep it"
+        )
 
     def _column(self, cells: "pd.Series", is_label: bool, may_be_text: bool) -> "pd.Series":
         cells = cells.mask(cells.isin([*BLANK, *self.given.missing]))
@@ -162,7 +173,10 @@ class Sheet:
             present = present[~present.str.lower().isin(NO_NUMBER)]
         is_number = present.str.fullmatch(self._pattern(self.given.decimal, self.given.thousands))
         if is_number.all() and not present.empty:
-            return self._numbers(present, cells.index)
+            numbers = self._numbers(present, cells.index)
+            if self.given.skip_footer is None and not is_label and _ends_in_its_sum(numbers):
+                raise self._summary(f"{cells.iloc[-1]!r}, the sum of {cells.name!r},")
+            return numbers
         if is_label:
             return cells
         if is_number.any() or not may_be_text or _look_like_numbers(present):
@@ -219,7 +233,9 @@ class Sheet:
             fix = "Delete this second row of names"
         else:
             fix = f"Correct it, or pass --missing={value!r} if it marks a missing value"
-            if row == self.text.index[-1]:
+            if strays.nunique() > 3:
+                fix = "Save the column as plain numbers"
+            elif row == self.text.index[-1]:
                 fix += ", or --skip-footer if the data end above it"
             if may_be_text:
                 fix += f"; if the column holds categories, write C({_quoted(name)}) in the formula"
@@ -236,13 +252,21 @@ class Sheet:
                 f"{self.given.file}, column {name!r}: {len(distinct):,} of {len(labels):,} values are "
                 f"different words, such as {distinct.iloc[0]!r}. If they are categories, {declare}"
             )
-        keys = distinct.str.casefold().str.split().str.join(" ")
+        keys = (
+            distinct.str.normalize("NFKC").str.casefold().str.rstrip(".").str.split().str.join(" ")
+        )
         if len(twins := distinct[keys.duplicated()]):
             first = distinct[keys == keys[twins.index[0]]].iloc[0]
             raise InputError(
                 f"{self.given.file}, line {twins.index[0]}, column {name!r}: {twins.iloc[0]!r} differs "
-                f"from {first!r} only in case or spacing. Correct it or, to keep them apart, {declare}"
+                f"from {first!r} only in how it is typed. Correct it or, to keep them apart, {declare}"
             )
+
+
+def _ends_in_its_sum(numbers: "pd.Series") -> bool:
+    *rest, last = numbers.astype(float).fillna(0)
+    is_telling = np.count_nonzero(rest) >= FEWEST_SUMMANDS and min(rest) >= 0
+    return bool(is_telling and np.isclose(sum(rest), last, 1e-9, 0))
 
 
 def _look_like_numbers(cells: "pd.Series") -> bool:

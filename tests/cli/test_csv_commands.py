@@ -49,7 +49,7 @@ def grouped(number):
 @pytest.mark.parametrize(
     ("text", "options", "encoding"),
     [
-        (CLEAN, [], "utf-8"),
+        (CLEAN.replace("ü", "u\N{COMBINING DIAERESIS}", 1), [], "utf-8"),
         (CLEAN.replace("\n", "\r\n"), [], "utf-8-sig"),
         (CLEAN.replace(",", " , ") + ",,,,\n\n", [], "utf-8"),
         (DATA.to_csv(index=False, sep="\t"), ["--sep", "tab", "--encoding", "utf-16"], "utf-16"),
@@ -65,7 +65,7 @@ def grouped(number):
         ),
         (f"Survey\n\n{CLEAN}Total,,,,\n", ["--skip-rows=2", "--skip-footer=1"], "utf-8"),
     ],
-    ids=["clean", "windows", "padded", "unicode text", "european", "thousands", "titled"],
+    ids=["accents", "windows", "padded", "unicode text", "european", "thousands", "titled"],
 )
 def test_a_file_as_people_save_it_gives_the_librarys_own_audit(run, text, options, encoding):
     found = run(
@@ -88,7 +88,10 @@ def test_a_file_as_people_save_it_gives_the_librarys_own_audit(run, text, option
         (DATA.assign(x=[f"${k % 4}.50" for k in range(40)]).to_csv(), "'$0.50' is not a number"),
         (DATA.assign(x=[f"2020-01-0{1 + k % 4}" for k in range(40)]).to_csv(), "not a number"),
         (DATA.assign(x=[f"id{k}" for k in range(40)]).to_csv(), "different words"),
-        (changed("site", "zürich"), "only in case or spacing"),
+        (changed("site", "zürich"), "only in how it is typed"),
+        (changed("site", "Zürich."), "only in how it is typed"),
+        (f"{CLEAN}{DATA.y.sum()},,,,\n", "the sum of 'y'"),
+        (CLEAN.replace("y", "Y", 1), "did you mean 'Y'"),
         (DATA.to_csv(sep=";"), "--sep ';'"),
         (DATA.to_csv(sep=";", decimal=","), "--sep"),
         (f"Survey\n{CLEAN}", "--skip-rows"),
