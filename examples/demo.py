@@ -1,4 +1,6 @@
-"""The five kinds of problem, on the Saxony families and Efron's toy model, and a solver comparison."""
+"""An audit that changes a conclusion; then the five kinds of problem, and a solver comparison."""
+
+import pandas as pd
 
 import cigopt as cg
 
@@ -7,6 +9,22 @@ def show(question, *results):
     print(f"\n{question}\n{'-' * len(question)}")
     print(*results, sep="\n\n")
 
+
+# Tippett (1950), as in R's warpbreaks: breaks per loom, for two wools at three tensions.
+breaks = {
+    ("A", "low"): [26, 30, 54, 25, 70, 52, 51, 26, 67],
+    ("A", "medium"): [18, 21, 29, 17, 12, 18, 35, 30, 36],
+    ("A", "high"): [36, 21, 24, 18, 10, 43, 28, 15, 26],
+    ("B", "low"): [27, 14, 29, 19, 29, 31, 41, 20, 44],
+    ("B", "medium"): [42, 26, 19, 16, 39, 28, 21, 39, 29],
+    ("B", "high"): [20, 21, 24, 17, 13, 15, 15, 16, 28],
+}
+rows = [(*loom, count) for loom, counts in breaks.items() for count in counts]
+looms = pd.DataFrame(rows, columns=["wool", "tension", "breaks"])
+show(
+    "A Poisson regression says that wool B breaks less. Can that be trusted?",
+    cg.audit(cg.glm("breaks ~ wool + tension", looms, "poisson").solve()),
+)
 
 # Geissler (1889): boys among 12 children, in 6,115 families.
 boys = cg.Counts([3, 24, 104, 286, 670, 1033, 1343, 1112, 829, 478, 181, 45, 7])

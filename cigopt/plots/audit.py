@@ -85,6 +85,7 @@ def _bar(
             fontsize="x-small",
             ha="left" if side > 0 else "right",
             va="center",
+            bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.5},
         )
 
 
