@@ -153,6 +153,19 @@ def test_categories_may_be_text_numbers_or_a_categorical():
         assert fit.alpha == pytest.approx(binary)
 
 
+def test_a_binary_categorical_may_show_only_one_level():
+    with pytest.warns(cg.BoundaryWarning):
+        fit = cg.PenalizedMLE(
+            cg.GLM([1, 1], cg.Binomial()), pd.Categorical(["b", "b"], ["a", "b"])
+        ).solve()
+    assert fit.alpha == [np.inf]
+
+
+def test_a_weibull_shape_that_is_far_too_large_still_gives_the_closed_form():
+    fit = cg.PenalizedMLE(cg.GLM(np.ones(30), cg.Weibull(200)), TIMES).solve("DIRECT")
+    assert fit.alpha == pytest.approx([np.log(np.mean(TIMES**200)) / 200])
+
+
 def test_censoring_is_matched_by_label_or_named_as_a_column():
     frame = pd.DataFrame({"one": 1.0, "x": x, "t": TIMES, "right": RIGHT, "shape": 1.5})
     expected = problem_of("known shape").solve().alpha
@@ -175,7 +188,7 @@ def test_censoring_is_matched_by_label_or_named_as_a_column():
         (cg.Multinomial, np.eye(4), {}, "one category for each row"),
         (cg.Multinomial, [0.5, 1.25, 3.1, 0.7], {}, "whole numbers"),
         (lambda: cg.Multinomial(["a", "b"]), list("abca"), {}, "'c', which is not one of"),
-        (cg.Binomial, list("abca"), {}, "got 3 categories"),
+        (cg.Binomial, list("abca"), {}, r"got the categories \('a', 'b', 'c'\)"),
         (cg.NegativeBinomial, [0, 0, 0, 0], {}, "every count is 0"),
         (lambda: cg.NegativeBinomial(0), [0, 1, 2, 3], {}, "size must be positive"),
         (cg.Weibull, [1, 2, 0, 3], {}, "be positive for a Weibull"),

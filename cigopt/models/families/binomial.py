@@ -1,5 +1,6 @@
 """Binomial responses."""
 
+import reprlib
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from cigopt.errors import InputError
 from cigopt.models.families.exponential import ExponentialFamily
-from cigopt.models.families.levels import is_categorical, read_levels
+from cigopt.models.families.levels import declared_levels, is_categorical, read_levels
 from cigopt.models.families.terms import divergence, log_poisson_at_mean, times, weighted_logs
 from cigopt.models.links import Derivatives, Link
 from cigopt.util import validation as check
@@ -38,13 +39,14 @@ class Binomial(ExponentialFamily):
         """Text or categories have two levels, of which the second is a success."""
         if not is_categorical(values):
             return super().read(name, values)
-        levels, y, _ = read_levels(name, values, self.levels)
+        declared = declared_levels(values)
+        levels, y, _ = read_levels(name, values, declared if len(declared) == 2 else self.levels)
         if set(levels) <= {0, 1}:
             return self, np.array(levels, dtype=float)[y.astype(int)]
         if len(levels) != 2 or (self.trials > 1).any():
             raise InputError(
                 f"{name} must hold numbers of successes, or two categories of one trial each; got "
-                f"{len(levels)} categories, such as {levels[0]!r}"
+                f"the categories {reprlib.repr(levels)}"
             )
         return self._replace(levels=levels), y
 

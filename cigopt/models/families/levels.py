@@ -39,6 +39,11 @@ def is_categorical(values: Any) -> bool:
     return is_column and isinstance(next(iter(values), None), str)
 
 
+def declared_levels(values: Any) -> Levels:
+    """A pandas Categorical's levels, seen or not; none for anything else."""
+    return tuple(getattr(getattr(values, "dtype", None), "categories", ()))
+
+
 def read_levels(name: str, values: Any, levels: Levels | None) -> tuple[Levels, Array, bool]:
     """The levels, each response's position among them, and whether their order was meant.
 
