@@ -14,7 +14,7 @@ from cigopt.errors import InputError, SolverFailure
 from cigopt.models.likelihood import Likelihood
 from cigopt.terms.penalty import Graded, Penalty
 from cigopt.util import validation as check
-from cigopt.util.linalg import Quadratic, triangular_factor
+from cigopt.util.linalg import Quadratic, triangular_factor, with_diagonal
 from cigopt.util.validation import Array
 
 # The weights that a summary lists.
@@ -197,8 +197,7 @@ class Lasso(_Weighted):
 
 def _with_ridge(alpha: Array, model: Quadratic, roots: Array) -> Quadratic:
     """`model` plus |roots * alpha|^2 / 2."""
-    root = triangular_factor(np.vstack([model.root, np.diag(roots)]))
-    return Quadratic(model.gradient + roots**2 * alpha, root)
+    return Quadratic(model.gradient + roots**2 * alpha, with_diagonal(model.root, roots))
 
 
 def _slope(alpha: Array, model: Quadratic, point: Array) -> Array:

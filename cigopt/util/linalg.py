@@ -10,6 +10,9 @@ from scipy.linalg import lapack
 from cigopt.util.tolerances import DAMPING, EPS, RANK_TOLERANCE, WEAK_PIVOT
 from cigopt.util.validation import Array
 
+# The columns that a QR factorisation takes at one time.
+BLOCK = 32
+
 
 @dataclass(frozen=True)
 class Quadratic:
@@ -44,14 +47,14 @@ class Quadratic:
     def from_scaled_rows(cls, gradient: Array, scaled: Array, rows: Array) -> Self:
         """For the Hessian scaled'scaled. `rows` gives a unit to a column with no curvature."""
         hessian = gram(scaled)
-        root = cholesky(hessian, WEAK_PIVOT)
+        root = cholesky(hessian, WEAK_PIVOT) if len(scaled) >= len(hessian) else None
         if root is not None:
             return cls(gradient, root)
         root, lengths = triangular_factor(scaled), np.sqrt(hessian.diagonal())
         if len(root) == len(hessian) and (abs(root.diagonal()) > RANK_TOLERANCE * lengths).all():
             return cls(gradient, root)
         damping = DAMPING * _nonzero(np.where(lengths > 0, lengths, np.abs(rows).max(axis=0)))
-        return cls(gradient, triangular_factor(np.vstack([root, np.diag(damping)])), hessian)
+        return cls(gradient, with_diagonal(root, damping), hessian)
 
     @property
     def hessian(self) -> Array:
@@ -135,7 +138,15 @@ def gram(matrix: Array) -> Array:
 
 def triangular_factor(rows: Array) -> Array:
     """R of the QR factorisation."""
-    return np.triu(lapack.dgeqrf(rows)[0][: rows.shape[1]])
+    # LAPACK works in blocks only if it is given room for them.
+    factored = lapack.dgeqrf(rows, lwork=max(BLOCK * rows.shape[1], 1))[0]
+    return np.triu(factored[: rows.shape[1]])
+
+
+def with_diagonal(root: Array, diagonal: Array) -> Array:
+    """`triangular_factor` of `root` over diag(diagonal), at a cost that is linear in root's rows."""
+    block = min(BLOCK, diagonal.size)
+    return lapack.dtpqrt(len(root), block, np.diag(diagonal).T, root, overwrite_a=True)[0]
 
 
 def dependent_columns(matrix: Array) -> list[int]:
