@@ -29,6 +29,7 @@ from cigopt.util.frozen import FrozenMap
 
 # Each interval costs several fits.
 AUDITED_PARAMETERS = 200
+SLIGHT = ("convergence", "warning")
 CHECKS: dict[str, Callable[[Evidence], Iterator[Finding]]] = {
     "convergence": convergence,
     "existence": existence,
@@ -124,7 +125,8 @@ def _with_conclusions(evidence: Evidence, findings: Iterable[Finding]) -> Iterat
     """Each test of 0 whose answer changes is charged to the worst finding that bears on it."""
     names = evidence.table.names
     waiting = np.flatnonzero(evidence.table.overturned).tolist()
-    for finding in findings:
+    # An estimate that is only a little short of the optimum is the least likely cause.
+    for finding in sorted(findings, key=lambda one: (one.kind, one.severity) == SLIGHT):
         explains = finding.severity != "note" and finding.kind != "influence"
         rows = [row for row in waiting if explains and names[row] in finding.parameters]
         if not rows:

@@ -1,6 +1,6 @@
 """A fit as its owner has it, beside the certified answer to the same problem."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
 from math import inf
 from typing import Any
@@ -25,9 +25,10 @@ class Claim:
         df: Their degrees of freedom.
         converged: Whether the owner's optimizer says that it finished.
         retry: What to do if it is not at the optimum.
-        robust: Why the family's variance is not to be assumed, if it is not.
+        robust: Whether the intervals to report are to be robust whatever the data show.
+        assumes_variance: Whether the owner's errors rest on the form of the family's variance.
         cluster: A label for each row, if only clusters are independent.
-        rows: A label for each row, if they have any.
+        rows: An array or pandas index with a label for each row, if they have any.
         dropped: The labels of the rows that were left out for a missing value.
         notes: What the reader had to decide.
     """
@@ -39,9 +40,10 @@ class Claim:
     df: float = inf
     converged: bool = True
     retry: str = ""
-    robust: str | None = None
+    robust: bool = False
+    assumes_variance: bool = True
     cluster: Any = None
-    rows: Sequence[Hashable] | None = None
+    rows: Any = None
     dropped: tuple[Hashable, ...] = ()
     notes: tuple[Finding, ...] = ()
 
@@ -50,6 +52,10 @@ class Claim:
         reach = special.stdtrit(self.df, (1 + level) / 2) * self.errors
         with np.errstate(invalid="ignore"):
             return self.estimate - reach, self.estimate + reach
+
+    def labels(self, positions: Array) -> tuple[Hashable, ...]:
+        """What the owner calls these rows."""
+        return tuple((positions if self.rows is None else self.rows[positions]).tolist())
 
     def pvalue(self, position: int) -> float:
         """That of the owner's test that a parameter is 0."""

@@ -1,6 +1,6 @@
 """What the checks share: the fits, the test of the variance, and the two intervals."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -99,12 +99,10 @@ class Evidence:
         roots = None if cases.roots is None else design.dense(cases.roots @ basis)
         return cases, design.dense(cases.scores @ basis), roots
 
-    def labels(self, cases: Iterable[int]) -> tuple[Hashable, ...]:
+    def labels(self, cases: Sequence[int]) -> tuple[Hashable, ...]:
         """What the user calls these cases: their labels, or else their positions."""
-        used, labels = self.core._rows, self.claim.rows
-        positions = [int(case if isinstance(used, slice) else used[case]) for case in cases]
-        found = positions if labels is None else [labels[position] for position in positions]
-        return tuple(one.item() if isinstance(one, np.generic) else one for one in found)
+        used, positions = self.core._rows, np.array(cases)
+        return self.claim.labels(positions if isinstance(used, slice) else used[positions])
 
     def _unpenalized(self) -> Fit:
         try:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cigopt.audit.findings import Finding, counted
+from cigopt.audit.findings import Finding, counted, listed
 from cigopt.core.result import frame
 from cigopt.fitting.fit import Fit
 from cigopt.inference.side_by_side import TOO_NARROW, WIDER, SideBySide
@@ -74,7 +74,9 @@ class Audit(SideBySide):
             _wrapped(f"{number}. [{finding.severity}, {finding.kind}] {finding}")
             for number, finding in enumerate(self.findings, 1)
         ]
-        lines += [_wrapped(f"Not checked, {name}: {why}.") for name, why in self.unchecked.items()]
+        for why in dict.fromkeys(self.unchecked.values()):
+            names = listed(name for name, reason in self.unchecked.items() if reason == why)
+            lines.append(_wrapped(f"Not checked, {names}: {why}."))
         level = f"{100 * self.confidence_level:g}%"
         return [*lines, f"{level} intervals: Wald's, and from low to high the one to report."]
 
@@ -110,7 +112,7 @@ class Audit(SideBySide):
         bearing = [one for one in self.findings if self.names[row] in one.parameters]
         kinds = [one.kind for one in bearing if one.severity != "note"]
         if not kinds:
-            return "widened" if bearing else "holds"
+            return "widened" if any(one.kind == "model" for one in bearing) else "holds"
         if "data" in kinds and self.low[row] == -np.inf and self.high[row] == np.inf:
             return "not identified"
         if kinds[0] == "existence" and np.isfinite(self.estimate[row]):

@@ -44,6 +44,8 @@ def assess(claim: Claim, fit: Fit) -> Variance:
     """From `fit`, the claim's fit without its penalty."""
     size = fit.alpha.size
     everywhere = np.ones(size, dtype=bool)
+    if not claim.assumes_variance:
+        return Variance(everywhere)
     forced = everywhere & bool(claim.robust or fit.misspecification)
     try:
         found = _screen(fit)

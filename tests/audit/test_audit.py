@@ -186,3 +186,11 @@ def test_the_picture_shows_a_wald_interval_at_its_share_of_the_width():
 def test_bad_arguments_are_named(arguments, cause):
     with pytest.raises(cg.Error, match=cause):
         cg.audit(**{"fit": cg.glm("y ~ x", counts(), "poisson")} | arguments)
+
+
+def test_a_far_row_is_a_fault_only_if_it_is_out_of_line():
+    x, noise = np.append(np.linspace(-1, 1, 100), 6), np.append(np.cos(np.arange(100)), 0)
+    for miss, severity in ((1.3, "note"), (4, "warning")):
+        report = cg.audit(cg.glm("y ~ x", {"x": x, "y": noise + miss * (x == 6)}))
+        (found,) = (one for one in report.findings if one.kind == "influence")
+        assert (found.severity, found.rows) == (severity, (100,))

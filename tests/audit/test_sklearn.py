@@ -117,3 +117,10 @@ def test_a_full_set_of_indicators_leaves_the_other_slopes_answered():
         assert "convergence" not in [one.kind for one in report.findings]
         assert report.verdicts[-2:] == ("not identified",) * 2
         assert np.isfinite(report.high[1:4]).all()
+
+
+def test_class_weights_are_not_taken_for_over_dispersion():
+    estimator = lm.LogisticRegression(C=100, class_weight={"no": 3}).fit(X, LABELS)
+    report = cg.audit(estimator, X, LABELS)
+    assert "model" not in [one.kind for one in report.findings]
+    assert all("robust" in rule for rule in report.calibrations)

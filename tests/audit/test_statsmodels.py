@@ -105,7 +105,7 @@ def test_the_rebuilt_problem_has_statsmodels_own_optimum(name):
     assert claim.pvalue(1) == pytest.approx(np.asarray(result.pvalues)[1])
     if name in SAME_ERRORS:
         assert claim.fit.standard_errors() == pytest.approx(np.asarray(result.bse), rel=1e-5)
-    assert bool(claim.robust) == (name in ("quasi", "sampling weights", "hc1", "cluster"))
+    assert claim.robust == (name in ("quasi", "sampling weights", "hc1", "cluster"))
 
 
 @pytest.mark.parametrize(
@@ -186,3 +186,9 @@ def test_a_mean_outside_its_range_is_not_taken_for_an_estimate():
     y[[4, 5]] = 1, 0
     report = cg.audit(sm.GLM(y, sm.add_constant(x), F.Binomial(L.Identity())).fit(maxiter=1))
     assert "outside the family's range" in report.findings[0].message
+
+
+def test_a_fit_that_allows_for_its_dispersion_is_trusted():
+    model = glm("I(3 * count + f) ~ x", F.Poisson(), exposure=D.time)
+    assert not cg.audit(model.fit()).trusted
+    assert cg.audit(model.fit(cov_type="HC3")).findings == ()

@@ -28,8 +28,11 @@ def normal(rng, size, width=4, growth=0.0, df=None):
     return sm.OLS(eta + noise * (1 + growth * np.abs(X[:, 1])), X).fit(), truth
 
 
-def counts(rng, size, width=4, shape=None, zeros=0.0):
+def counts(rng, size, width=4, shape=None, zeros=0.0, skewed=False):
     X, truth, eta = design(rng, size, width)
+    if skewed:
+        X[:, 1] = np.exp(X[:, 1] / 2)
+        eta = X @ truth
     mean = np.exp(eta) * (1 if shape is None else rng.gamma(shape, 1 / shape, size))
     y = rng.poisson(mean / (1 - zeros)) * (rng.random(size) >= zeros)
     return sm.GLM(y, X, F.Poisson()).fit(), truth
@@ -74,6 +77,7 @@ DESIGNS = {
     "Normal, 200 x 4": (partial(normal, size=200), None),
     "Normal, 500 x 10": (partial(normal, size=500, width=10), None),
     "Poisson, 200 x 4": (partial(counts, size=200), None),
+    "Poisson, a lognormal predictor, 100 x 4": (partial(counts, size=100, skewed=True), None),
     "Logistic, 500 x 6": (partial(binary, size=500, width=6), None),
     "Probit, 300 x 4": (partial(binary, size=300, probit=True), None),
     "Binomial of 12, 100 x 4": (partial(grouped, size=100), None),

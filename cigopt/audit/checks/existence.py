@@ -1,6 +1,6 @@
 """Does the estimate exist?"""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
@@ -16,16 +16,10 @@ def existence(evidence: Evidence) -> Iterator[Finding]:
         return
     lost = ~np.isfinite(fit.alpha[evidence.chosen]) & ~evidence.unidentified
     fit = fit.identified
-    rows: tuple[object, ...] = ()
+    rows: tuple[Hashable, ...] = ()
     if isinstance(fit, LimitFit) and fit.fixed.any():
-        fixed, labels, noun = (
-            np.flatnonzero(fit.fixed),
-            evidence.claim.rows,
-            fit.closure.recession.noun,
-        )
-        rows = tuple(
-            fixed.tolist() if labels is None else np.asarray(labels, object)[fixed].tolist()
-        )
+        fixed, noun = np.flatnonzero(fit.fixed), fit.closure.recession.noun
+        rows = evidence.claim.labels(fixed)
         which = f" ({listed(rows)})" * (fixed.size < fit.fixed.size)
         cause = f"{fixed.size:,} of {fit.fixed.size:,} {noun}s{which} can be fitted perfectly, so "
     else:
@@ -37,9 +31,9 @@ def existence(evidence: Evidence) -> Iterator[Finding]:
         advice = "Report the bounds here, and say that the size of the estimate is the penalty's."
         yield Finding("existence", "warning", message, advice, value, names, rows)
         return
+    remedy = "add a penalty such as cg.Firth()" if rows else "fit the simpler model of that limit"
     advice = (
-        "Any finite value for these is only where an optimizer stopped. Report the bounds here, or "
-        "fit with a penalty such as cg.Firth()."
+        f"A finite value is only where an optimizer stopped. Report the bounds here, or {remedy}."
     )
     message = f"The maximum likelihood estimate does not exist: {limits}"
     yield Finding("existence", "serious", message, advice, value, names, rows)

@@ -65,9 +65,9 @@ def mean(evidence: Evidence) -> Iterator[Finding]:
     """Pregibon's (1980) link test, as a score test of the squared predictor with a robust variance."""
     fit = evidence.core
     likelihood = fit.expansion.likelihood
+    cases, _, roots = evidence.cases
     if not isinstance(likelihood, GLMLikelihood):
         raise InputError("the link test is for normal, binomial, Poisson and gamma regressions")
-    cases, _, roots = evidence.cases
     eta, counts = likelihood.predictor(fit.point), cases.frequencies
     scale = np.sqrt(likelihood.fisher_weights(eta) / counts)
     with np.errstate(all="ignore"):
@@ -107,13 +107,18 @@ def penalty(evidence: Evidence) -> Iterator[Finding]:
     if plain is fit:
         return
     with np.errstate(all="ignore"):
-        pulls = (np.abs(fit.alpha - plain.alpha) / standard_errors(plain))[evidence.chosen]
+        errors = standard_errors(plain)
+        pulls = (np.abs(fit.alpha - plain.alpha) / errors)[evidence.chosen]
+        shrinkage = (standard_errors(fit) / errors)[evidence.chosen]
     pulls = np.where(np.isfinite(pulls), pulls, 0.0)
-    if (affected := table.differs & (pulls > PULL)).any():
+    narrowed = (shrinkage * TOO_NARROW < 1) & (pulls > 0)
+    if (affected := table.differs & ((pulls > PULL) | narrowed)).any():
         row = (pulls * affected).argmax()
         message = (
             f"The penalty moves {table.names[row]} from {plain.alpha[evidence.chosen[row]]:.4g} to "
-            f"{table.estimate[row]:.4g}, which is {pulls[row]:.1f} standard errors."
+            f"{table.estimate[row]:.4g}, which is {pulls[row]:.1f} standard errors"
+            + f", and cuts its standard error by {1 - shrinkage[row]:.0%}" * bool(narrowed[row])
+            + "."
         )
         advice = (
             "That may help prediction, but a Wald interval about such an estimate does not cover. "

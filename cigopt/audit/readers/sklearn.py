@@ -82,7 +82,7 @@ def read(estimator: Any, X: Any, y: Any, sample_weight: Any, options: Options) -
     fit = problem.solve_with(options)
     weighted = np.ptp(weights[weights > 0]) > 0
     # Only least squares has a likelihood under which weights are precisions.
-    robust = weighted and type(estimator).__name__ not in SQUARES
+    robust = bool(weighted) and type(estimator).__name__ not in SQUARES
     coefficients = estimator.coef_
     intercept = np.ravel(estimator.intercept_)[: int(estimator.fit_intercept)]
     return Claim(
@@ -93,7 +93,8 @@ def read(estimator: Any, X: Any, y: Any, sample_weight: Any, options: Options) -
         df=(fit.likelihood.dispersion or KNOWN).df,
         converged=_converged(estimator),
         retry=RETRY,
-        robust="the rows are weighted" if robust else None,
+        robust=robust,
+        assumes_variance=not robust,
         rows=rows.labels,
         notes=_notes(y, given, weights),
     )

@@ -48,7 +48,7 @@ def read(result: Any, options: Options) -> Claim:
         family, name = PLAIN_MODELS[type(model).__name__]
         link = LINKS[name]
     frequencies, precision, notes = _weights(model)
-    y, scale, robust = np.asarray(model.endog, dtype=float), _given_scale(result), None
+    y, scale = np.asarray(model.endog, dtype=float), _given_scale(result)
     law: Family
     if family == "Binomial":
         law, y, frequencies, precision = _binomial(y, frequencies, precision)
@@ -62,12 +62,8 @@ def read(result: Any, options: Options) -> Claim:
         law = Normal(None if scale is None else sqrt(scale))
     else:
         law = Gamma(None if scale is None else 1 / scale)
-    if family not in ("Gaussian", "Gamma") and (result.scale != 1 or scale not in (None, 1)):
-        robust = "the fit has a scale of its own"
-    if notes:
-        robust = "the weights are not frequencies"
-    if result.cov_type.lower().startswith(("hc", "cluster")):
-        robust = f"the fit has cov_type={result.cov_type!r}"
+    is_quasi = family not in ("Gaussian", "Gamma") and (result.scale != 1 or scale not in (None, 1))
+    is_free = bool(notes) or result.cov_type.lower().startswith(("hc", "cluster"))
     # statsmodels keeps the logarithm of an exposure.
     parts = (getattr(model, name, None) for name in ("offset", "exposure"))
     offset = sum(np.asarray(part, dtype=float) for part in parts if part is not None)
@@ -94,7 +90,8 @@ def read(result: Any, options: Options) -> Claim:
         df=float(getattr(result, "df_resid_inference", result.df_resid)) if result.use_t else inf,
         converged=_converged(result),
         retry=RETRY,
-        robust=robust,
+        robust=bool(is_quasi or is_free),
+        assumes_variance=not is_free,
         cluster=cluster,
         rows=rows,
         dropped=dropped,
@@ -173,11 +170,12 @@ def _weights(model: Any) -> tuple[Array, Array, tuple[Finding, ...]]:
         return np.rint(frequencies), precision, ()
     note = Finding(
         "data",
-        "note",
+        "warning",
         f"freq_weights are not whole, so they cannot be frequencies. statsmodels counts "
         f"{frequencies.sum():,.6g} cases, and the audit {np.count_nonzero(frequencies):,}.",
         "They are read as sampling weights: report the intervals here.",
         float(frequencies.sum()),
+        tuple(model.exog_names),
     )
     return ones, frequencies * precision, (note,)
 
@@ -235,6 +233,7 @@ def _has_errors(result: Any) -> bool:
 
 
 def _converged(result: Any) -> bool:
+    result = getattr(result, "results_constrained", result)
     returned = getattr(result, "mle_retvals", None) or {}
     return bool(returned.get("converged", getattr(result, "converged", True)))
 
@@ -245,6 +244,6 @@ def _rows(model: Any) -> tuple[Any, tuple[Hashable, ...]]:
     missing = [int(position) for position in getattr(data, "missing_row_idx", ())]
     size, used = len(model.endog) + len(missing), data.row_labels
     if used is None:
-        return np.delete(np.arange(size), missing).tolist(), tuple(missing)
+        return np.delete(np.arange(size), missing), tuple(missing)
     index: Any = getattr(getattr(data, "frame", None), "index", ())
     return used, tuple(index[missing].tolist() if len(index) == size else missing)
