@@ -176,9 +176,12 @@ class Cases:
         roots: Rows whose outer products are each case's expected information, which give its
             leverage. None if a case's information is not of rank one.
         logliks: Each case's log-likelihood, up to a constant. With them r* needs no `exponential`.
+        is_canonical: Whether alpha is the natural parameter of an exponential family, so that r*
+            can use the information itself in place of sums over the cases.
     """
 
     scores: Any
     frequencies: Array
     roots: Any = None
     logliks: Array | None = None
+    is_canonical: bool = False

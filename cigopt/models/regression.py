@@ -212,7 +212,7 @@ class RegressionLikelihood(Likelihood, Sampler):
             information = precision * np.maximum(-second[0][0], 0)
             roots = design.scale_rows(self.layout[0].matrix, np.sqrt(information))
         logliks = precision * self.family.log_density(self.y, *eta)
-        return Cases(scores, self.sample.frequencies, roots, logliks)
+        return Cases(scores, self.sample.frequencies, roots, logliks, self.family.is_canonical)
 
     def aliased(self) -> list[Any]:
         X, constant = self.X, int(self.family.replaces_intercept)

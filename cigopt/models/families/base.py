@@ -32,6 +32,7 @@ class Family(Frozen):
     Attributes:
         parameters: A name for each predictor.
         concave: Whether the log density is concave in the predictors, so that a fit is global.
+        is_canonical: Whether they are an exponential family's natural parameters, which sharpens r*.
         levels: The categories of a response that has them. Its values are then their positions.
         replaces_intercept: Whether its own parameters do the work of a constant column.
         ratio: What the exponential of a coefficient is called, if it has a meaning.
@@ -52,6 +53,7 @@ class Family(Frozen):
 
     parameters: tuple[str, ...] = ("mean",)
     concave: bool = False
+    is_canonical: bool = False
     levels: tuple[Hashable, ...] | None = None
     replaces_intercept: bool = False
     ratio: str | None = None

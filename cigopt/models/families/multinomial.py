@@ -32,7 +32,8 @@ class Multinomial(BuiltIn):
     """
 
     curved_likelihood = MultinomialLikelihood
-    concave, ratio = True, "odds ratio"
+    concave = is_canonical = True
+    ratio = "odds ratio"
 
     def __init__(self, cells: Sequence[Hashable] | None = None) -> None:
         self.cells = self.levels = given_levels("cells", cells)
