@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import cast
 
 import numpy as np
 from scipy import special
@@ -11,14 +13,19 @@ from cigopt.bayes.shrinkage.components import SHAPES
 from cigopt.bayes.shrinkage.dependence import Dependence, Terms
 from cigopt.bayes.shrinkage.integrals import Family
 from cigopt.bayes.shrinkage.panel import Panel
-from cigopt.bayes.shrinkage.problem import Setting
+from cigopt.bayes.shrinkage.problem import MostNullWeights, Setting, ShrinkagePrior
 from cigopt.errors import Infeasible
 from cigopt.solvers.records import Options
 
 # Slopes are kept if a likelihood ratio test rejects their absence at this level.
 LEVEL = 0.005
 # What a centre of its own, and a free shape, must add to the log-likelihood.
-CENTRE, FREEDOM = 2.5, 5.0
+CENTRE, FREEDOM = 3.0, 6.0
+# Chance alone adds about this much for each component that has weight, as in Akaike's criterion.
+COMPONENT = 1.1
+# Too small a null share makes false discoveries. So a family is credited with this much, times
+# the null share that it finds beyond the simplest family's.
+CAUTION = 25.0
 # Each slope needs this many units.
 UNITS_PER_SLOPE = 10
 
@@ -30,6 +37,17 @@ class Candidate:
     shape: str
     family: Family
     best: NonparametricPrior
+    setting: Setting
+    options: Options
+
+    @cached_property
+    def problem(self) -> MostNullWeights:
+        return MostNullWeights(self.best, self.family, self.setting)
+
+    @cached_property
+    def fit(self) -> ShrinkagePrior:
+        """The weights that favour the null value."""
+        return cast(ShrinkagePrior, self.problem.solve_with(self.options))
 
     @property
     def is_moved(self) -> bool:
@@ -38,9 +56,9 @@ class Candidate:
 
     @property
     def cost(self) -> float:
-        """The log-likelihood that it must gain over the simplest family."""
+        """The log-likelihood that its freedom is charged."""
         shape = FREEDOM if self.shape == "free" else CENTRE * self.is_moved
-        return shape + _cost(self.family.dependence)
+        return shape + _cost(self.family.dependence) + COMPONENT * int((self.best.g[1:] > 0).sum())
 
     @property
     def merit(self) -> float:
@@ -71,12 +89,21 @@ def candidates(
         components = SHAPES[shape](panel, position, panel.error / placed.stretch)
         family = Family(setting.null, components, dependence)
         try:
-            found.append(Candidate(shape, family, setting.npmle(family).solve_with(options)))
+            best = setting.npmle(family).solve_with(options)
+            found.append(Candidate(shape, family, best, setting, options))
         except Infeasible as error:  # A richer family may yet meet the constraints.
             conflict = error
     if conflict and not found:
         raise conflict
     return found
+
+
+def choose(tried: list[Candidate]) -> Candidate:
+    """The one of greatest merit, once each is credited with the null share that it adds."""
+    top = max(one.merit for one in tried)
+    near = [one for one in tried if one.merit + CAUTION >= top]
+    least = near[0].fit.null_share
+    return max(near, key=lambda one: one.merit + CAUTION * max(one.fit.null_share - least, 0))
 
 
 def _regression(

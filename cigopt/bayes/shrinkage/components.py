@@ -39,7 +39,9 @@ def anywhere(panel: Panel, position: Array, error: Array) -> Components:
     about, (precise, usual) = scales(panel, position, error), panel.quantile(error, [0.1, 0.5])
     sharp = panel.take(error <= usual)
     low, high = sharp.quantile(position[error <= usual], [0.02, 0.98])
-    width = max(NARROWEST * precise, (high - low) / MOST_CENTRES / 1.5)
+    # As many as the bins of a histogram of these units, by Rice's rule.
+    bins = min(2 * panel.counts.sum() ** (1 / 3), MOST_CENTRES)
+    width = max(NARROWEST * precise, (high - low) / bins / 1.5)
     means, sds = [about.mean], [about.sd]
     for sd in width * WIDER ** np.arange(MOST_WIDTHS):
         seeing = error <= max(usual, 4 * sd)

@@ -30,8 +30,8 @@ from cigopt.util.validation import Array
 if TYPE_CHECKING:
     import pandas as pd
 
-# The null share is raised until the deviance has grown by this: one standard error's worth.
-DEVIANCE = 1.0
+# The null share is raised until the deviance has grown by this: about one standard error's worth.
+DEVIANCE = 1.25
 # The prior behind the intervals has this many more units, spread evenly over the components.
 DOUBT = 3.0
 # The grid of theta goes this many times the data's range beyond them.

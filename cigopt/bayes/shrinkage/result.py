@@ -73,9 +73,8 @@ class Request:
         panel = summary.panel
         setting = Setting(panel, self.null, self.constraints)
         tried = choice.candidates(setting, self.prior, self.errors, self.names, options)
-        chosen = max(tried, key=lambda one: one.merit)
-        problem = MostNullWeights(chosen.best, chosen.family, setting)
-        fit: Any = problem.solve_with(options)
+        chosen = choice.choose(tried)
+        fit = chosen.fit
         family = replace(chosen.family, cautious=True)
         central = Belief(setting, family, setting.npmle(family, DOUBT).solve_with(options).g)
         mean, lfdr, lfsr = Belief(setting, fit.family, fit.weights).read(panel, _rates)
@@ -92,7 +91,7 @@ class Request:
             **columns,
             qvalue=_running_mean(columns["lfdr"]),
             fit=fit,
-            problem=problem,
+            problem=chosen.problem,
             families=Families.of(tried, chosen),
             request=self,
             notes=notes,
@@ -102,8 +101,9 @@ class Request:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Families(Result):
-    """The families of priors that were fitted. The `chosen` has the greatest `loglik` less `cost`.
+    """The families of priors that were fitted. Each is judged by its `loglik` less its `cost`.
 
+    A near tie goes to the one that finds more units null.
     `dependence_pvalue` is that of the likelihood ratio test of the slopes that were proposed, by
     the approximate chi-square law and before allowing for their choice; NaN if none were.
     """
