@@ -133,6 +133,12 @@ class GLikelihood(TableLikelihood):
     def resample(self, rng: np.random.Generator) -> Self:
         return type(self)(self.sample.resample(rng), self.Q, self.names)
 
+    def tally(self) -> Array:
+        return self.sample.tally()
+
+    def with_tally(self, tally: Array) -> Self:
+        return type(self)(self.sample.with_tally(tally), self.Q, self.names)
+
     def with_data(self, data: Any) -> Self:
         return type(self)(self.sample.with_data(data), self.Q, self.names)
 

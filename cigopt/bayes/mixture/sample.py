@@ -90,6 +90,16 @@ class Sample(Frozen):
         """Where expectations over the data are taken."""
         return Nodes.of(self.mixture, self.units, self.grid, self.table)
 
+    def binned(self) -> "Sample":
+        """With the likelihood of the cells of `marginal`, which regions of interest see."""
+        counts = self.marginal.data.counts
+        matrix = self.marginal.matrix[counts > 0].T
+        peaks, counts = matrix.max(axis=0), counts[counts > 0]
+        offset = float(counts @ np.log(peaks))
+        return self._replace(
+            matrix=matrix / peaks, counts=counts, offset=offset, marginal=self.marginal
+        )
+
     def on(self, grid: Array) -> "Sample":
         """The same data against another grid."""
         return Sample(self.mixture, self.units, grid)
@@ -125,12 +135,25 @@ class Sample(Frozen):
 
     def resample(self, rng: np.random.Generator) -> "Sample":
         """Units drawn with replacement, each with its own kernel, on the same grid."""
-        mixture, units = self.mixture, self.units
+        units = self.units
         if units.weights is not None:
-            weights = resample_frequencies("counts", units.weights, rng)
-            drawn = replace(units, counts=np.bincount(units.row, weights), weights=weights)
-            return Sample(mixture, drawn, self.grid, self.table)
-        chosen = rng.integers(units.row.size, size=units.row.size)
+            return self.with_tally(resample_frequencies("counts", units.weights, rng))
+        return self._of_units(rng.integers(units.row.size, size=units.row.size))
+
+    def tally(self) -> Array:
+        """How many units each of the user's observations stands for."""
+        return np.ones(self.units.row.size) if self.units.weights is None else self.units.weights
+
+    def with_tally(self, tally: Array) -> "Sample":
+        """The same observations, standing for these numbers of units."""
+        units = self.units
+        if units.weights is None:
+            return self._of_units(np.repeat(np.arange(tally.size), tally.astype(int)))
+        counted = replace(units, counts=np.bincount(units.row, tally), weights=tally)
+        return Sample(self.mixture, counted, self.grid, self.table)
+
+    def _of_units(self, chosen: Array) -> "Sample":
+        units = self.units
         mixture = self._for_units(units.row[chosen], None)
         return Sample(mixture, mixture.units(units.values[chosen]), self.grid)
 

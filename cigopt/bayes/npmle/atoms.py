@@ -1,6 +1,7 @@
 """Newton steps on the positions and masses of a discrete prior's atoms, free of any grid."""
 
 import numpy as np
+from scipy.linalg import cho_solve
 
 from cigopt.bayes.mixture.sample import NEGLIGIBLE, Sample
 from cigopt.bayes.mixture.units import blocks
@@ -8,64 +9,97 @@ from cigopt.util.linalg import cholesky
 from cigopt.util.validation import Array
 
 MAX_STEPS = 12
-# In standard errors: the step of the finite differences, and the longest move of an atom.
+# In an atom's own standard errors: the step of the finite differences, and its longest move.
 DIFFERENCE, LONGEST_MOVE = 1e-3, 0.3
+# Atoms closer than this, in the same units, may be standing in for one.
+TOO_CLOSE = 0.5
+DAMPINGS = (0.0, 1e-4, 1e-3, 1e-2, 0.1, 1.0)
 
 
-def merged(position: Array, masses: Array, within: float) -> tuple[Array, Array]:
-    """Each run of atoms that are `within` this distance of the next, as one at its mean."""
-    run = np.append(0, np.cumsum(np.diff(position) > within))
-    totals, first = np.bincount(run, masses), position[np.unique(run, return_index=True)[1]]
-    return first + np.bincount(run, masses * (position - first[run])) / totals, totals
+def resolution(sample: Sample, g: Array) -> Array:
+    """For each atom of `g`, the standard error of the units that it explains, by mean precision."""
+    rows, weights = sample.matrix[g > 0], sample.counts / (g @ sample.matrix)
+    precision = sample.mixture.kernel.error(sample.argument) ** -2.0
+    return np.sqrt(rows @ (weights * (precision > 0)) / (rows @ (weights * precision)))
+
+
+def merged(
+    sample: Sample, position: Array, masses: Array, error: Array, log_marginal: Array
+) -> tuple[Array, Array, Array]:
+    """Each run of close atoms as one at its mean, if mass between them would fit no worse."""
+    middles = sample.mixture.kernel.restore((position[1:] + position[:-1]) / 2)
+    apart = sample.ratio_sums(middles, log_marginal) < sample.total * (1 - 1e-12)
+    apart |= np.diff(position) > TOO_CLOSE * np.minimum(error[1:], error[:-1])
+    run = np.append(0, np.cumsum(apart))
+    totals, first = np.bincount(run, masses), np.unique(run, return_index=True)[1]
+    offsets = np.bincount(run, masses * (position - position[first][run])) / totals
+    return position[first] + offsets, totals, error[first]
 
 
 def polished(
-    sample: Sample, position: Array, masses: Array, error: float, log_marginal: Array
-) -> tuple[Array, Array] | None:
-    """The nearby maximum of the likelihood, or None if the steps do not lead to one.
+    sample: Sample, position: Array, masses: Array, error: Array, log_marginal: Array
+) -> tuple[Array, Array]:
+    """The nearby maximum of the likelihood, or as far toward it as the steps keep climbing.
 
     Args:
         position: Of the atoms, on the kernel's stabilised scale. One at an end of it stays there.
-        error: A standard error on that scale.
+        error: For each atom, a standard error on that scale.
         log_marginal: Of each row under any prior close to this one, as a scale.
     """
     kernel, size = sample.mixture.kernel, masses.size
     low, high = kernel.stabilise(np.array(kernel.family.bounds, dtype=float))
+    best, height = (position, masses), -np.inf
     for _ in range(MAX_STEPS):
+        value, gradient, information = _derivatives(sample, position, masses, error, log_marginal)
+        if not value >= height - 1e-9 or not np.isfinite(information).all():
+            break
+        best, height = (position, masses), value
         room = np.minimum(position - low, high - position)
         moving = np.append(np.ones(size, dtype=bool), room > DIFFERENCE * error)
-        gradient, information = _derivatives(sample, position, masses, error, log_marginal)
-        information = information[np.ix_(moving, moving)]
-        if not np.isfinite(information).all() or cholesky(information, 0.0) is None:
-            return None
-        step = np.zeros(2 * size)
-        step[moving] = np.linalg.solve(information, gradient[moving])
-        step /= max(1, -2 * step[:size].min(), np.abs(step[size:]).max() / LONGEST_MOVE)
+        step, units = np.zeros(2 * size), np.tile(sample.total * masses, 2)[moving]
+        step[moving] = _damped(information[np.ix_(moving, moving)], gradient[moving], units)
         masses, position = masses * (1 + step[:size]), position + error * step[size:]
         position = position.clip(low, high)
-        if np.abs(step).max() < 1e-7:
-            return position, masses / masses.sum()
-    return None
+        if gradient @ step < 1e-9:
+            best = position, masses
+            break
+    return best[0], best[1] / best[1].sum()
+
+
+def _damped(information: Array, gradient: Array, units: Array) -> Array:
+    """Newton's step, damped in just those coordinates that would go too far."""
+    damping = np.zeros(units.size)
+    for least in DAMPINGS:
+        damping = np.maximum(damping, least)
+        while (root := cholesky(information + np.diag(damping * units), 0.0)) is not None:
+            step = cho_solve((root, False), gradient, check_finite=False)
+            if not (far := np.abs(step) > LONGEST_MOVE).any():
+                return np.asarray(step)
+            damping[far] = np.maximum(10 * damping[far], DAMPINGS[1])
+    return np.zeros(units.size)
 
 
 def _derivatives(
-    sample: Sample, position: Array, masses: Array, error: float, log_marginal: Array
-) -> tuple[Array, Array]:
-    """Of  sum_i log f_i - n sum(g),  in relative masses and then positions: gradient, -Hessian."""
+    sample: Sample, position: Array, masses: Array, error: Array, log_marginal: Array
+) -> tuple[float, Array, Array]:
+    """sum_i log f_i - n sum(g), with its gradient and -Hessian in relative masses and positions."""
     mixture, size = sample.mixture, masses.size
     theta = mixture.kernel.restore((position + error * DIFFERENCE * np.c_[[-1, 0, 1]]).ravel())
     sums, information = np.zeros((3, size)), np.zeros((2 * size, 2 * size))
-    for rows in blocks(sample.x.size, theta.size):
+    value = sample.total * (1 - masses.sum())
+    for rows in blocks(sample.x.size, min(theta.size, 256)):
         log = mixture.log_matrix(sample.x[rows], sample.argument[rows], theta) - log_marginal[rows]
-        parts = np.exp(log.clip(NEGLIGIBLE, -NEGLIGIBLE)).reshape(3, size, -1) * masses[:, None]
-        left, here, right = parts / parts[1].sum(axis=0)
+        parts = np.exp(log.clip(NEGLIGIBLE / 2, -NEGLIGIBLE)).reshape(3, size, -1) * masses[:, None]
+        marginal = parts[1].sum(axis=0)
+        value += sample.counts[rows] @ np.log(marginal)
+        left, here, right = parts / marginal
         slope, hessian = (
             (right - left) / (2 * DIFFERENCE),
             (left + right - 2 * here) / DIFFERENCE**2,
         )
-        scores = np.vstack([here, slope])
-        information += (scores * sample.counts[rows]) @ scores.T
+        scores = np.vstack([here, slope]) * np.sqrt(sample.counts[rows])
+        information += scores @ scores.T
         sums += np.array([here, slope, hessian]) @ sample.counts[rows]
     derivatives, hessians = np.diag(sums[1]), np.diag(sums[2])
     information -= np.block([[np.zeros((size, size)), derivatives], [derivatives, hessians]])
-    return np.append(sums[0] - sample.total * masses, sums[1]), information
+    return value, np.append(sums[0] - sample.total * masses, sums[1]), information

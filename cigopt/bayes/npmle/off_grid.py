@@ -15,7 +15,7 @@ from cigopt.util import limits
 from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
-MAX_EXCHANGES, PARABOLAS, MOST_ATOMS = 40, 3, 300
+MAX_EXCHANGES, PARABOLAS, MOST_ATOMS = 40, 3, 600
 # Under constraints, a grid has settled when cutting its steps in four moves the fit by less.
 SETTLED = 1e-3
 MAX_SPLITS, MOST_JUMPS, WIDENINGS = 6, 20, 3
@@ -138,13 +138,11 @@ def _polished(fit: Candidate, probes: Sample) -> Candidate:
     kernel, held = probes.mixture.kernel, fit.g > 0
     if np.count_nonzero(held) > MOST_ATOMS:
         return fit
-    error = grids.precise_error(kernel.error(probes.argument))
-    step = np.median(np.diff(kernel.stabilise(probes.grid)))
-    near = atoms.merged(kernel.stabilise(fit.sample.grid[held]), fit.g[held], 1.01 * step)
     with np.errstate(all="ignore"):
-        found = atoms.polished(probes, *near, error, fit.sample.log_marginal(fit.g))
-    if found is None:
-        return fit
+        error = atoms.resolution(fit.sample, fit.g)
+        position, log_marginal = kernel.stabilise(fit.sample.grid[held]), fit.sample.log_marginal(fit.g)
+        near = atoms.merged(probes, position, fit.g[held], error, log_marginal)
+        found = atoms.polished(probes, *near, log_marginal)
     grid, position = np.unique(kernel.restore(found[0]), return_inverse=True)
     moved = Candidate(probes.on(grid), np.bincount(position, found[1]))
     return moved if moved.loglik >= fit.loglik - 1e-9 else fit

@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from cigopt.bayes.shrinkage.panel import Panel
 from cigopt.util.validation import Array
@@ -183,7 +184,7 @@ class _WorkingModel:
             return pull @ point / 2 - self.counts @ np.log(density), (pull - slope) @ basis
 
         options = {"gtol": 1e-2, "ftol": 0, "maxiter": 100}
-        found = optimize.minimize(loss, 0 * start, jac=True, method="L-BFGS-B", options=options)
+        found = scipy.optimize.minimize(loss, 0 * start, jac=True, method="L-BFGS-B", options=options)
         return start + basis @ found.x, float(found.fun)
 
     def information(self, point: Array) -> Array:
