@@ -3,12 +3,18 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from cigopt.bayes.bounds.functionals import Functional
 from cigopt.bayes.mixture import grids
 from cigopt.bayes.mixture.model import Mixture
 from cigopt.bayes.mixture.sample import Sample
 from cigopt.core.constraints import Constraint
 from cigopt.core.hints import hints_of
+from cigopt.solvers import table
+from cigopt.util import validation as check
 from cigopt.util.validation import Array
+
+if TYPE_CHECKING:
+    from cigopt.bounds.ranges import Band
 
 
 class PriorEstimate:
@@ -54,6 +60,20 @@ class PriorEstimate:
     def crowded_ends(self) -> tuple[float, ...]:
         """The ends of the grid at which mass piles up, so that the grid should be wider."""
         return self.sample.crowded_ends(self.g)
+
+    def band(
+        self,
+        functional: Functional,
+        confidence_level: float = 0.95,
+        solver: str | None = None,
+        tolerance: float = 1e-6,
+        time_limit: float | None = None,
+    ) -> "Band":
+        """`interval` at each point of a curve, such as `PosteriorMean([1, 2, 3])`."""
+        from cigopt.bayes import floor
+
+        level = check.level("confidence_level", confidence_level)
+        return floor.band(self, functional, level, table.options(solver, tolerance, time_limit))
 
 
 def constrained_grid(grid: Array, mixture: Mixture, constraints: Mapping[str, Constraint]) -> Array:

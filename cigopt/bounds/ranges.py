@@ -86,11 +86,13 @@ class Band(_Bounded):
     """Bounds on a curve, which hold at every `x` at once. `value` is the greatest width.
 
     `least` and `greatest` hold an `Extreme` for each x; `conditional` and `scope` are as in `Range`.
+    From a fit's `band`, they hold at each x alone, with the confidence level `pointwise`.
     """
 
     x: Array
     least: tuple[Extreme, ...]
     greatest: tuple[Extreme, ...]
+    pointwise: float | None = None
 
     @property
     def low(self) -> Array:
@@ -102,8 +104,13 @@ class Band(_Bounded):
         """The greatest value at each x."""
         return np.array([end.value for end in self.greatest])
 
+    @property
+    def kind(self) -> str:
+        """How the bounds hold, in words."""
+        return "simultaneous" if self.pointwise is None else f"{100 * self.pointwise:g}% pointwise"
+
     def headline(self) -> list[str]:
-        return [f"Simultaneous bounds on {self.name}", *self.scope]
+        return [f"{self.kind.capitalize()} bounds on {self.name}", *self.scope]
 
     def to_frame(self) -> "pd.DataFrame":
         return frame({"low": self.low, "high": self.high}, self.x, "x")

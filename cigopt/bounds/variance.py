@@ -1,19 +1,23 @@
 """The least and greatest variance at the sample mean: Anaya-Izquierdo et al. (7)."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, TypeGuard
 
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cigopt.bounds.within_band import extreme_variance
 from cigopt.core.formulation import Formulation
 from cigopt.core.problem import Problem
 from cigopt.core.simplex import Distribution, simplex_for
 from cigopt.data.counts import Counts, tabulate
 from cigopt.inference.resampling import ByCase
+from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Options
 from cigopt.terms import regions
+from cigopt.terms.band import WRITTEN_OUT, CDFBand
 from cigopt.terms.subsets import Runs, position_in_all_runs
 from cigopt.util.frozen import read_only
 from cigopt.util.validation import Array
@@ -77,6 +81,17 @@ class _Variance(Problem[VarianceBound], ByCase):
             if len(self.data) > FEW_CELLS and _holds_every_run(region, self.data):
                 return self._answer_on_nested_runs(name, region.runs(self.data), options)
         return super().answer(options)
+
+    def routes(self, options: Options) -> Routes:
+        routes, data = super().routes(options), self.data
+        if len(self.constraints) == 1 and len(data) > WRITTEN_OUT and data.variance:
+            ((name, band),) = self.constraints.items()
+            if type(band) is CDFBand:
+                width, greatest = band.half_width(data.total), self.sense is cp.Maximize
+                return replace(
+                    routes, direct=partial(extreme_variance, data, width, greatest, name)
+                )
+        return routes
 
     def solution(self, answer: Answer) -> VarianceBound:
         return VarianceBound(

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy import special
 
+from cigopt.bayes.bounds.functionals import Masses
 from cigopt.bayes.gmodel.fit import PenaltyPath, PriorFit
 from cigopt.bayes.goodness import GoodnessOfFit
 from cigopt.bayes.npmle.problem import NonparametricPrior
@@ -20,32 +20,69 @@ from cigopt.util.validation import Array
 MOST_POINTS = 5_000
 # Leaves room for the legend above a prior.
 HEADROOM = 1.45
+BAND_BINS, CDF_POINTS = 6, 16
 
 
 @draw.register
 def _smooth_prior(
-    fit: PriorFit, ax: Axes, label: str = "g-model prior", confidence_level: float = 0.95
+    fit: PriorFit,
+    ax: Axes,
+    label: str = "g-model prior",
+    confidence_level: float | None = 0.95,
+    kind: str = "density",
 ) -> None:
-    """The prior's density with pointwise limits, over the histogram. A spike is drawn apart."""
-    z = special.ndtri((1 + check.level("confidence_level", confidence_level)) / 2)
-    tallest = _histogram(fit, ax)
-    spike, style = fit.problem.model.spike, next_style(ax)
-    position = None if spike is None else on_grid.find(fit.grid, spike)
-    slab = np.arange(fit.grid.size) != position
-    theta, widths, g = fit.grid[slab], on_grid.cell_widths(fit.grid)[slab], fit.g[slab]
-    ax.plot(theta, g / widths, label=text(label), **style)
-    errors = fit.to_frame()["g_se"].to_numpy()[slab]
-    if np.isfinite(errors).all():
-        low, high = np.maximum(g - z * errors, 0) / widths, (g + z * errors) / widths
-        band = f"{100 * confidence_level:g}% pointwise limits"
-        ax.fill_between(theta, low, high, color=style["color"], alpha=0.25, lw=0, label=band)
-    if position is not None:
-        mass = f"spike at {spike:g}: probability {fit.g[position]:.3f}"
-        ax.axvline(spike, ymax=0.7, color=style["color"], lw=2.5, label=mass)
-    # On an uneven grid the density may soar at an end, which would flatten all the rest.
-    top = max(tallest, np.quantile(g / widths, 0.9), min((g / widths).max(), 3 * tallest or np.inf))
-    ax.set_ylim(0, HEADROOM * top)
-    _finish(ax, "theta", "density")
+    """The prior's "density" over the histogram, with a spike drawn apart; or its "cdf".
+
+    The band, left out if `confidence_level` is None, holds all priors within the likelihood floor.
+    No data bound a density at a point, so it is that of the mean density over each of a few bins.
+    """
+    style, spike, grid = next_style(ax), fit.spike, fit.grid
+    cumulative = check.choice("kind", kind, ("density", "cdf")) == "cdf"
+    slab = np.arange(grid.size) != (None if spike is None else on_grid.find(grid, spike))
+    if cumulative:
+        ax.step(grid, fit.cdf, where="post", label=text(label), **style)
+    else:
+        tallest, (theta, density) = _histogram(fit, ax), _density(grid[slab], fit.g[slab], grid)
+        ax.plot(theta, density, label=text(label), **style)
+        if spike is not None:
+            mass = f"spike at {spike:g}: probability {fit.g[~slab].sum():.3f}"
+            ax.axvline(spike, ymax=0.7, color=style["color"], lw=2.5, label=mass)
+        ax.set_ylim(0, HEADROOM * max(tallest, min(density.max(), 3 * tallest or np.inf)))
+    if confidence_level is not None and (fit.mixture.has_kernel or fit.mixture.cells is not None):
+        _floor_band(fit, ax, confidence_level, cumulative, style["color"])
+    finish(ax, "theta", "prior CDF" if cumulative else "density")
+
+
+def _density(theta: Array, masses: Array, grid: Array) -> tuple[Array, Array]:
+    """Mass over length, in cells that are pooled until each is about as wide as the wider ones.
+
+    A grid for rates crowds toward 0, where each point's mass over its own cell would be a needle.
+    """
+    widths = on_grid.cell_widths(grid)[np.isin(grid, theta)]
+    least, runs, held = np.quantile(widths, 0.9) * 0.99, np.zeros(theta.size, dtype=int), 0.0
+    for j in range(1, theta.size):
+        held += widths[j - 1]
+        runs[j], held = (runs[j - 1] + 1, 0.0) if held >= least else (runs[j - 1], held)
+    lengths = np.bincount(runs, widths)
+    return np.bincount(runs, widths * theta) / lengths, np.bincount(runs, masses) / lengths
+
+
+def _floor_band(fit: PriorFit, ax: Axes, level: float, cumulative: bool, colour: str) -> None:
+    grid, count = fit.grid, CDF_POINTS if cumulative else BAND_BINS
+    first, last = grid[np.searchsorted(fit.cdf, [0.002, 0.998]).clip(0, grid.size - 1)]
+    # Edges lie midway between grid points, so that each bin holds whole cells.
+    walls = np.concatenate([grid[:1], (grid[1:] + grid[:-1]) / 2, grid[-1:]])
+    places = np.searchsorted(grid, np.linspace(first, last, count + 1))
+    edges = walls[np.unique(np.append(places[:-1], places[-1] + 1).clip(0, grid.size))]
+    low, high = np.where(edges[:-1] > grid[0], edges[:-1], -np.inf), edges[1:]
+    shade: dict[str, Any] = {"color": colour, "alpha": 0.25, "lw": 0}
+    if cumulative:
+        band = fit.band(Masses(high, np.full(high.size, -np.inf), high), level)
+        ax.fill_between(high, band.low, band.high, label=f"{band.kind} bounds", **shade)
+        return
+    band, widths = fit.band(Masses(high, low, high, fit.spike), level), np.diff(edges)
+    name = f"{band.kind} bounds on each bin's mean"
+    ax.stairs(band.high / widths, edges, baseline=band.low / widths, fill=True, label=name, **shade)
 
 
 @draw.register
@@ -53,7 +90,7 @@ def _discrete_prior(fit: NonparametricPrior, ax: Axes, label: str = "NPMLE (mass
     """The points of mass, over the histogram."""
     _histogram(fit, ax)
     _stems(ax, fit.grid, fit.g, next_style(ax)["color"], "o", text(label))
-    _finish(ax, "theta", "density; mass")
+    finish(ax, "theta", "density; mass")
 
 
 @draw.register
@@ -65,7 +102,7 @@ def _path(path: PenaltyPath, ax: Axes) -> None:
     for colour, k in zip(colours, np.argsort(path.c), strict=True):
         fit = path.fits[k]
         ax.step(fit.grid, fit.cdf, where="post", color=colour, label=f"c = {path.c[k]:.3g}")
-    _finish(ax, "theta", "prior CDF")
+    finish(ax, "theta", "prior CDF")
 
 
 @draw.register
@@ -74,7 +111,7 @@ def _residuals(test: GoodnessOfFit, ax: Axes, label: str = "Pearson residual") -
     for height in (-2, 0, 2):
         ax.axhline(height, color=GREY, ls="--" if height else "-", lw=1)
     ax.plot(test.values, test.residuals, "o", color=next_style(ax)["color"], label=text(label))
-    _finish(ax, "quantile" if test.by_quantile else "x", "residual")
+    finish(ax, "quantile" if test.by_quantile else "x", "residual")
 
 
 @draw.register
@@ -93,18 +130,18 @@ def _posterior(
         thin = {"color": style["color"], "linestyle": ":", "lw": 1.2} | marks | {"ms": 1}
         ax.plot(x, interval.low[order], label=f"{name}, prior taken as known", **thin)
         ax.plot(x, interval.high[order], **thin)
-    _finish(ax, "x", "theta", "upper left")
+    finish(ax, "x", "theta", "upper left")
 
 
 @draw.register
-def _band(band: Band, ax: Axes, label: str = "simultaneous bounds") -> None:
+def _band(band: Band, ax: Axes, label: str | None = None) -> None:
     """The bounds at each x. An infinite end leaves a gap."""
     order, colour = np.argsort(band.x), next_style(ax)["color"]
     low, high = (np.where(np.isfinite(end), end, np.nan)[order] for end in (band.low, band.high))
     ax.fill_between(band.x[order], low, high, color=colour, alpha=0.2, lw=0)
-    ax.plot(band.x[order], low, color=colour, lw=1, label=text(label))
+    ax.plot(band.x[order], low, color=colour, lw=1, label=text(label or f"{band.kind} bounds"))
     ax.plot(band.x[order], high, color=colour, lw=1)
-    _finish(ax, "x", text(band.name), "upper left")
+    finish(ax, "x", text(band.name), "upper left")
 
 
 @draw.register
@@ -117,7 +154,7 @@ def _extremes(bounds: Range, ax: Axes) -> None:
     for end, name, colour, marker in ends:
         _stems(ax, end.values, end.pi, colour, marker, f"{name}: {end.value:.4g}")
     ax.set_title(f"Distributions that bound {text(bounds.name)}")
-    _finish(ax, "theta" if data is None else "value", "probability")
+    finish(ax, "theta" if data is None else "value", "probability")
 
 
 def _histogram(fit: PriorEstimate, ax: Axes) -> float:
@@ -149,6 +186,6 @@ def _stems(ax: Axes, values: Array, masses: Array, colour: str, marker: str, lab
     ax.plot(values[held], masses[held], marker, color=colour, ms=6, label=label)
 
 
-def _finish(ax: Axes, across: str, up: str, corner: Any = "best") -> None:
+def finish(ax: Axes, across: str, up: str, corner: Any = "best") -> None:
     ax.set(xlabel=ax.get_xlabel() or across, ylabel=ax.get_ylabel() or up)
     ax.legend(frameon=False, loc=corner, fontsize="small")

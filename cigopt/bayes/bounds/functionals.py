@@ -52,7 +52,7 @@ class Ratio(Functional):
 
 
 class Expectation(Functional):
-    """E a(t): what a bare function or vector stands for."""
+    """E a(t), of a function of the values or a vector. In `Bounds`, a bare one stands for this."""
 
     name = "the expectation"
 
@@ -101,6 +101,29 @@ class PosteriorMean(Functional):
         mixture = mixture.for_new_units(self.kernel)
         units = mixture.units(self.points, "x")
         return mixture.kernel.locate(units.x, units.argument)
+
+
+class Masses(Functional):
+    """The probability from each of `low` up to its `high`, but for any at the point `without`."""
+
+    name = "the probability"
+
+    def __init__(self, x: Array, low: Array, high: Array, without: float | None = None) -> None:
+        self.x, self.low, self.high, self.without = x, low[:, None], high[:, None], without
+
+    def terms(self, evaluate: Evaluate, values: Array, mixture: Any) -> tuple[Array, Array]:
+        inside = (values > self.low) & (values <= self.high) & (values != self.without)
+        return 1.0 * inside, np.ones(inside.shape)
+
+
+class Given(Functional):
+    """The terms of the functional `of`, already evaluated on the only grid that will be used."""
+
+    def __init__(self, a: Array, b: Array, of: Functional) -> None:
+        self.a, self.b, self.x, self.name = a, b, of.x, of.name
+
+    def terms(self, evaluate: Evaluate, values: Array, mixture: Any) -> tuple[Array, Array]:
+        return self.a, self.b
 
 
 def _term(name: str, term: Any) -> Any:

@@ -55,6 +55,8 @@ class Bounds(Problem[Any], ByCase):
     greatest value; for a ratio, the first of Dinkelbach's linear problems.
     """
 
+    _machinery = frozenset({"of", "terms"})
+
     def __init__(self, data: Any, functional: Functional | Term, mixture: Mixture | None = None):
         self.functional = (
             functional if isinstance(functional, Functional) else Expectation(functional)
@@ -74,7 +76,20 @@ class Bounds(Problem[Any], ByCase):
             )
             self.units = mixture.units(data)
             self._values = self._core = mixture.grid_for(self.units)
-        self._count = 2 * len(self._terms(self._values)[0])
+        self._count = 2 * len(self.terms(self._values)[0])
+
+    @classmethod
+    def of(cls, sample: Sample, functional: Functional) -> Self:
+        """The problem for data that are already bound to their grid, which is kept."""
+        mixture, grid = sample.mixture, sample.grid
+        problem = cls.__new__(cls)._replace(
+            functional=functional,
+            mixture=mixture.on(grid) if mixture.grid is None else mixture,
+            units=sample.units,
+            _values=grid,
+            _core=grid,
+        )
+        return problem._replace(_count=2 * len(problem.terms(grid)[0]), _sealed=True)
 
     def formulate(self) -> Formulation:
         values = self._adapted(self._values)
@@ -91,7 +106,7 @@ class Bounds(Problem[Any], ByCase):
         else:
             kernel, landmarks = mixture.kernel, self.functional.landmarks(mixture)
             error = grids.precise_error(kernel.error(self.units.argument))
-            terms = partial(self._terms, strict=False)
+            terms = partial(self.terms, strict=False)
             with np.errstate(all="ignore"):
                 core = np.union1d(
                     self._values, constrained_grid(self._values, mixture, self.constraints)
@@ -191,7 +206,9 @@ class Bounds(Problem[Any], ByCase):
             domain.append(variables["pi"] == marginal().matrix @ simplex.pi)
         return simplex, Formulation(cp.Maximize(0), variables, domain=domain)
 
-    def _terms(self, values: Array, strict: bool = True) -> tuple[Array, Array]:
+    def terms(self, values: Array, strict: bool = True) -> tuple[Array, Array]:
+        """The functional's numerators and denominators at these values."""
+
         def evaluate(name: str, term: Any) -> Array:
             if not callable(term) and np.ndim(term):
                 if self.mixture is not None:
@@ -211,7 +228,7 @@ class Bounds(Problem[Any], ByCase):
         """Each ratio's two ends, scaled by their spread over the data or the grid's core."""
         core = (values >= self._core[0]) & (values <= self._core[-1])
         reference = self.data.frequencies if self.mixture is None else core.astype(float)
-        terms = zip(*self._terms(values, strict=core.all()), strict=True)
+        terms = zip(*self.terms(values, strict=core.all()), strict=True)
         return [Fraction.of(a, b, sign, reference) for a, b in terms for sign in (-1.0, 1.0)]
 
     def _scope(self, ends: list[Extreme]) -> tuple[str, ...]:

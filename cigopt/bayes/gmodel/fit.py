@@ -10,21 +10,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cigopt.bayes import goodness
+from cigopt.bayes.bounds.functionals import Functional
+from cigopt.bayes.floor import FloorCurve, OfPrior
 from cigopt.bayes.gmodel.likelihood import GLikelihood
 from cigopt.bayes.goodness import GoodnessOfFit
 from cigopt.bayes.mixture.sample import Sample
 from cigopt.bayes.npmle.problem import NPMLE
 from cigopt.bayes.prior import PriorEstimate
 from cigopt.core.constraints import Constraint
-from cigopt.core.result import Result, frame
+from cigopt.core.result import frame
 from cigopt.errors import InputError, SolverFailure
 from cigopt.fitting.fit import Fit
+from cigopt.fitting.path import FitPath
 from cigopt.fitting.runaway_fit import RunawayFit
-from cigopt.solvers import table
+from cigopt.inference.curve import Curve
+from cigopt.inference.target import Target
+from cigopt.solvers.records import Options
 from cigopt.terms.penalties import Norm
-from cigopt.util import validation as check
 from cigopt.util.frozen import read_only
-from cigopt.util.progress import progress
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
@@ -35,10 +38,9 @@ FAINT = 0.02
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class PenaltyPath(Result):
+class PenaltyPath(FitPath):
     """A g-model's `fits` at each strength `c` of its penalty."""
 
-    c: Array
     fits: tuple["PriorFit", ...]
 
     @property
@@ -46,12 +48,9 @@ class PenaltyPath(Result):
         """The priors, in rows."""
         return np.array([fit.g for fit in self.fits])
 
-    def describe(self) -> list[str]:
-        return [f"Fits of {self.fits[0].problem.model!r} along the penalty's strength"]
-
     def to_frame(self) -> "pd.DataFrame":
         names = ("loglik", "effective_parameters", "information_ratio")
-        columns = {name: [getattr(fit, name) for fit in self.fits] for name in names}
+        columns = {name: [_or_nan(fit, name) for fit in self.fits] for name in names}
         columns["prior_mean"] = [fit.g @ fit.grid for fit in self.fits]
         return frame(columns, self.c, "c")
 
@@ -59,6 +58,9 @@ class PenaltyPath(Result):
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class PriorFit(Fit, PriorEstimate):
     """A fitted g-model. The accuracy of `g` is that of alpha, Efron (6.20), by the delta method.
+
+    That leaves out the bias of the basis and the penalty. So the verbs, given an `Expectation`, a
+    `Ratio` or a `PosteriorMean`, range over all priors within the likelihood floor.
 
     At the penalty's kink, where alpha is 0 and the prior is flat, those formulas do not hold:
     `g_se`, `g_bias` and `cdf_se` raise an `InputError`, and the table shows NaN.
@@ -161,23 +163,25 @@ class PriorFit(Fit, PriorEstimate):
         tolerance: float = 1e-6,
         time_limit: float | None = None,
     ) -> PenaltyPath:
-        """Refits at each strength `c`; by default from a sixteenth of this one's to 16 times it."""
-        penalty: Any = self.problem.penalty or Norm(1)
-        if not hasattr(penalty, "_replace") or not hasattr(penalty, "c"):
-            raise InputError(f"path needs a Norm, Ridge or Lasso penalty; got {penalty!r}")
-        given = penalty.c * 2.0 ** np.arange(-4, 5) if c is None else np.atleast_1d(c)
-        strengths = check.positive("c", check.vector("c", given))
-        options, fits = table.options(solver, tolerance, time_limit), {penalty.c: self}
-        # Going outward from this fit, each refit starts from its nearest neighbour's estimate.
-        for strength in progress(
-            sorted(set(strengths), key=lambda c: abs(np.log(c / penalty.c))), "path"
-        ):
-            nearest = fits[min(fits, key=lambda done: abs(np.log(done / strength)))]
-            problem = self.problem._replace(
-                penalty=penalty._replace(c=float(strength)), start=nearest.point
-            )
-            fits[strength] = problem.solve_with(options)
-        return PenaltyPath(c=strengths, fits=tuple(fits[strength] for strength in strengths))
+        """Refits at each strength `c`; by default from a sixteenth of this one's to 16 times it.
+
+        The strength of a sum of penalties, or of a user's own, is a factor on it.
+        """
+        penalty = self.problem.penalty or Norm(1)
+        given = penalty.own_strength() * 2.0 ** np.arange(-4, 5) if c is None else c
+        problem = self.problem._replace(penalty=penalty, start=self.point)
+        path = problem.path(given, solver, tolerance, time_limit)
+        return PenaltyPath(c=path.c, fits=path.fits)
+
+    def read_target(self, given: Any, options: Options) -> Target:
+        if isinstance(given, Functional):
+            return OfPrior(given, self)
+        return super().read_target(given, options)
+
+    def curve(self, target: Target, options: Options) -> Curve:
+        if isinstance(target, OfPrior):
+            return FloorCurve(self, target, options)
+        return super().curve(target, options)
 
     def estimates(self) -> dict[Any, float]:
         """What `cg.bootstrap` records by default: `g`, by grid point."""
@@ -188,13 +192,8 @@ class PriorFit(Fit, PriorEstimate):
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each grid point."""
-        columns = {}
-        for name in ("g", "g_se", "g_bias", "cdf", "cdf_se"):
-            try:
-                columns[name] = getattr(self, name)
-            except InputError:
-                columns[name] = np.full(self.g.size, np.nan)
-        return frame(columns, self.grid, "theta")
+        names = ("g", "g_se", "g_bias", "cdf", "cdf_se")
+        return frame({name: _or_nan(self, name) for name in names}, self.grid, "theta")
 
     @property
     def _is_flat(self) -> bool:
@@ -217,3 +216,10 @@ class PriorFit(Fit, PriorEstimate):
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class PriorLimitFit(PriorFit, RunawayFit):
     """A g-model whose optimum is not attained. `g` is the limit, and has no standard errors."""
+
+
+def _or_nan(fit: PriorFit, name: str) -> Any:
+    try:
+        return getattr(fit, name)
+    except InputError:
+        return np.nan

@@ -10,12 +10,14 @@ import cvxpy as cp
 import numpy as np
 
 from cigopt.bayes import goodness
+from cigopt.bayes.bounds.functionals import Expectation, Functional
 from cigopt.bayes.goodness import GoodnessOfFit
 from cigopt.bayes.mixture.marginal import Marginal, marginal_variables
 from cigopt.bayes.mixture.model import Mixture
 from cigopt.bayes.mixture.sample import CAP, Sample
 from cigopt.bayes.npmle import off_grid
 from cigopt.bayes.npmle.off_grid import Candidate
+from cigopt.bayes.npmle.penalty import on_masses
 from cigopt.bayes.npmle.steps import MixtureLoss, WorkingSetLoss
 from cigopt.bayes.prior import PriorEstimate, adapted, constrained_grid
 from cigopt.core.constraints import Constraint
@@ -29,14 +31,18 @@ from cigopt.core.simplex import Simplex
 from cigopt.core.solution import Solution
 from cigopt.data.counts import Counts
 from cigopt.errors import InputError, SolverFailure
+from cigopt.inference.curve import Curve
+from cigopt.inference.target import Target
+from cigopt.inference.verbs import Verbs
 from cigopt.solvers.newton import loop as newton
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Effort, Options
 from cigopt.solvers.table import Solver
+from cigopt.terms.penalty import Penalty
 from cigopt.util import validation as check
 from cigopt.util.frozen import Lazy
 from cigopt.util.linalg import Quadratic
-from cigopt.util.validation import Array
+from cigopt.util.validation import Array, Labels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,8 +56,10 @@ OFF_GRID = 5e-7
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class NonparametricPrior(Solution, PriorEstimate):
-    """The NPMLE `g`, over `grid`. Most of its entries are exact zeros. `value` is `loglik`.
+class NonparametricPrior(Solution, PriorEstimate, Verbs):
+    """The NPMLE `g`, over `grid`, which is mostly zeros. `value` is `loglik`, less any penalty.
+
+    The verbs take a function of theta, for its expectation, or a `Ratio` or a `PosteriorMean`.
 
     Attributes:
         off_grid_gap: On a default grid, the log-likelihood that points off it could add. Where a
@@ -64,6 +72,7 @@ class NonparametricPrior(Solution, PriorEstimate):
     constraints: Mapping[str, Constraint]
     off_grid_gap: float = np.nan
     off_grid_certified: bool = False
+    penalty: Penalty | None = None
 
     @property
     def prior_constraints(self) -> Mapping[str, Constraint]:
@@ -73,7 +82,7 @@ class NonparametricPrior(Solution, PriorEstimate):
     @property
     def loglik(self) -> float:
         """The sum of the observations' log marginal densities."""
-        return self.value
+        return self.value if self.penalty is None else self.sample.loglik(self.g)
 
     @property
     def fitted(self) -> Array:
@@ -82,7 +91,7 @@ class NonparametricPrior(Solution, PriorEstimate):
 
     def goodness_of_fit(self) -> GoodnessOfFit:
         """Whether the fitted marginal could have given the data."""
-        free = not goodness.is_held(self.duals)
+        free = self.penalty is None and not goodness.is_held(self.duals)
         return goodness.of_prior(self.sample, self.g, self._parameters_seen if free else None)
 
     def _parameters_seen(self, cells: Array) -> float:
@@ -96,13 +105,39 @@ class NonparametricPrior(Solution, PriorEstimate):
         )
         return max(float(shares.real.clip(0, 1).sum()) - 1, 0.0)
 
+    @property
+    def names(self) -> Labels:
+        """The grid's points, as the labels of `g`."""
+        return tuple(self.grid.tolist())
+
+    def subject(self, options: Options) -> Self:
+        return self
+
+    def locate(self, options: Options) -> Array:
+        return self.g
+
+    def read_target(self, given: Any, options: Options) -> Target:
+        from cigopt.bayes.floor import OfPrior
+
+        return OfPrior(given if isinstance(given, Functional) else Expectation(given), self)
+
+    def curve(self, target: Target, options: Options) -> Curve:
+        from cigopt.bayes.floor import FloorCurve, OfPrior
+
+        if not isinstance(target, OfPrior):
+            raise InputError(
+                "target must say what of the prior is meant, as cg.PosteriorMean(2) does"
+            )
+        return FloorCurve(self, target, options)
+
     def estimates(self) -> dict[Any, float]:
         """What a bootstrap records: the CDF, since single masses jump between neighbours."""
         return dict(zip(self.grid.tolist(), self.cdf.tolist(), strict=True))
 
     def headline(self) -> list[str]:
+        less = "" if self.penalty is None else f", less penalty {self.penalty!r}: {self.value:.10g}"
         return [
-            f"NPMLE on {np.count_nonzero(self.g)} points: log-likelihood {self.loglik:.10g}",
+            f"NPMLE on {np.count_nonzero(self.g)} points: log-likelihood {self.loglik:.10g}{less}",
             *self.sample.describe(self.g),
             *self._off_grid(),
         ]
@@ -133,18 +168,24 @@ class NPMLE(Problem[NonparametricPrior]):
         mixture: The kernel and the grid.
         data: An observation for each unit, or `Counts`. None if the mixture is a matrix with a
             row for each unit.
+        penalty: Subtracted from the log-likelihood. Its `expression` is given the masses over
+            `grid`, the sorted points, which are then not refined.
     """
 
     _machinery = frozenset({"can_take", "of", "sequential"})
 
     resampling = ("case", "parametric")
     _start: Array | None = None
+    penalty: Any = None
 
-    def __init__(self, mixture: Mixture, data: Any = None) -> None:
+    def __init__(self, mixture: Mixture, data: Any = None, penalty: Any = None) -> None:
         check.instance("mixture", mixture, Mixture, "a mixture, such as cg.Mixture(cg.Normal(1))")
         self.mixture, self.units = mixture, mixture.units(data)
         self.grid = mixture.grid_for(self.units)
         self._given: Sample | None = None
+        if penalty is not None:
+            self.penalty, self._given = penalty, Sample(mixture, self.units, self.grid)
+            _ = self._penalty  # A penalty that does not suit the grid is refused at once.
 
     @classmethod
     def of(cls, sample: Sample) -> Self:
@@ -166,6 +207,17 @@ class NPMLE(Problem[NonparametricPrior]):
             return given
         # Some observation is far from every point that is left open.
         return Sample(given.mixture, given.units, given.grid, given.table, closed)
+
+    @cached_property
+    def _penalty(self) -> Penalty | None:
+        return None if self._given is None else on_masses(self.penalty, self._given)
+
+    def _charge(self, g: Array) -> float:
+        """The penalty at `g`, without a solver's negative dust."""
+        return 0.0 if self._penalty is None else self._penalty.value(np.maximum(g, 0))
+
+    def _term(self, g: cp.Expression) -> Any:
+        return 0.0 if self._penalty is None else self._penalty.term(g)
 
     def solve_with(self, options: Options) -> NonparametricPrior:
         if self._given is not None or self.mixture.grid is not None:
@@ -195,11 +247,13 @@ class NPMLE(Problem[NonparametricPrior]):
 
         def read(point: dict[str, Any]) -> tuple[dict[str, Any], float]:
             g = simplex.tidy(point["g"])
-            return {"g": g}, float(sample.counts @ np.log(loss.marginal(g) / near))
+            return {"g": g}, float(sample.counts @ np.log(loss.marginal(g) / near)) - self._charge(
+                g
+            )
 
         return replace(
             form,
-            objective=cp.Maximize(sample.counts @ cp.log(ratios)),
+            objective=cp.Maximize(sample.counts @ cp.log(ratios) - self._term(simplex.pi)),
             offset=sample.offset + sample.counts @ np.log(near),
             read=read,
         )
@@ -209,7 +263,7 @@ class NPMLE(Problem[NonparametricPrior]):
         g, effort = self._first(loss), Effort()
         # The Newton decrement sees only the working set, so the certificate has the last word.
         for _ in range(5):
-            found = newton.minimize(loss, _no_penalty, g, loss.step, options, 1e-12)
+            found = newton.minimize(loss, self._charge, g, loss.step, options, 1e-12)
             g, effort = found.x / found.x.sum(), effort + found.effort
             if not (gap := loss.gap(g)) > options.tolerance / 100:
                 break
@@ -226,7 +280,9 @@ class NPMLE(Problem[NonparametricPrior]):
             g = coordinates.x
             objective = np.zeros(g.size) @ coordinates.z if model is None else model
             domain = [cp.sum(g) == 1, g >= 0]
-            form = Formulation(cp.Maximize(-objective), _variables(sample, g), domain=domain)
+            form = Formulation(
+                cp.Maximize(-objective - self._term(g)), _variables(sample, g), domain=domain
+            )
             return BuiltProblem(form, self.constraints)
 
         def stepper(g: Array, model: Quadratic) -> newton.Step:
@@ -235,20 +291,22 @@ class NPMLE(Problem[NonparametricPrior]):
 
         loss = MixtureLoss(sample)
         target = options.tolerance * (1e-6 if options.refine else 1e-2)
-        found = newton.minimize(loss, _no_penalty, self._first(loss), stepper, options, target)
+        found = newton.minimize(loss, self._charge, self._first(loss), stepper, options, target)
         if not np.isfinite(found.value):
             raise SolverFailure("the Newton steps did not reach a prior that allows the data")
         g = np.where(found.x > 1e-9 / sample.total, found.x, 0.0)
         g /= g.sum()
         duals, binding = found.last.multipliers()
         # Clearing the solver's dust must not move the value unseen.
-        gap = found.gap + max(abs(loss.loss(g) - found.value) - 1e-14 * found.value, 0)
+        gap = found.gap + max(
+            abs(loss.loss(g) + self._charge(g) - found.value) - 1e-14 * abs(found.value), 0
+        )
         effort = replace(
             found.effort, solve_time=perf_counter() - started - found.effort.compile_time
         )
         return Answer(
             {"g": g},
-            sample.loglik(g),
+            sample.loglik(g) - self._charge(g),
             gap,
             found.last.violation,
             duals,
@@ -261,6 +319,7 @@ class NPMLE(Problem[NonparametricPrior]):
         base = super().routes(options)
         return replace(
             base,
+            direct=base.direct if self._penalty is None else None,
             conic=base.conic if ordinary else None,
             sequential=partial(self.sequential, options),
             diagnose=partial(self._diagnose, options),
@@ -275,9 +334,15 @@ class NPMLE(Problem[NonparametricPrior]):
             # The true multipliers are too large to have been computed.
             unknown = {name: np.nan for name in closed if closed[name].any()}
             duals = {**answer.duals, **unknown}
-            answer = replace(answer, point={"g": g}, value=self.sample.loglik(g), duals=duals)
+            answer = replace(
+                answer, point={"g": g}, value=self.sample.loglik(g) - self._charge(g), duals=duals
+            )
         return NonparametricPrior(
-            **answer.report(), g=answer.point["g"], sample=self.sample, constraints=self.constraints
+            **answer.report(),
+            g=answer.point["g"],
+            sample=self.sample,
+            constraints=self.constraints,
+            penalty=self._penalty,
         )
 
     def resample(self, solution: NonparametricPrior, rng: np.random.Generator, method: str) -> Self:
@@ -330,7 +395,9 @@ class NPMLE(Problem[NonparametricPrior]):
         return self._replace(_given=start.sample, _start=start.g)
 
     def _first(self, loss: MixtureLoss) -> Array:
-        return loss.start() if self._start is None else self._start
+        g = loss.start() if self._start is None else self._start
+        # A penalty such as entropy has no slope at 0.
+        return g if self._penalty is None else (g + 1 / g.size) / 2
 
     def _closed(self, sample: Sample) -> dict[str, Array]:
         """For each constraint, the grid points that it leaves no mass."""
@@ -387,7 +454,3 @@ def _closed_by(
 ) -> dict[str, Array]:
     built = BuiltProblem(form, constraints)
     return {name: forced_to_zero(built, name, simplex.weights) for name in built.named}
-
-
-def _no_penalty(g: Array) -> float:
-    return 0.0

@@ -1,6 +1,7 @@
 """Choosing a family of priors: the simplest, unless a richer one fits clearly better."""
 
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
@@ -14,7 +15,8 @@ from cigopt.bayes.shrinkage.dependence import Dependence, Terms
 from cigopt.bayes.shrinkage.integrals import Family
 from cigopt.bayes.shrinkage.panel import Panel
 from cigopt.bayes.shrinkage.problem import MostNullWeights, Setting, ShrinkagePrior
-from cigopt.errors import Infeasible
+from cigopt.errors import Infeasible, SolverFailure
+from cigopt.solvers import policy
 from cigopt.solvers.records import Options
 
 # Slopes are kept if a likelihood ratio test rejects their absence at this level.
@@ -58,7 +60,9 @@ class Candidate:
     def cost(self) -> float:
         """The log-likelihood that its freedom is charged."""
         shape = FREEDOM if self.shape == "free" else CENTRE * self.is_moved
-        return shape + _cost(self.family.dependence) + COMPONENT * int((self.best.g[1:] > 0).sum())
+        return (
+            shape + _cost(self.family.dependence) + COMPONENT * int((self.best.g[1:] > 1e-7).sum())
+        )
 
     @property
     def merit(self) -> float:
@@ -80,22 +84,36 @@ def candidates(
     varying = _regression(panel, moved, errors and np.ptp(np.log(panel.error)) > 1e-3, names)
     tried = [("scale", fixed), ("scale", moved), ("free", fixed)]
     tried += [(shape, varying) for shape in SHAPES if varying.slopes]
-    found, conflict = [], None
-    for shape, dependence in tried:
-        if prior not in ("auto", shape) or (prior == "scale" and dependence is moved):
-            continue
-        placed = dependence.at(panel)
-        position = (panel.position - placed.shift) / placed.stretch
-        components = SHAPES[shape](panel, position, panel.error / placed.stretch)
-        family = Family(setting.null, components, dependence)
-        try:
-            best = setting.npmle(family).solve_with(options)
-            found.append(Candidate(shape, family, best, setting, options))
-        except Infeasible as error:  # A richer family may yet meet the constraints.
-            conflict = error
-    if conflict and not found:
-        raise conflict
+    families = [
+        (shape, _family(panel, shape, dependence, setting))
+        for shape, dependence in tried
+        if prior == "auto" or (shape == prior and dependence is not moved)
+    ]
+
+    def fit(shape: str, family: Family, patient: bool) -> Candidate:
+        problem, how = setting.npmle(family), options
+        if problem.constraints and not patient and options.solver is None:
+            how = policy.without_fallback(problem.routes(options), options)
+        return Candidate(shape, family, problem.solve_with(how), setting, options)
+
+    found = []
+    for shape, family in families:
+        # Constraints may leave a narrow family nothing, or next to nothing, so each gets one try.
+        with suppress(*((Infeasible, SolverFailure) if setting.constraints else ())):
+            found.append(fit(shape, family, False))
+    widest = next((pair for pair in families if pair[0] == "free"), families[0])
+    if not any(one.family is widest[1] for one in found):
+        found.append(fit(*widest, True))
     return found
+
+
+def _family(panel: Panel, shape: str, dependence: Dependence, setting: Setting) -> Family:
+    placed = dependence.at(panel)
+    position = (panel.position - placed.shift) / placed.stretch
+    components = SHAPES[shape](panel, position, panel.error / placed.stretch)
+    return Family(
+        setting.null, components.mirrored() if setting.constraints else components, dependence
+    )
 
 
 def choose(tried: list[Candidate]) -> Candidate:

@@ -25,6 +25,11 @@ class Components:
         """Some of them."""
         return Components(self.mean[kept], self.sd[kept])
 
+    def mirrored(self) -> "Components":
+        """With the mirror image of each, so that a constraint of symmetry can be met."""
+        pairs = np.array([np.append(self.mean, 0 - self.mean), np.tile(self.sd, 2)])
+        return Components(*np.unique(pairs, axis=1))
+
 
 def scales(panel: Panel, position: Array, error: Array) -> Components:
     """Laws about 0, from one too narrow to see to one that reaches every unit (Stephens 2017)."""

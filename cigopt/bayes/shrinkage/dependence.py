@@ -184,7 +184,9 @@ class _WorkingModel:
             return pull @ point / 2 - self.counts @ np.log(density), (pull - slope) @ basis
 
         options = {"gtol": 1e-2, "ftol": 0, "maxiter": 100}
-        found = scipy.optimize.minimize(loss, 0 * start, jac=True, method="L-BFGS-B", options=options)
+        found = scipy.optimize.minimize(
+            loss, 0 * start, jac=True, method="L-BFGS-B", options=options
+        )
         return start + basis @ found.x, float(found.fun)
 
     def information(self, point: Array) -> Array:

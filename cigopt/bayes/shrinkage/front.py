@@ -37,6 +37,7 @@ def shrink(
     independent: bool = False,
     confidence_level: float = 0.95,
     solver: str | None = None,
+    time_limit: float | None = None,
 ) -> Shrinkage:
     """Empirical Bayes estimates, intervals and false discovery rates for many noisy units.
 
@@ -56,7 +57,7 @@ def shrink(
         null: The value of no effect: by default 0, or for counts the pooled rate.
         independent: Whether to assume, and not test, that effects do not depend on their errors.
         confidence_level: That of the intervals.
-        solver: As for `solve`.
+        solver: As for `solve`, like `time_limit`.
     """
     if isinstance(x, Counts):
         raise InputError("x must have one observation for each unit; for a table, use cg.NPMLE")
@@ -81,6 +82,7 @@ def shrink(
         names=names,
         level=check.level("confidence_level", confidence_level),
         solver=solver,
+        time_limit=time_limit,
         notes=notes,
         constraints=FrozenMap(),
     ).run()

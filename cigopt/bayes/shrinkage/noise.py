@@ -70,7 +70,9 @@ def moderated(se: Array, df: float) -> tuple[Kernel, Array, float]:
     if spread > own / 2:
         # The variance of a variance keeps few units from being pooled completely.
         excess = max(spread - own, own / np.sqrt(se.size))
-        half = scipy.optimize.brentq(lambda a: special.polygamma(1, a) - excess, 1e-8, 2 + 2 / excess)
+        half = scipy.optimize.brentq(
+            lambda a: special.polygamma(1, a) - excess, 1e-8, 2 + 2 / excess
+        )
         common = np.exp(log.mean() + special.digamma(half) - np.log(half))
         se, df = np.sqrt((2 * half * common + df * se**2) / (2 * half + df)), df + 2 * half
     family = Normal(sd=se)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
+import cvxpy as cp
 import numpy as np
 
 from cigopt.bayes.mixture import grids
@@ -18,10 +19,13 @@ from cigopt.bayes.shrinkage.integrals import ClosedForm, Family, Integral, OnGri
 from cigopt.bayes.shrinkage.panel import Panel
 from cigopt.core import constraints as rules
 from cigopt.core.constraints import Constraint, Variables
+from cigopt.core.formulation import BuiltProblem, Formulation
+from cigopt.core.presolve import is_linear_in
 from cigopt.core.result import frame
 from cigopt.core.solution import Solution
 from cigopt.data import grid as on_grid
 from cigopt.solvers.records import Answer
+from cigopt.terms.shapes import Symmetric
 from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import read_only
@@ -51,6 +55,9 @@ class Setting:
         """The grid that constraints see, and on which a kernel with no closed form is summed."""
         panel, kernel = self.panel, self.panel.kernel
         core = grids.default_grid(kernel, panel.x, panel.argument)
+        if self.constraints and not kernel.discrete:
+            # A symmetric family must stay so on the grid, or a mean of 0 would rule it out.
+            core = Symmetric(self.null).for_grid(core)
         ends = kernel.stabilise(on_grid.including(core, self.null)[[0, -1]])
         far = kernel.restore(ends + REACH * np.ptp(ends) * np.array([-1, 1]))
         grid = on_grid.including(np.union1d(core, far), self.null)
@@ -86,7 +93,8 @@ class Setting:
             return {}
         masses = self.on_grid.masses(family, self.panel)
         masses[masses < 1e-14] = 0
-        return {name: _OnWeights(one, masses, self.on_grid.grid) for name, one in given.items()}
+        own = {name: _OnWeights(one, masses, self.on_grid.grid) for name, one in given.items()}
+        return {name: one for name, one in own.items() if not one.is_implied()}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -187,3 +195,24 @@ class _OnWeights:
 
     def __call__(self, v: Variables) -> Any:
         return self.constraint(Variables({"g": self.masses @ v.g, "grid": self.grid}, set()))
+
+    def is_implied(self) -> bool:
+        """Whether each component meets it, and so any mixture of them.
+
+        Its rows may then cancel to rounding error, which a solver would scale up and enforce.
+        """
+        g = cp.Variable(self.grid.size)
+        form = Formulation(cp.Maximize(0), {"g": g, "grid": self.grid})
+        parts = BuiltProblem(form, {"constraint": self.constraint}).named["constraint"]
+        if not all(is_linear_in(part, g) for part in parts):
+            return False
+        # How far a prior with no pattern breaks each row gives that row's size.
+        g.value = np.sin(np.arange(g.size) ** 2 + 1.0) ** 2 / g.size
+        slack = [1e-10 * np.abs(part.expr.value).max() for part in parts]
+        for column in self.masses.T:
+            g.value = column
+            if any(
+                np.max(part.violation()) > most for part, most in zip(parts, slack, strict=True)
+            ):
+                return False
+        return True

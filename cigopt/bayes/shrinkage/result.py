@@ -64,12 +64,16 @@ class Request:
     names: tuple[Hashable, ...]
     level: float
     solver: str | None
+    time_limit: float | None
     notes: tuple[str, ...]
     constraints: Mapping[str, Constraint]
 
     def run(self) -> "Shrinkage":
         """Choose a family, fit its two priors, and apply Bayes' rule."""
-        options, summary = table.options(self.solver, 1e-6, None), summarise(self.units, self.null)
+        options, summary = (
+            table.options(self.solver, 1e-6, self.time_limit),
+            summarise(self.units, self.null),
+        )
         panel = summary.panel
         setting = Setting(panel, self.null, self.constraints)
         tried = choice.candidates(setting, self.prior, self.errors, self.names, options)
