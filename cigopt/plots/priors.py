@@ -82,7 +82,8 @@ def _floor_band(fit: PriorFit, ax: Axes, level: float, cumulative: bool, colour:
         return
     band, widths = fit.band(Masses(high, low, high, fit.spike), level), np.diff(edges)
     name = f"{band.kind} bounds on each bin's mean"
-    ax.stairs(band.high / widths, edges, baseline=band.low / widths, fill=True, label=name, **shade)
+    bottom, top = (np.repeat(end / widths, 2) for end in (band.low, band.high))
+    ax.fill_between(np.repeat(edges, 2)[1:-1], bottom, top, label=name, **shade)
 
 
 @draw.register

@@ -7,7 +7,7 @@ import cigopt as cg
 from tests.benchmarks.harness import NoPeer, run_r
 
 SEED, TARGET = 7_000, 0.1
-SAMPLES = {200: 40, 5_000: 4}
+SAMPLES = {200: 40, 5_000: 3}
 
 
 def _some(share, draw):

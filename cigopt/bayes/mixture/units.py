@@ -45,5 +45,5 @@ class Units:
 
 def blocks(rows: int, width: int) -> Iterator[slice]:
     """Slices of `rows` that make blocks of a convenient size."""
-    step = max(BLOCK // width, 64)
+    step = max(BLOCK // max(width, 1), 64)
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
