@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from cigopt.bayes.bounds import refinement
-from cigopt.bayes.bounds.functionals import Functional, Given
+from cigopt.bayes.bounds.functionals import Functional, Given, as_functional
 from cigopt.bayes.bounds.problem import Bounds
 from cigopt.bayes.mixture import grids
 from cigopt.bayes.mixture.model import describe_grid
@@ -42,7 +42,8 @@ HOPELESS, FIRST = 100.0, table.CLARABEL.name
 class OfPrior(Target):
     """A functional as a target. Its argument is the prior, over the fit's grid."""
 
-    def __init__(self, functional: Functional, fit: PriorEstimate) -> None:
+    def __init__(self, given: Any, fit: PriorEstimate) -> None:
+        functional = as_functional(given)
         self.functional, self.name = functional, functional.name
         self.a, self.b = Bounds.of(fit.sample, functional).terms(fit.grid)
 

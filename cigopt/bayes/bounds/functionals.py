@@ -126,6 +126,11 @@ class Given(Functional):
         return self.a, self.b
 
 
+def as_functional(given: Functional | Term) -> Functional:
+    """A bare function or vector stands for its expectation."""
+    return given if isinstance(given, Functional) else Expectation(given)
+
+
 def _term(name: str, term: Any) -> Any:
     if callable(term):
         return term

@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from cigopt.bayes.bounds import refinement
-from cigopt.bayes.bounds.functionals import Expectation, Functional, Term
+from cigopt.bayes.bounds.functionals import Functional, Term, as_functional
 from cigopt.bayes.mixture import grids
 from cigopt.bayes.mixture.marginal import Marginal
 from cigopt.bayes.mixture.model import Mixture, describe_grid
@@ -58,9 +58,7 @@ class Bounds(Problem[Any], ByCase):
     _machinery = frozenset({"of", "terms"})
 
     def __init__(self, data: Any, functional: Functional | Term, mixture: Mixture | None = None):
-        self.functional = (
-            functional if isinstance(functional, Functional) else Expectation(functional)
-        )
+        self.functional = as_functional(functional)
         self.mixture = mixture
         if mixture is None:
             self.data = tabulate(data)

@@ -25,6 +25,7 @@ class GLikelihood(TableLikelihood):
     """The marginal likelihood of a g-model, with the derivatives of Efron's Remark I."""
 
     linearised = frozenset({"g", "pi"})
+    own_ratio = "Efron's coefficients are specific to the basis and to any penalty"
 
     def __init__(self, sample: Sample, Q: Array, names: tuple[Hashable, ...]) -> None:
         self.sample, self.Q, self.names = sample, read_only(Q), names

@@ -10,7 +10,6 @@ import cvxpy as cp
 import numpy as np
 
 from cigopt.bayes import goodness
-from cigopt.bayes.bounds.functionals import Expectation, Functional
 from cigopt.bayes.goodness import GoodnessOfFit
 from cigopt.bayes.mixture.marginal import Marginal, marginal_variables
 from cigopt.bayes.mixture.model import Mixture
@@ -119,7 +118,7 @@ class NonparametricPrior(Solution, PriorEstimate, Verbs):
     def read_target(self, given: Any, options: Options) -> Target:
         from cigopt.bayes.floor import OfPrior
 
-        return OfPrior(given if isinstance(given, Functional) else Expectation(given), self)
+        return OfPrior(given, self)
 
     def curve(self, target: Target, options: Options) -> Curve:
         from cigopt.bayes.floor import FloorCurve, OfPrior
