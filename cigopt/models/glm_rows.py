@@ -9,6 +9,7 @@ from cigopt.data import design, frames
 from cigopt.data.design import Design
 from cigopt.data.labels import column_labels, labels_of, positions_of
 from cigopt.errors import InputError
+from cigopt.models.links import LINKS
 from cigopt.models.new_rows import LARGEST_COUNT, Limit, NewRows
 from cigopt.util.tables import column_names
 from cigopt.util.validation import Array
@@ -78,28 +79,36 @@ def glm_rows(
 
 
 class _Means(NewRows):
-    """Each row's mean, or its probability of each level, as a function of all the parameters."""
+    """Each row's mean, or its log odds of each level, as a function of all the parameters."""
 
     def __init__(self, X: Design, index: Any, family: Any, offset: Array) -> None:
         import pandas as pd
 
         self.law, self.known = family, offset
-        self.width = 1 if family.levels is None else len(family.levels)
+        self.width, link = 1, LINKS["identity"]
         if family.levels is not None:
-            rows = pd.Index(index).to_flat_index()
+            self.width, link, rows = len(family.levels), LINKS["logit"], pd.Index(index).to_flat_index()
             index = pd.MultiIndex.from_product([rows, family.levels], names=[rows.name, "level"])
-        super().__init__(lambda alpha: np.ravel(family.predict(X, alpha, offset)), index)
+        super().__init__(lambda alpha: _targets(family.predict(X, alpha, offset)), index, link=link)
         self.X = X
 
     def limits(self, alpha: Array, limit: Limit | None) -> Array:
         if limit is None:
             return self.values(alpha)
-        return np.ravel(self.law.predict_limit(self.X, self.known, limit))
+        return _targets(self.law.predict_limit(self.X, self.known, limit))
 
     def value(self, row: int, alpha: Array) -> Array:
         own, level = divmod(row, self.width)
         law = self.law.for_units(self.X.shape[0], [own])
-        return np.ravel(law.predict(self.X[[own]], alpha, self.known[[own]]))[[level]]
+        return _targets(law.predict(self.X[[own]], alpha, self.known[[own]]))[[level]]
+
+
+def _targets(predicted: Array) -> Array:
+    """Probabilities become log odds, which have no edge for a profile to run into."""
+    if predicted.ndim == 1:
+        return predicted
+    with np.errstate(all="ignore"):
+        return np.log(predicted / (predicted @ (1 - np.eye(predicted.shape[1])))).ravel()
 
 
 class _Predictors(NewRows):
