@@ -132,3 +132,15 @@ def require_levels(name: str, values: Any, levels: list[Any], fault: str) -> Non
     if len(strays := column[~column.isin(levels)]):
         known = ", ".join(map(repr, levels[:8])) + ", ..." * (len(levels) > 8)
         raise InputError(f"the level {strays.tolist()[0]!r} of {name} {fault}: {known}")
+
+
+def term_named(given: Any, terms: Collection[str]) -> Any:
+    """The term that `given` spells, whatever its spaces, quotes and order; or else `given` itself."""
+
+    def spelling(text: str) -> list[str]:
+        return sorted(text.replace(" ", "").replace('"', "'").split(":"))
+
+    if not isinstance(given, str) or given in terms:
+        return given
+    matches = [term for term in terms if spelling(term) == spelling(given)]
+    return matches[0] if len(matches) == 1 else given

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 INTERCEPT = "Intercept"
-# A design with more columns than this is kept sparse, unless it turns out to be well filled.
+# A design with more columns than this is sparse, if under this share of it is filled.
 SPARSE_COLUMNS, SPARSE_FILL = 50, 0.15
 
 
@@ -174,7 +174,8 @@ class Encoding(Frozen):
             Term([Factor(factor.text, eval_method="lookup") for factor in term] or one)
             for term in formula.terms.values()
         ]
-        output = "sparse" if self._width(values) > SPARSE_COLUMNS else "numpy"
+        self._is_sparse = self._is_mostly_zeros(values)
+        output = "sparse" if self._is_sparse else "numpy"
         spec = formulaic.ModelSpec(formulaic.Formula(terms), na_action="ignore", output=output)
         made = _materialize(spec, values, len(table))
         self._spec, matrix = made.model_spec, made.__wrapped__
@@ -191,7 +192,6 @@ class Encoding(Frozen):
             for text, value in values.items()
             if isinstance(_unwrapped(value), dict) or np.ndim(_unwrapped(value)) > 1
         }
-        self._is_sparse = output == "sparse" and matrix.nnz < SPARSE_FILL * np.prod(matrix.shape)
         self.matrix = self._stored(matrix)
 
     def design(self, table: "pd.DataFrame") -> Design:
@@ -249,29 +249,33 @@ class Encoding(Frozen):
                 raise InputError(f"{text} held numbers when it was fitted, and now holds labels")
         return values
 
-    def _width(self, values: Mapping[str, Any]) -> int:
-        """Roughly the number of columns, so that a factor of identifiers is refused at once."""
-        import pandas as pd
-
-        widths = {}
-        for text, value in values.items():
-            inner = _unwrapped(value)
-            if _is_factor(value):
-                widths[text] = max(pd.Series(inner).nunique() - 1, 1)
-            else:
-                widths[text] = (
-                    len(inner) if isinstance(inner, dict) else np.size(inner) // len(inner)
-                )
+    def _is_mostly_zeros(self, values: Mapping[str, Any]) -> bool:
+        """Judged before any column is made, so that a factor of identifiers is refused at once."""
+        sizes = {text: _columns_and_entries(value) for text, value in values.items()}
         each = {
-            name: np.prod([float(widths[factor.text]) for factor in term])
+            name: np.prod([(1.0, 1.0), *(sizes[factor.text] for factor in term)], axis=0)
             for name, term in self.formula.terms.items()
         }
-        total, widest = float(sum(each.values())), max(each, key=each.__getitem__, default="")
-        advice = f"Its widest term is {widest}; are those numbers that were read as text?"
-        check.within_limit("the formula", total, limits.DESIGN_COLUMNS, "columns", advice)
-        if not total:
+        if not each:
             raise InputError("formula has no terms on its right")
-        return int(total)
+        (columns, entries), widest = (
+            np.sum([*each.values()], 0),
+            max(each, key=lambda k: each[k][0]),
+        )
+        advice = f"Its widest term is {widest}; are those numbers that were read as text?"
+        check.within_limit("the formula", columns, limits.DESIGN_COLUMNS, "columns", advice)
+        return bool(columns > SPARSE_COLUMNS and entries < SPARSE_FILL * columns)
+
+
+def _columns_and_entries(value: Any) -> tuple[float, float]:
+    """Roughly how many columns a factor makes, and how many of those a row fills."""
+    import pandas as pd
+
+    inner = _unwrapped(value)
+    if _is_factor(value):
+        return max(pd.Series(inner).nunique() - 1, 1), 1
+    count = len(inner) if isinstance(inner, dict) else np.size(inner) // len(inner)
+    return count, count
 
 
 def _materialize(spec: Any, values: Mapping[str, Any], size: int) -> Any:

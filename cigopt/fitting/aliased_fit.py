@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 import numpy as np
 
 from cigopt.data.design import Design
+from cigopt.data.expressions import term_named
 from cigopt.errors import InputError
 from cigopt.fitting.aliases import Aliases
 from cigopt.fitting.fit import Fit
@@ -142,7 +143,7 @@ class AliasedFit(Fit):
             return given
         aliases, terms = self.aliases, self.problem.model.formula_terms
         point = aliases.expand(self.locate(options))
-        target = read_target(given, self.names, lambda: point, terms)
+        target = read_target(term_named(given, terms), self.names, lambda: point, terms)
         if (rows := target.matrix) is None:
             steps = (
                 aliases.null.T

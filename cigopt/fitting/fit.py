@@ -10,6 +10,7 @@ import numpy as np
 from cigopt.core.result import frame
 from cigopt.core.solution import Solution
 from cigopt.data.design import Design, dense
+from cigopt.data.expressions import term_named
 from cigopt.data.frames import codes_of
 from cigopt.errors import InputError
 from cigopt.existence.verdict import Existence
@@ -360,6 +361,7 @@ class Fit(Solution, FitVerbs):
 
     def read_target(self, given: Any, options: Options) -> Target:
         terms = self.problem.model.formula_terms
+        given = term_named(given, terms)
         return read_target(given, self.names, lambda: self.locate(options), terms)
 
     def locate(self, options: Options) -> Array:

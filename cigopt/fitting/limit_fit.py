@@ -142,11 +142,27 @@ class LimitFit(Fit):
     def curve(self, target: Target, options: Options) -> Curve:
         if not isinstance(target, Function):
             return LimitCurve(self, target, options)
-        if np.isfinite(self.alpha[target.reads(self.point)]).all():
+        if self._is_determined(target):
             return FitCurve(self, target, options)
         near = self.locate(options)
-        limit = limit_along(target, near, near - self.closure.far_along(self.point, 0.0))
+        with np.errstate(invalid="ignore"):
+            limit = limit_along(target, near, near - self.closure.far_along(self.point, 0.0))
         return RunawayCurve(self, target, options, self.closure.original, near, limit)
+
+    def _is_determined(self, target: Function) -> bool:
+        """Whether the limiting model gives the target one value, wherever the rest runs off to."""
+        if np.isfinite(self.alpha[target.reads(self.point)]).all():
+            return True
+        limiting, rng = self.closure.likelihood, np.random.default_rng(0)
+        moves = np.zeros((4, self.alpha.size))
+        moves[:, limiting.others] = rng.normal(0, 3, (4, limiting.others.size))
+        moves *= self.closure.recession.cone.standard[2]
+        moves[:, limiting.basic] = -(moves @ limiting.reduction.T)[:, : limiting.basic.size]
+        here = target.value(self.point)
+        moved = np.array([target.value(self.point + move) for move in moves])
+        return bool(
+            np.isfinite(here).all() and np.allclose(moved, here, 1e-9, 1e-12 * np.ptp(self.point))
+        )
 
 
 def name_limits(alpha: Array, names: Labels) -> str:

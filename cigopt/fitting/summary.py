@@ -13,6 +13,7 @@ import numpy as np
 
 from cigopt.core.result import Result, frame
 from cigopt.core.solution import Solution
+from cigopt.data.expressions import term_named
 from cigopt.data.labels import position_of
 from cigopt.errors import InputError, SolverFailure
 from cigopt.inference.calibrations.choice import choose
@@ -128,8 +129,8 @@ def _positions(fit: "Fit", parameters: Any) -> Array:
     for one in (
         parameters if np.iterable(parameters) and not isinstance(parameters, str) else [parameters]
     ):
-        if isinstance(one, str) and one in terms:
-            positions += list(terms[one])
+        if isinstance(term := term_named(one, terms), str) and term in terms:
+            positions += list(terms[term])
         else:
             size = len(names)
             positions.append(check.integer("parameters", position_of(one, names), -size, size - 1))

@@ -105,20 +105,7 @@ class FormulaModel(GLM):
         complete = CompleteRows(whole, [*formula.columns(factors), *family.columns], **arguments)
         name, response = formula.responses(complete.table)
         if len(response) > 1:
-            if (
-                len(response) > 2
-                or not isinstance(family, Binomial)
-                or family.columns
-                or np.any(family.trials != 1)
-            ):
-                raise InputError(
-                    f"{name} is {len(response)} responses; only 'binomial', with no trials of its "
-                    f"own, takes two: successes and failures"
-                )
-            counts = [check.non_negative(name, check.vector(name, part)) for part in response]
-            trials = np.zeros(len(whole))
-            trials[complete.kept] = counts[0] + counts[1]
-            family = Binomial(trials)
+            family = _with_trials(family, name, response, complete)
         encoding = Encoding(formula, complete.table)
         family = family.aligned(complete.rows)[1].for_units(len(whole), complete.kept)
         given = {
@@ -187,24 +174,10 @@ class FormulaModel(GLM):
         wanted += [*self._unbound.uncensored.columns, self._arguments["offset"]]
         table = table[list(dict.fromkeys(name for name in wanted if isinstance(name, str)))]
         frames.select("at names a column that is not in use, for the formula", table, at)
-        is_coded = any(column in self.formula.reads[text] for text in self.encoding.levels)
-        is_curve = (
-            not (is_coded or frames.is_categorical(table[column])) and table[column].nunique() > 2
-        )
-        values = {name: at[name] if name in at else frames.typical(table[name]) for name in table}
         if several := [name for name in at if name != column and np.ndim(at[name])]:
             raise InputError(f"at must give one value for {several[0]!r}")
-        if column not in at:
-            coded = (
-                levels
-                for text, levels in self.encoding.levels.items()
-                if self.formula.reads[text] == [column] and set(levels) == set(table[column])
-            )
-            values[column] = (
-                np.linspace(table[column].min(), table[column].max(), EFFECT_POINTS)
-                if is_curve
-                else next(coded, table[column].drop_duplicates().sort_values().tolist())
-            )
+        grid, is_curve = self._grid(column)
+        values = {name: frames.typical(table[name]) for name in table} | {column: grid, **at}
         return frames.as_frame("at", values), is_curve
 
     def new_rows(self, new: Any, kind: str) -> NewRows:
@@ -226,6 +199,16 @@ class FormulaModel(GLM):
         precision = argument("precision", self.precision) if kind == "observation" else 1.0
         family = for_new_rows(self, self._unbound, whole, kind)
         return glm_rows(self, X, whole.index, family, offset, precision, kind)
+
+    def _grid(self, column: str) -> tuple[Any, bool]:
+        """Values across a column's range, or its levels in the order of a factor that codes it."""
+        values, reads = self.complete.table[column], self.formula.reads
+        for text, levels in self.encoding.levels.items():
+            if column in reads[text] and set(levels) == set(values):
+                return levels, False
+        if frames.is_categorical(values) or values.nunique() <= 2:
+            return values.drop_duplicates().sort_values().tolist(), False
+        return np.linspace(values.min(), values.max(), EFFECT_POINTS), True
 
     def _table(self, new: Any) -> "pd.DataFrame":
         used = self.formula.columns([*self.formula.factors.values(), *self.formula.offsets])
@@ -249,6 +232,21 @@ class FormulaModel(GLM):
     def __repr__(self) -> str:
         link = "" if self.link is None else f", {self.link.name} link"
         return f"{self.formula.text} ({self.family!r}{link}, {self.X.shape[0]:,} rows)"
+
+
+def _with_trials(family: Family, name: str, counts: list[Any], complete: CompleteRows) -> Family:
+    """The binomial family whose trials are the sum of two responses, successes and failures."""
+    if len(counts) > 2 or not isinstance(family, Binomial) or np.any(family.trials != 1):
+        raise InputError(
+            f"{name} is {len(counts)} responses; only 'binomial', with no trials of its own, takes "
+            f"two: successes and failures"
+        )
+    trials = np.zeros(len(complete.whole))
+    for part in counts:
+        values = check.vector(name, part)
+        check.require(name, values, values >= 0, "not be negative", part)
+        trials[complete.kept] += values
+    return Binomial(trials)
 
 
 def _in_users_terms(message: str, response: str, labels: Any) -> str:

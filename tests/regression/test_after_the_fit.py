@@ -191,3 +191,19 @@ def test_pictures_show_the_tables():
 def test_the_coverage_study_runs(capsys):
     formulas.study(0.003, 1)
     assert capsys.readouterr().out.count("\n") == 2 + len(formulas.DESIGNS)
+
+
+def test_a_term_is_a_target_however_it_is_spaced():
+    fit = cg.glm("real ~ sex * bs(z,df=3)", DATA).solve()
+    row = fit.anova().to_frame().iloc[-1]
+    for spelling in ("sex:bs(z, df=3)", "bs(z,df=3):sex"):
+        assert (fit.test(spelling).df, fit.test(spelling).pvalue) == (3, row.pvalue)
+
+
+def test_a_function_that_the_limit_determines_has_its_ordinary_interval():
+    data = pd.DataFrame({"g": list("aaaaabbb"), "y": [0, 1, 2, 1, 2, 2, 2, 2]})
+    fit = cg.glm("y ~ g", data, "ordinal").solve()
+    band = fit.predict(data[:1], calibration="chi-square")
+    lowest = cg.glm("I(y == 0) ~ 1", data[:5], "binomial").solve()
+    assert_allclose(band.iloc[0], lowest.predict(calibration="chi-square").iloc[0], 1e-5)
+    assert "edge" not in fit.predict(data[:1]).attrs["calibration"]

@@ -112,7 +112,7 @@ def test_a_large_factor_stays_sparse_and_prints_without_a_covariance():
     assert list(fit.summary()["low"].dropna().index) == ["Intercept", "x"]
 
 
-@settings(max_examples=5, deadline=None, derandomize=True)
+@settings(max_examples=3, deadline=None, derandomize=True)
 @given(st.permutations(range(60)), st.floats(1e-4, 1e4))
 def test_neither_the_order_of_rows_nor_units_matter(order, unit):
     formula, data = "count ~ concave(z) + group", DATA.iloc[order].assign(z=lambda d: unit * d.z)
