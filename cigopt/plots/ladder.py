@@ -20,7 +20,7 @@ def _ladder(result: Ladder, ax: Axes, show: str = "intervals") -> None:
 
 
 def _intervals(result: Ladder, ax: Axes) -> None:
-    """The rung that the data need stands out. An arrow is an end that is infinite."""
+    """The interval to report stands out. An arrow is an end that is infinite."""
     table = result.to_frame()
     finite = (ends := table[["low", "estimate", "high"]].to_numpy())[np.isfinite(ends)]
     margin = np.ptp(finite) / 10 or 1.0
@@ -30,8 +30,8 @@ def _intervals(result: Ladder, ax: Axes) -> None:
             ax.text(np.mean(limits), height, "unavailable", color="grey", ha="center", va="center")
             continue
         low, estimate, high = shown = row.clip(*limits)
-        colour, width = (VERMILION, 3.0) if name == result.needed else (BLUE, 1.5)
-        label = "the rung that the data need" if name == result.needed else None
+        colour, width = (VERMILION, 3.0) if name == result.reported else (BLUE, 1.5)
+        label = "the interval to report" if name == result.reported else None
         ax.plot([low, high], [height] * 2, color=colour, linewidth=width, label=label)
         ax.plot(estimate, height, "o", color=colour)
         for end in np.flatnonzero(np.isinf(row)):

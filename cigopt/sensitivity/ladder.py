@@ -19,9 +19,9 @@ NEEDED, NOT_NEEDED, UNTESTED, UNAVAILABLE = "needed", "not needed", "no test", "
 # The rows that carry the variance are the fewest that hold this share of it, up to this many.
 CARRIED, MOST_CARRIERS = 0.9, 5
 REASONS = {
-    DISPERSION: "the responses' spread is not the model's",
-    DIRECTION: "the rows that matter to this estimate do not vary as the model says",
-    EMPIRICAL: "the estimate's error is skewed in a way that the rungs below do not allow",
+    DISPERSION: "a common dispersion: the responses' spread is not the model's",
+    DIRECTION: "the sensitive direction: the estimate does not vary as the model says",
+    EMPIRICAL: "empirical likelihood: the estimate is skewed in a way that the rungs below omit",
 }
 
 
@@ -75,9 +75,18 @@ class Ladder(Report):
         return [WORKING, *(name for name, one in self.rungs.items() if one.verdict == NEEDED)][-1]
 
     @property
+    def reported(self) -> str:
+        """`needed`, but for a common dispersion the rung above it.
+
+        Once the model's variance is wrong, data can seldom show whether one factor mends it.
+        """
+        is_open = self.rungs[DIRECTION].verdict != UNAVAILABLE
+        return DIRECTION if self.needed == DISPERSION and is_open else self.needed
+
+    @property
     def interval(self) -> Interval:
-        """The interval on that rung."""
-        return self.rungs[self.needed].interval
+        """The interval to report: that of the rung `reported`."""
+        return self.rungs[self.reported].interval
 
     @property
     def working(self) -> Interval:
@@ -118,6 +127,7 @@ class Ladder(Report):
     def _facts(self) -> dict[str, Any]:
         return {
             "needed": self.needed,
+            "reported": self.reported,
             "value": self.value,
             "evidence": {name: one.evidence for name, one in self.rungs.items()},
             "calibration": {name: one.interval.calibration for name, one in self.rungs.items()},
@@ -138,33 +148,31 @@ class Ladder(Report):
             if not tested:
                 return ["These data cannot test the working model's variance."]
             return [f"The data do not reject the working model (adjusted p {min(tested):.2g})."]
+        shown = self.rungs[self.reported]
+        report = f"Report {shown.interval.low:.4g} to {shown.interval.high:.4g}"
+        if shown is not needed:
+            report += ", which holds even if the dispersion is not common"
+        if 0 < first.width < np.inf and shown.width < np.inf:
+            report += (
+                f": {shown.width / first.width:.3g} times as wide as the working model's interval"
+            )
         sentences = [
-            f"The data need {'the ' * (self.needed == DIRECTION)}{'a ' * (self.needed == DISPERSION)}"
-            f"{self.needed}: {REASONS[self.needed]} (adjusted p {needed.evidence:.2g}).",
-            f"Report {needed.interval.low:.4g} to {needed.interval.high:.4g}"
-            + (
-                f", which is {needed.width / first.width:.3g} times as wide as the working model's."
-                if 0 < first.width < np.inf and needed.width < np.inf
-                else "."
-            ),
+            f"The data need {REASONS[self.needed]} (adjusted p {needed.evidence:.2g}).",
+            f"{report}.",
         ]
         size = 1 - self.working.confidence_level
-        if np.isfinite(needed.pvalue) and (first.pvalue < size) != (needed.pvalue < size):
+        if np.isfinite(shown.pvalue) and (first.pvalue < size) != (shown.pvalue < size):
             sentences.append(
                 f"That changes the conclusion: the p-value for {self.value:g} goes from "
-                f"{first.pvalue:.2g} to {needed.pvalue:.2g}."
+                f"{first.pvalue:.2g} to {shown.pvalue:.2g}."
             )
         return sentences
 
     def _on_rows(self) -> list[str]:
         if not (chosen := self.carriers).size:
             return []
-        names, expected = (
-            ", ".join(map(str, self.labels[chosen])),
-            self.expected_shares[chosen].sum(),
-        )
+        names, share = ", ".join(map(str, self.labels[chosen])), self.shares[chosen].sum()
         return [
             f"{chosen.size} of the {self.shares.size:,} rows ({names}) "
-            f"{'carries' if chosen.size == 1 else 'carry'} {percent(self.shares[chosen].sum())} of "
-            f"the variance{f'; the model expects {percent(expected)}' * bool(expected >= 0)}."
+            f"{'carries' if chosen.size == 1 else 'carry'} {percent(share)} of the variance."
         ]

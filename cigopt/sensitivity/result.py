@@ -145,7 +145,6 @@ class Sensitivity(Report):
         for before, stage in pairwise(self.stages.values()):
             if cut := stage.cut:
                 shift = percent(stage.distance_to(before))
-                kind = "p" if cut.adjusted_pvalue == cut.pvalue else "adjusted p"
                 # Once the square is in the model, every fit has the sample's variance.
                 variance = (
                     f", and over its plausible range the variance moves by {percent(cut.change)}"
@@ -153,7 +152,7 @@ class Sensitivity(Report):
                 sentences.append(
                     f"The {cut.name} direction moves an end by {shift} of the interval's width"
                     f"{variance * (cut.change > 1e-4)}. "
-                    f"{VERDICTS[cut.verdict].capitalize()} ({kind} {cut.adjusted_pvalue:.2g})."
+                    f"{VERDICTS[cut.verdict].capitalize()} (adjusted p {cut.adjusted_pvalue:.2g})."
                 )
         return [*sentences, *self._ending(), *self._on_cells(), *self._on_variance()]
 

@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
-import numpy as np
-
 from cigopt.bounds.variance import MaxVariance, MinVariance
 from cigopt.core import constraints as rules
 from cigopt.core.constraints import Constraint, Variables
@@ -24,7 +22,7 @@ from cigopt.sensitivity.cuts import measure_cut
 from cigopt.sensitivity.direction import MAX_POWER, Direction, SensitiveDirection
 from cigopt.sensitivity.mean_curve import MeanCurve
 from cigopt.sensitivity.mean_profile import ProfileLikelihood
-from cigopt.sensitivity.multiplicity import holm, two_sided
+from cigopt.sensitivity.multiplicity import two_sided
 from cigopt.sensitivity.result import Sensitivity, Stage, arguments
 from cigopt.sensitivity.rung_calibrations import SMALL_SAMPLE, model_free
 from cigopt.solvers.records import Options
@@ -103,15 +101,16 @@ def widen(
         stage = _stage(ProfileLikelihood(wider, data).subject_to(**constraints), level, options)
         if constraints:
             statistic = max(before.deviance - stage.deviance, 0.0)
-            pvalue = float(laws.pvalue(statistic))
-            cut = replace(cut, statistic=statistic, pvalue=pvalue, adjusted_pvalue=pvalue)
-        elif data.total <= SMALL_SAMPLE:
-            cut = replace(cut, adjusted_pvalue=max(cut.pvalue, _score_pvalue(direction)))
+            cut = replace(cut, statistic=statistic, pvalue=float(laws.pvalue(statistic)))
+        is_small = data.total <= SMALL_SAMPLE and not constraints
+        pvalue = max(cut.pvalue, _score_pvalue(direction)) if is_small else cut.pvalue
+        # Each test gets half of the error rate that is left, so the total holds however many are made.
+        cut = replace(cut, adjusted_pvalue=min(pvalue * 2 ** len(stages), 1.0))
         stages[f"+ {cut.name}"] = stage = replace(stage, cut=cut)
         if any(stage.distance_to(other) <= CLOSE_ENOUGH for other in free.values()):
             stopped = names.REACHED
             break
-    return _adjusted(stages) | free, stopped
+    return stages | free, stopped
 
 
 def _score_pvalue(direction: Direction) -> float:
@@ -119,15 +118,6 @@ def _score_pvalue(direction: Direction) -> float:
     data, statistic = direction.data, direction.added_statistic
     moments = (data.total * direction.fitted @ statistic**power for power in (2, 3))
     return float(two_sided(data.counts @ statistic, *moments))
-
-
-def _adjusted(stages: dict[str, Stage]) -> dict[str, Stage]:
-    cuts = {name: stage.cut for name, stage in stages.items() if stage.cut}
-    adjusted = holm(np.array([cut.adjusted_pvalue for cut in cuts.values()]))
-    return stages | {
-        name: replace(stages[name], cut=replace(cut, adjusted_pvalue=float(pvalue)))
-        for (name, cut), pvalue in zip(cuts.items(), adjusted, strict=True)
-    }
 
 
 def _stage(problem: ProfileLikelihood, level: float, options: Options) -> Stage:

@@ -97,7 +97,7 @@ def study(share, jobs):
             shown = " | ".join(f"{rate(told, name, size, count, jobs):.1f}" for size in (15, 100))
             print(f"| {name} | {count} | {shown} |", flush=True)
     print(
-        "\n| false model | n | samples | told | working | model-free | needed |\n"
+        "\n| false model | n | samples | told | working | model-free | reported |\n"
         + "|---" * 7
         + "|"
     )

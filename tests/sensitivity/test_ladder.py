@@ -135,6 +135,7 @@ def test_the_common_dispersion_is_pearsons_and_the_result_is_json():
     found = json.loads(json.dumps(result.to_dict(), allow_nan=False))
     assert found["table"]["common dispersion"]["se"] == pytest.approx(peer.bse[1])
     assert found["needed"] == "common dispersion"
+    assert [result.interval.low, result.interval.high] == list(ends(result)[2])
     for end in ends(result)[1]:
         held = sm.GLM(CLUMPED, X[:, :1], sm.families.Poisson(), offset=end * x).fit()
         rise = (held.deviance - peer.deviance) / peer.scale
@@ -266,7 +267,7 @@ def test_a_search_adjusts_for_the_number_of_its_directions():
     result = cg.sensitivity(cg.FiniteFamily.binomial(12), sample, max_cells=1)
     raw, adjusted = np.array([(cut.pvalue, cut.adjusted_pvalue) for cut in result.directions]).T
     assert raw.size > 1
-    assert adjusted.min() >= min(raw.size * raw.min(), 1)
+    assert (adjusted >= np.minimum(raw * 2.0 ** np.arange(1, raw.size + 1), 1)).all()
     assert (
         result.calibrated.low
         < result.empirical.low
