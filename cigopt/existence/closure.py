@@ -143,7 +143,7 @@ class Limiting(Likelihood, ExponentialForm):
         if not self.basic.size:  # No parameter is left, so any column of zeros can stand in.
             self.reduction = np.zeros((1, len(self.names)))
         self.reduced = reduced = recession.subset(kept, self.basic if self.basic.size else [0])
-        self.convex = reduced.convex or reduced.exponential is not None
+        self.convex = reduced.convex
         self.size, self.saturated = max(self.size, reduced.size), reduced.saturated
         self.domain = Domain(self._lift(reduced.domain.closed), self._lift(reduced.domain.barrier))
 

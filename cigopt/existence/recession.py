@@ -136,6 +136,7 @@ class Recession(Problem[Verdict]):
         check.instance("model", model, Model, "a model, such as cg.GLM(X, cg.Poisson())")
         self.likelihood = model.likelihood(data)
         recession = self.likelihood.recession
+        # Any other family vouches for its cone by `is_complete`, even where it is not concave.
         is_concave = self.likelihood.convex or self.likelihood.exponential is None
         if recession is None or not (is_concave and recession.is_complete):
             raise InputError(

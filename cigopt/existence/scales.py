@@ -45,10 +45,13 @@ def at_infinity(
         return None
     closure = Closure(problem, held, face)
     point = closure.problem.answer(options).point["alpha"]
+    given = [] if problem.start is None else [problem.start]
     if (better := _if_finite(closure, point)) is not None:
-        return better
+        with np.errstate(all="ignore"):
+            return min([better, *given], key=problem.objective)
     closure = Closure(problem, profiled, face)
-    answer = closure.problem._replace(starts=[point, closure.problem.first_point]).answer(options)
+    starts = [point, *given, *closure.problem.starting_points()]
+    answer = closure.problem._replace(starts=starts).answer(options)
     better = _if_finite(closure, answer.point["alpha"])
     return OnFace.of(closure, answer, options) if better is None else better
 

@@ -1,5 +1,7 @@
 """Separation, and sizes and scales that run off, in the families with several predictors."""
 
+import pickle
+
 import numpy as np
 import pytest
 from scipy import optimize, special, stats
@@ -139,3 +141,22 @@ def test_a_wrong_recedes_is_refused(signs):
     family = type("Wrong", (Geometric,), {"recedes": staticmethod(signs)})()
     with pytest.raises(cg.InputError, match="recedes of Wrong.* disagrees"):
         fit_of(np.ones(4), family, [0, 1, 2, 5])
+
+
+def test_a_limit_fit_can_be_pickled_and_asked_for_residuals_and_a_bootstrap():
+    fit = pickle.loads(pickle.dumps(fit_of(X, cg.NegativeBinomial(), [2, 3, 3, 1, 2, 2] + [0] * 6)))
+    poisson = fit_of(X, cg.Poisson(), [2, 3, 3, 1, 2, 2] + [0] * 6)
+    for kind in ("deviance", "pearson", "response"):
+        assert fit.residuals(kind) == pytest.approx(poisson.residuals(kind))
+    assert fit.test(0, 3.0, bootstrap=19).pvalue <= 0.1
+
+
+def test_a_finite_size_is_found_though_the_poisson_fit_is_a_local_optimum():
+    """One large count is fitted exactly, and hides the spread of the others from the score test."""
+    y = np.array([0, 0, 0, 0, 9, 12, 0, 5000])
+    fit = fit_of(with_intercept(y > 100), cg.NegativeBinomial(), y)
+    means = np.where(y > 100, 5000, 3)
+    assert ((y - means) ** 2 - y).sum() < 0
+    sizes = np.geomspace(0.01, 1e6, 4001)[:, None]
+    logliks = stats.nbinom.logpmf(y, sizes, sizes / (sizes + means)).sum(axis=1)
+    assert (fit.exists, fit.loglik) == (True, pytest.approx(logliks.max(), abs=1e-4))

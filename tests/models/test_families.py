@@ -8,6 +8,7 @@ from scipy import optimize, stats
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import cigopt as cg
+from tests.coverage import families as study
 from tests.support import shared_data, shared_reference, with_intercept
 
 pytestmark = pytest.mark.usefixtures("first_order")
@@ -163,3 +164,8 @@ def test_a_censored_fit_maximises_the_likelihood_that_scipy_gives(family, law):
     hessian = sm.tools.numdiff.approx_hess(fit.alpha, loss)
     assert fit.observed_information == pytest.approx(hessian, rel=1e-3, abs=1e-3)
     assert fit.fitted == pytest.approx(law(X @ fit.alpha[:-1], np.exp(fit.alpha[-1])).mean())
+
+
+@pytest.mark.parametrize("name", study.DESIGNS)
+def test_a_few_samples_of_the_coverage_study_are_covered(name):
+    assert sum(study.sample(name, seed)[1] for seed in range(4)) >= 3
