@@ -115,6 +115,25 @@ def kinetics(rng):
     return Sample(cg.PenalizedMLE(KINETICS, rng.normal(200 * DOSES / (0.06 + DOSES), 20)), 1, 0.06)
 
 
+def negative_binomial(rng):
+    X = with_intercept(*rng.normal(size=(4, 50)))
+    y = rng.negative_binomial(2, 2 / (2 + np.exp(1 + 0.4 * X[:, 1])))
+    return Sample(cg.PenalizedMLE(cg.GLM(X, cg.NegativeBinomial()), y), 1, 0.4)
+
+
+def censored_weibull(rng):
+    X = with_intercept(*rng.normal(size=(4, 40)))
+    time = np.exp(0.5 * X[:, 1]) * rng.weibull(1.5, 40)
+    family = cg.Censored(cg.Weibull(), right=time > 1.3)
+    return Sample(cg.PenalizedMLE(cg.GLM(X, family), time.clip(max=1.3)), 1, 0.5)
+
+
+def ordinal(rng):
+    X = rng.normal(size=(60, 6))
+    y = np.digitize(X[:, 0] + rng.logistic(size=60), [-1, 0, 1])
+    return Sample(cg.PenalizedMLE(cg.GLM(X, cg.Ordinal()), y), 0, 1.0)
+
+
 def negative_binomial_counts(rng):
     X = with_intercept(rng.normal(size=200))
     y = rng.negative_binomial(2, 2 / (2 + np.exp(1 + 0.4 * X[:, 1])))
@@ -223,6 +242,9 @@ REGULAR = {
     "Poisson of small counts, 40 x 10*": sparse_poisson,
     "Logistic, 20 x 3, 10% separated": often_separated(20, 0, 2, 1),
     "Logistic, 25 x 5, often separated*": often_separated(25, 0.5, 1.5, -1.5, 1, 0),
+    "Negative binomial, 50 x 5*": negative_binomial,
+    "Censored Weibull, 40 x 5*": censored_weibull,
+    "Ordinal, 60 x 6*": ordinal,
     "Median dose -a / b*": median_dose,
     "Risk difference, 50 x 6*": risk_difference,
     "Poisson decay curve*": poisson_decay,
