@@ -94,7 +94,7 @@ class HigherOrder:
             model = point.answer.point.get("model") or self.likelihood.derivatives(held)
             covariances = form.score_covariances(self.alpha, held) if form else None
             is_plain = self.free is None and self.precision is None and len(self.target) == 1
-            if form and covariances is None and is_plain and self.target.matrix is not None:
+            if self._is_natural and covariances is None and is_plain and self.target.matrix is not None:
                 return self._canonical(point, model, statistic)
             pair = self._pair(held, model, covariances, np.ravel(point.answer.duals[HYPOTHESIS]))
             pair = self._with_dispersion(pair, held)
@@ -110,6 +110,14 @@ class HigherOrder:
         log_roots = np.log(np.abs(model.root.diagonal() / self.model.root.diagonal())).sum()
         variance = np.square(row @ model.basis).sum() / (row @ self.alpha - point.value) ** 2
         return float(log_roots + np.log(statistic * variance) / 2)
+
+    @cached_property
+    def _is_natural(self) -> bool:
+        """Whether the scores' covariances are known, and need not be summed over cases."""
+        if self.likelihood.exponential is not None:
+            return True
+        cases = self.likelihood.cases(self.alpha)
+        return cases is not None and cases.is_canonical
 
     @cached_property
     def _loglik(self) -> float:
@@ -137,7 +145,7 @@ class HigherOrder:
     ) -> Pair:
         basis, observed = self._basis, hessian_on(model, self._basis)
         one = np.eye(len(observed))
-        if self.likelihood.exponential is None:
+        if not self._is_natural:
             moments = self._empirical(held)
         elif covariances is None:
             moments = one, basis.T @ self.model.hessian @ (self.alpha - held), one, observed
