@@ -14,7 +14,8 @@ from cigopt.errors import Infeasible
 from cigopt.fitting.rules import variance_factor
 from cigopt.inference import laws
 from cigopt.inference.results import TestResult
-from cigopt.smooth.dimension import face_dimension, inequality_rows
+from cigopt.smooth.dimension import face_dimension
+from cigopt.smooth.linear import LinearConstraints
 from cigopt.solvers.records import Options
 from cigopt.util.frozen import FrozenMap
 from cigopt.util.linalg import Quadratic, cholesky
@@ -73,9 +74,15 @@ def _chance_of_coinciding(wide: "Fit", narrow: "Fit", constraint: Any) -> float:
     if not (wide.exists and narrow.exists) or narrow.face.curved:
         return 0.0
     problem, scale = wide.existence.problem, narrow.face.scale
-    own = inequality_rows(problem, {NULL: constraint}, narrow.point, scale)
-    others = inequality_rows(problem, problem.constraints, narrow.point, scale, active=True)
-    if own is None or others is None or bool(len(own)) == bool(len(others)):
+    tested, kept = (
+        LinearConstraints.read(problem, one, narrow.point, scale)
+        for one in ({NULL: constraint}, problem.constraints)
+    )
+    if tested is None or kept is None:
+        return 0.0
+    own = tested.matrix[~tested.equal]
+    others = kept.matrix[kept.active(narrow.point, 1e-3 * scale) & ~kept.equal]
+    if bool(len(own)) == bool(len(others)):
         return 0.0
     free = wide.face.basis(one_sided=False)
     equalities = free.shape[1] - narrow.face.basis(one_sided=False).shape[1]

@@ -19,6 +19,7 @@ from cigopt.models.likelihood import Likelihood
 from cigopt.smooth.active_set import NO_ESTIMATE as NO_ESTIMATE
 from cigopt.smooth.active_set import ActiveSet, touched_edges
 from cigopt.smooth.dimension import count_inequalities, face_dimension
+from cigopt.smooth.linear import LinearConstraints, LinearlyConstrained
 from cigopt.smooth.problem import SmoothProblem
 from cigopt.smooth.profile import ProfileCurve
 from cigopt.solvers.records import Options
@@ -81,6 +82,10 @@ class FitCurve(FacedCurve):
     ) -> None:
         caveats = (*(() if fit.exists else (NO_ESTIMATE,)), *fit.face.reasons)
         problem, start = problem or fit.existence.problem, fit.point if start is None else start
+        self._is_own_problem = problem is fit.existence.problem
+        if problem.constraints and problem.penalty is None and options.refine:
+            rows = LinearConstraints.read(problem, problem.constraints, start, fit.face.scale)
+            problem = problem if rows is None else LinearlyConstrained(problem, rows)
         super().__init__(problem, target, start, fit.value, options, caveats)
         self.fit, self.face, self.duals = fit, fit.face, fit.duals
 
@@ -89,8 +94,7 @@ class FitCurve(FacedCurve):
         """Whether the target's estimate is infinite, undetermined, or a limit of ones that are."""
         if not np.isfinite(self.estimate).all():
             return True
-        existence = self.fit.existence
-        return existence.evidence == "certificate" and self.problem is not existence.problem
+        return self.fit.existence.evidence == "certificate" and not self._is_own_problem
 
     @property
     def edge_df(self) -> int:

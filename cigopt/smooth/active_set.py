@@ -18,6 +18,11 @@ AT_KINK = "the estimate is at a kink of the penalty"
 NO_ESTIMATE = "the maximum likelihood estimate does not exist"
 
 
+def closeness_of(gap: float) -> float:
+    """How many standard errors from its optimum an answer with this gap may be."""
+    return float(np.clip(10 * np.sqrt(gap), 1e-8, 1e-3))
+
+
 def binds(name: str) -> str:
     """The reason of a constraint's restriction."""
     return f"constraint {name!r} binds"

@@ -7,13 +7,13 @@ import numpy as np
 
 from cigopt.core.constraints import Variables
 from cigopt.core.lagrangian import with_curvature
-from cigopt.errors import SolverFailure
+from cigopt.errors import SolverFailure, Unsupported
 from cigopt.inference.target import Target
 from cigopt.solvers.newton.loop import Step
 from cigopt.solvers.newton.steps import equality_step
 from cigopt.terms.penalty import Penalty
 from cigopt.util.frozen import Frozen, Lazy
-from cigopt.util.linalg import Polyhedron, Quadratic
+from cigopt.util.linalg import Polyhedron, Quadratic, dependent_columns
 from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
@@ -39,9 +39,19 @@ class Hypothesis(Frozen):
 
 
 class HeldStepper:
-    """The direct route's steps under a hypothesis: sequential quadratic programming."""
+    """The direct route's steps under a hypothesis: sequential quadratic programming.
 
-    def __init__(self, hypothesis: Hypothesis, penalty: Penalty | None, domain: Polyhedron | None):
+    The rows of `equations` hold with equality too.
+    """
+
+    def __init__(
+        self,
+        hypothesis: Hypothesis,
+        penalty: Penalty | None,
+        domain: Polyhedron | None,
+        equations: Polyhedron | None = None,
+    ):
+        self.equations = equations if equations is not None and equations.bound.size else None
         self.target, self.value = hypothesis.target, hypothesis.value
         self.penalty, self.domain = penalty, domain
         self._multipliers = self._weights = np.zeros(self.value.size)
@@ -53,7 +63,14 @@ class HeldStepper:
             raise SolverFailure("the target has no finite slope here")
         if not is_linear and self._multipliers.any():
             model = with_curvature(model, self.target.hessian(x, self._multipliers), rows)
-        point, multipliers = equality_step(rows, miss, self.penalty, self.domain, x, model)
+        held, missed = rows, miss
+        if (others := self.equations) is not None:
+            held = np.vstack([rows, others.matrix])
+            missed = np.append(miss, others.matrix @ x - others.bound)
+            if dependent_columns((held @ model.basis).T):
+                raise Unsupported("equations that repeat one another need a cvxpy solver")
+        point, multipliers = equality_step(held, missed, self.penalty, self.domain, x, model)
+        multipliers = multipliers[: miss.size]
         duals = {HYPOTHESIS: multipliers}
         if is_linear:
             return Step(point, multipliers=lambda: (duals, ()))
