@@ -20,26 +20,34 @@ plugins:
             members_order: source
             filters:
               - "!^_"
-              - "!^(formulate|direct|routes|answer|solution|solve_with|describe|headline|subject|locate|read_target|curve)$"
+              - "!^(formulate|direct|routes|answer|solution|solve_with|describe|headline|subject|locate|read_target|curve|unpenalized)$"
             merge_init_into_class: true
             docstring_options:
               warnings: false
 nav:
   - index.md
-  - constraints.md
-  - Does the estimate exist?:
-      - existence.md
-      - boundaries.md
-      - graphs.md
-  - Is it stable?:
-      - fitting.md
-      - stability.md
+  - Your job:
+      - audit.md
+      - regression.md
+      - responses.md
+      - penalties.md
+      - curves.md
       - empirical-bayes.md
-  - How much comes from the model?:
+      - command-line.md
+      - coming-from.md
+  - The questions behind it:
+      - calibration.md
+      - existence.md
+      - stability.md
       - sensitivity.md
+      - empirical-likelihood.md
+  - Problems:
+      - constraints.md
+      - fitting.md
       - families.md
       - regions.md
-      - empirical-likelihood.md
+      - boundaries.md
+      - graphs.md
   - Solving:
       - solvers.md
       - reliability.md
