@@ -2,15 +2,17 @@
 
 Measured from the estimate in standard errors, the ends of an interval vary slowly with the
 direction of its target, and for normal responses not at all. So they are solved for rows whose
-directions are far apart, and interpolated between those once that has foretold the next ones.
+directions are far apart, and interpolated between those wherever that has foretold the next ones.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from math import inf
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cigopt.data import design
+from cigopt.data.design import Design
 from cigopt.models.new_rows import NewRows
 from cigopt.util.progress import progress
 from cigopt.util.validation import Array
@@ -20,10 +22,13 @@ if TYPE_CHECKING:
 
 # Up to this many distinct rows are each solved.
 EXACT_ROWS = 50
-# Past that, rows are solved in rounds of at least this many. A round passes if interpolation from
-# the earlier ones had every end to within this share of its interval's width.
-ROUND, ACCURACY = 16, 0.01
-MOST_ANCHORS = 2_000
+# Past that, rows are solved in rounds of this many. A row passes if interpolation from earlier rounds
+# had both its ends to within this share of its width. Another is then interpolated if so many of the
+# round's rows that are nearest to it have passed.
+ROUND, ACCURACY, NEIGHBOURS = 16, 0.01, 4
+# What stands for the width of a one-sided interval, on the scale of a logarithm or logit.
+OPEN_WIDTH = 2.0
+MOST_ANCHORS = 1_000
 
 
 class Band:
@@ -34,6 +39,7 @@ class Band:
     ) -> None:
         self.fit, self.rows, self.centre, self.level, self.how = fit, rows, centre, level, how
         self.rules: dict[str, None] = {}
+        self._solved = self._interpolated = 0
         self._ends = np.column_stack([centre, centre])
         with np.errstate(all="ignore"):
             self._basis = fit.existence.problem.likelihood.derivatives(fit.point).basis
@@ -42,13 +48,14 @@ class Band:
         sketch = self._slopes @ (
             self._basis @ np.random.default_rng(0).normal(size=(len(self._basis), 2))
         )
-        keys = np.column_stack([sketch, rows.values(fit.point)])
+        self._near = rows.values(fit.point)
+        keys = np.column_stack([sketch, self._near])
         _, first, twins = np.unique(keys, axis=0, return_index=True, return_inverse=True)
         pending = first[sketch[first].any(axis=1) | (not fit.exists and rows.matrix is None)]
         if rows.matrix is not None or fit.exists:
-            regular = pending[np.isfinite(centre[pending])]
-            if regular.size > EXACT_ROWS:
-                pending = np.setdiff1d(pending, self._interpolate(regular))
+            for is_alike in (np.isfinite, np.isneginf, np.isposinf):
+                if (alike := pending[is_alike(centre[pending])]).size > EXACT_ROWS:
+                    pending = np.setdiff1d(pending, self._interpolate(alike))
         self._solve(pending)
         self.twins = first[twins.ravel()]
         self.low, self.high = self._ends[self.twins].T
@@ -61,9 +68,11 @@ class Band:
 
     def describe(self) -> str:
         """How the ends were found."""
-        return "; ".join(self.rules)
+        between = f"interpolated between {self._solved} rows that were solved"
+        return "; ".join([*self.rules, *[between] * bool(self._interpolated)])
 
     def _solve(self, rows: Array) -> None:
+        self._solved += rows.size
         for row in progress(rows.tolist(), "predict"):
             interval = self.fit.interval(self.rows.target(row), self.level, **self.how)
             self._ends[row] = interval.low, interval.high
@@ -71,49 +80,73 @@ class Band:
                 self.rules[interval.calibration] = None
 
     def _interpolate(self, rows: Array) -> Array:
-        """Those of `rows` that it has dealt with: all, unless their ends would not be foretold."""
-        slopes, basis, centre = self._slopes[rows], self._basis, self.centre[rows, None]
-        parts = np.array_split(np.arange(rows.size), 1 + rows.size * len(basis) // design.BLOCK)
-        errors = np.concatenate([design.lengths(slopes[part] @ basis, 1) for part in parts])
-        units = design.scale_rows(slopes, 1 / errors)
-
-        def cosines(among: Any, anchors: Any) -> Array:
-            return np.asarray(units[among] @ (basis @ (units[anchors] @ basis).T))
-
-        anchors, nearest = [int(errors.argmax())], np.full(rows.size, -np.inf)
-        weights, solved = None, 0
-        while len(anchors) < min(rows.size // 2, MOST_ANCHORS):
-            while len(anchors) < solved + max(ROUND, solved // 2):
-                nearest = np.maximum(nearest, cosines(slice(None), anchors[-1:])[:, 0])
-                nearest[anchors[-1]] = np.inf
-                anchors.append(int(nearest.argmin()))
-            self._solve(rows[anchors[solved:]])
-            steps = (self._ends[rows[anchors]] - centre[anchors]) / errors[anchors, None]
+        """Those of `rows` that it has dealt with: all, but where their ends would not be foretold."""
+        directions = _Directions(self._slopes[rows], self._basis)
+        near, errors = self._near[rows, None], directions.errors[:, None]
+        # An infinite estimate is itself one end.
+        sides = np.array([-inf, inf]) != self.centre[rows[0]]
+        anchors, pending, foretell = np.zeros(0, dtype=int), np.arange(rows.size), None
+        while pending.size > ROUND and anchors.size < MOST_ANCHORS:
+            fresh = directions.spread(pending, ROUND)
+            self._solve(rows[fresh])
+            anchors, pending = np.append(anchors, fresh), np.setdiff1d(pending, fresh)
+            steps = ((self._ends[rows[anchors]] - near[anchors]) / errors[anchors])[:, sides]
             if not np.isfinite(steps).all():
                 break
-            kernel, usual = _kernel(cosines(anchors, anchors)), steps.mean(axis=0)
-            passed = weights is not None and _agree(
-                kernel[solved:, :solved] @ weights[0] + weights[1], steps[solved:]
+            before, foretell = foretell, directions.through(anchors, steps)
+            if before is None:
+                continue
+            misses = np.abs(before(fresh) - steps[-ROUND:]) * errors[fresh]
+            widths = np.diff(self._ends[rows[fresh]])
+            passed = (misses <= ACCURACY * np.where(sides.all(), widths, OPEN_WIDTH)).all(axis=1)
+            settled = pending[passed[directions.nearest(pending, fresh, NEIGHBOURS)].all(axis=1)]
+            self._ends[np.ix_(rows[settled], sides)] = (
+                near[settled] + foretell(settled) * errors[settled]
             )
-            weights, solved = (
-                (np.linalg.lstsq(kernel, steps - usual, 1e-10)[0], usual),
-                len(anchors),
-            )
-            if passed:
-                others = np.setdiff1d(np.arange(rows.size), anchors)
-                for part in np.array_split(others, 1 + others.size * solved // design.BLOCK):
-                    steps = _kernel(cosines(part, anchors)) @ weights[0] + usual
-                    self._ends[rows[part]] = centre[part] + steps * errors[part, None]
-                self.rules[f"interpolated between {solved} rows that were solved"] = None
-                return rows
-        return rows[anchors] if len(anchors) > 1 else rows[:0]
+            self._interpolated += settled.size
+            pending = np.setdiff1d(pending, settled)
+        return np.delete(rows, pending)
 
 
-def _kernel(cosines: Array) -> Array:
-    """Matern's, of smoothness 3/2, in the distance between unit vectors."""
-    distances = np.sqrt((2 - 2 * cosines).clip(0)) / 2
-    return np.asarray((1 + distances) * np.exp(-distances))
+class _Directions:
+    """Targets as unit vectors in the metric of the information, which `basis` whitens."""
+
+    def __init__(self, slopes: Design, basis: Array) -> None:
+        parts = _blocks(np.arange(slopes.shape[0]), len(basis))
+        self.errors = np.concatenate([design.lengths(slopes[part] @ basis, 1) for part in parts])
+        self.units, self.basis = design.scale_rows(slopes, 1 / self.errors), basis
+        self._closest = np.full(self.errors.size, -inf)  # Each one's cosine with those spread.
+
+    def cosines(self, among: Array, others: Array) -> Array:
+        return self.units[among] @ (self.basis @ (self.units[others] @ self.basis).T)
+
+    def spread(self, among: Array, count: int) -> Array:
+        """Some of `among`, each the farthest from all that were chosen before."""
+        chosen = np.zeros(count, dtype=int)
+        for k in range(count):
+            chosen[k] = among[self._closest[among].argmin()]
+            cosines = self.cosines(among, chosen[[k]])[:, 0]
+            self._closest[among] = np.maximum(self._closest[among], cosines)
+            self._closest[chosen[k]] = inf
+        return chosen
+
+    def nearest(self, among: Array, others: Array, count: int) -> Array:
+        """For each of `among`, the positions of the nearest of `others`."""
+        return np.argsort(-self.cosines(among, others), axis=1)[:, :count]
+
+    def through(self, anchors: Array, values: Array) -> Callable[[Array], Array]:
+        """An interpolant, on Matern's kernel of smoothness 3/2."""
+
+        def kernel(among: Array) -> Array:
+            distances = np.sqrt((2 - 2 * self.cosines(among, anchors)).clip(0)) / 2
+            return (1 + distances) * np.exp(-distances)
+
+        usual = values.mean(axis=0)
+        weights = np.linalg.lstsq(kernel(anchors), values - usual, 1e-12)[0]
+        return lambda among: (
+            usual + np.vstack([kernel(part) @ weights for part in _blocks(among, anchors.size)])
+        )
 
 
-def _agree(foretold: Array, solved: Array) -> bool:
-    return bool((np.abs(foretold - solved) <= ACCURACY * np.diff(solved, axis=1)).all())
+def _blocks(rows: Array, width: int) -> list[Array]:
+    return np.array_split(rows, 1 + rows.size * width // design.BLOCK)
