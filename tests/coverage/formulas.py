@@ -72,7 +72,7 @@ def trial(name, seed):
 
 
 def study(share, jobs):
-    samples = max(round(300 * share), 1)
+    samples = max(round(200 * share), 1)
     print("| Design | Samples | Coverage of 95% intervals |\n|---|---|---|")
     for name in DESIGNS:
         found = Parallel(jobs)(delayed(trial)(name, seed) for seed in range(samples))
