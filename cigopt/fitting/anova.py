@@ -26,7 +26,8 @@ def anova(fit: "Fit", how: Mapping[str, Any]) -> Anova:
     model = fit.model
     terms = [term for term in model.formula_terms if term != "Intercept"]
     labels: list[Any] = terms if model.formula_terms else list(fit.names)
-    rows, rules, notes, fits = [], defaultdict(list), [], {(): fit}
+    rows, rules, notes = [], defaultdict(list), []
+    fits: dict[tuple[str, ...], Fit] = {(): fit}
     for j, label in enumerate(progress(labels, "anova")):
         wider = tuple(model.wider_terms(label)) if terms else ()
         if wider not in fits:

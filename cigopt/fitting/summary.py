@@ -106,7 +106,7 @@ def summarise(fit: "Fit", parameters: Any, level: float, how: Mapping[str, Any])
         table=frame(columns, names, "parameter").iloc[shown],
         notes=tuple(notes),
         confidence_level=level,
-        ratio=ratios[0] if "ratio" in columns else None,
+        ratio=ratios[0] if ratios and "ratio" in columns else None,
     )
 
 
