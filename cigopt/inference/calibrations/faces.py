@@ -117,4 +117,4 @@ class Faces(Calibration):
 
     def describe(self, curve: Curve) -> str:
         held = [one for one in curve.caveats if "binds" in one or "domain" in one]
-        return super().describe(curve) + (f" ({'; '.join(held)})" if held else "")
+        return ("; ".join(curve.rules) or FACES) + (f" ({'; '.join(held)})" if held else "")

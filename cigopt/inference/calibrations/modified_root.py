@@ -124,9 +124,9 @@ class Roots:
     def root(self, point: Point) -> tuple[float, float]:
         """r*, and roughly its slope."""
         curve, offset = self.curve, point.value - self.curve.centre
+        curve.rules[R_STAR] = None
         if point.statistic == inf:
             return copysign(inf, offset), 0.0
-        curve.rules[R_STAR] = None
         root, adjustment = self._adjusted(point)
         first_order = copysign(sqrt(point.statistic), offset)
         slope = point.slope / (2 * first_order or inf)
