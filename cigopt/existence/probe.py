@@ -13,11 +13,12 @@ from scipy import sparse
 from cigopt.errors import Infeasible, SolverFailure
 from cigopt.existence.closure import FAR, allowed_face
 from cigopt.existence.limits import Limits
-from cigopt.existence.rounding import follow_to_rounding, rounding_at
+from cigopt.existence.rounding import follow_to_rounding
 from cigopt.existence.verdict import Existence, RunsOff
 from cigopt.inference.target import Linear
 from cigopt.models.cone import Cone
 from cigopt.smooth.problem import SmoothProblem
+from cigopt.solvers.newton.loop import rounding_at
 from cigopt.solvers.newton.nonconvex import suspects_at
 from cigopt.solvers.policy import without_fallback
 from cigopt.solvers.records import Answer, Options
@@ -40,7 +41,8 @@ def probe(problem: SmoothProblem, options: Options) -> Existence:
 
 def _solve_and_probe(problem: SmoothProblem, options: Options) -> tuple[Answer, Array | None]:
     # Where it is rounding that stops the direct route, the others would only take long to fail too.
-    has_fallback = options.refine and problem.routes(options).direct is not None
+    routes = problem.routes(options)
+    has_fallback = options.refine and None not in (routes.direct, routes.sequential)
     try:
         answer = problem.answer(replace(options, solver=DIRECT) if has_fallback else options)
     except SolverFailure:
@@ -54,16 +56,31 @@ def _solve_and_probe(problem: SmoothProblem, options: Options) -> tuple[Answer, 
         point = answer.point["alpha"]
         if (weights := problem.likelihood.log_weights(point)) is not None:
             return answer, _limits_on_face(problem, point, *weights, options)
-        likelihood = problem.likelihood
-        suspects = suspects_at(
-            likelihood, point, likelihood.derivatives(point), problem.first_point
-        )
-        drowned = suspects.size and rounding_at(problem, point) > FLAT
+        likelihood, model = problem.likelihood, problem.likelihood.derivatives(point)
+        suspects = suspects_at(likelihood, point, model, problem.given_start)
+        # The second differences of a log-likelihood that is drowned in rounding may hide a suspect.
+        may_hide = likelihood.pilot is not None and likelihood.pilot.residuals is None
+        drowned = (suspects.size or may_hide) and rounding_at(likelihood, point) > FLAT
         followed = follow_to_rounding(problem, options) if drowned else None
         if followed:
             return followed
         limits = limits_of(problem, point, suspects, options)
+        _refuse_flat_start(problem, limits)
     return answer, limits if np.isinf(limits).any() else None
+
+
+def _refuse_flat_start(problem: SmoothProblem, limits: Array) -> None:
+    """That a search could not leave a plateau says nothing of the likelihood elsewhere."""
+    likelihood, start = problem.likelihood, problem.given_start
+    if likelihood.pilot is None or not (np.isinf(limits).any() and start.all()):
+        return
+    for j in np.flatnonzero(np.isinf(limits)):
+        moved = (np.where(np.arange(start.size) == j, factor, 1) * start for factor in (0.9, 1.1))
+        if all(likelihood.loss(one) == likelihood.loss(start) for one in moved):
+            raise SolverFailure(
+                f"start is where the likelihood does not depend on {likelihood.names[j]!r}, and no "
+                f"search found a way from there; give it a value of the right size, not {start[j]:g}"
+            )
 
 
 def _limits_on_face(
@@ -100,7 +117,7 @@ class _Probe:
 
     def __init__(self, problem: SmoothProblem, point: Array, options: Options) -> None:
         self.problem, self.point, self.options = problem, point, options
-        self.travel = point - problem.first_point
+        self.travel = point - problem.given_start
         self.sizes = np.maximum(np.abs(point), np.abs(self.travel))
         self.loss = problem.likelihood.loss(point)
 
@@ -124,9 +141,7 @@ class _Probe:
         ways = (contrast, *(way / way[j] for way in (self.travel, point) if way[j]))
         start = min((point + move * way for way in ways), key=problem.likelihood.loss)
         start = start if problem.likelihood.loss(start) < self.loss + 1e3 else point
-        held_problem = problem.holding(Linear(contrast), point[j] + move, start)._replace(
-            restarts=0
-        )
+        held_problem = problem.holding(Linear(contrast), point[j] + move, start)
         options = without_fallback(held_problem.routes(self.options), self.options)
         try:
             there = held_problem.answer(options).point["alpha"]

@@ -2,15 +2,18 @@
 
 gammaln(size + y) - gammaln(size) is noise long before a negative binomial is Poisson to working
 precision. So the search is stopped at a falling sequence of gaps, while it can still be believed.
-Toward a finite optimum its moves shrink with the gap; toward an infinite one they do not.
+The parameter that still moves is then held at a progression of values. If the gains fall
+geometrically, Aitken's extrapolation gives the supremum; toward a finite optimum they do not.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from cigopt.errors import SolverFailure
+from cigopt.errors import Infeasible, SolverFailure
+from cigopt.inference.target import Linear
 from cigopt.smooth.problem import SmoothProblem
+from cigopt.solvers.newton.loop import rounding_at
 from cigopt.solvers.policy import without_fallback
 from cigopt.solvers.records import Answer, Options
 from cigopt.util.validation import Array
@@ -20,35 +23,70 @@ GAPS = 10.0 ** -np.arange(1, 10)
 CLEAR = 1e5
 
 
-def rounding_at(problem: SmoothProblem, point: Array) -> float:
-    """The noise in the loss near `point`, from differences too high for a smooth part to show."""
-    losses = [problem.likelihood.loss(point * (1 + 1e-9 * k)) for k in range(9)]
-    return float(np.abs(np.diff(losses, 4)).max() / 8)
-
-
 def follow_to_rounding(problem: SmoothProblem, options: Options) -> tuple[Answer, Array] | None:
     """The supremum, extrapolated, and each parameter's limit; None if that is not what is wrong."""
     with np.errstate(all="ignore"):
-        stages = _stages(problem, options)
-    if len(stages) < 3:
+        if len(stages := _stages(problem, options)) < 2:
+            return None
+        before, last = (stage.point["alpha"] for stage in stages[-2:])
+        j = int(np.nanargmax(np.append(np.abs(1 - before / last), 0)))
+        if j == last.size or not before[j] * last[j] > 0:
+            return None
+        shares = np.arange(-3, 4) / 3
+        # The gains fall as a power of the parameter, or as its exponential.
+        for values in (
+            last[j] * (last[j] / before[j]) ** shares,
+            last[j] + (last[j] - before[j]) * shares,
+        ):
+            if found := _extrapolated(_held_fits(problem, j, values, last, options), options):
+                return replace(
+                    found[0], attempts=stages[-1].attempts, duals=stages[-1].duals
+                ), found[1]
+    return None
+
+
+def _held_fits(
+    problem: SmoothProblem, j: int, values: Array, start: Array, options: Options
+) -> list[Answer]:
+    """As many as can be certified."""
+    target, fits = Linear(np.eye(1, start.size, j)), []
+    for value in values:
+        held = problem.holding(target, value, np.where(target.matrix[0], value, start))
+        try:
+            fits.append(held.answer(without_fallback(held.routes(options), options)))
+        except (Infeasible, SolverFailure):
+            options.time_left()
+            break
+        start = fits[-1].point["alpha"]
+    return fits
+
+
+def _extrapolated(fits: list[Answer], options: Options) -> tuple[Answer, Array] | None:
+    """From the four consecutive fits whose two extrapolations agree best."""
+    if len(fits) < 4:
         return None
-    points = np.array([stage.point["alpha"] for stage in stages[-3:]])
-    values, gaps = np.array([(stage.value, stage.gap) for stage in stages[-3:]]).T
-    earlier, later = np.diff(points, axis=0) / -np.diff(np.log(gaps))[:, None]
+    values = np.array([fit.value for fit in fits])
+    gains = np.diff(values)
+    ratios = gains[1:] / gains[:-1]
+    suprema = np.where(
+        (gains[1:] > 0) & (ratios > 0) & (ratios < 0.9),
+        values[2:] + gains[1:] * ratios / (1 - ratios),
+        np.nan,
+    )
+    errors = np.nan_to_num(np.abs(np.diff(suprema)), nan=np.inf)
+    if errors[k := int(errors.argmin())] > options.tolerance:
+        return None
+    points = np.array([fit.point["alpha"] for fit in fits[k + 1 : k + 4]])
+    earlier, later = np.diff(points, axis=0)
     running = (later * earlier > 0.8 * earlier**2) & (np.abs(later) > 1e-3 * np.abs(points[-1]))
-    # What is left to gain is a fixed multiple of the gap.
-    first, second = values[1:] - gaps[1:] * np.diff(values) / np.diff(gaps)
-    error = abs(second - first) * gaps[2] / gaps[1]
-    if not (running.any() and error <= options.tolerance):
-        return None
     limits = np.where(running, np.copysign(np.inf, later), points[-1])
-    return replace(stages[-1], value=second, gap=error), limits
+    return replace(fits[k + 3], value=suprema[k + 1], gap=errors[k]), limits
 
 
 def _stages(problem: SmoothProblem, options: Options) -> list[Answer]:
     """The answers at smaller and smaller gaps, if it is rounding that ends them."""
     stages: list[Answer] = []
-    start, single = problem.first_point, without_fallback(problem.routes(options), options)
+    start, single = problem.given_start, without_fallback(problem.routes(options), options)
     for gap in GAPS:
         if stages and stages[-1].gap <= gap:
             continue
@@ -60,6 +98,6 @@ def _stages(problem: SmoothProblem, options: Options) -> list[Answer]:
             return []
         stages.append(answer)
         start = answer.point["alpha"]
-        if not answer.gap > CLEAR * (rounding := rounding_at(problem, start)):
+        if not answer.gap > CLEAR * (rounding := rounding_at(problem.likelihood, start)):
             return stages if rounding > 1e-12 * (1 + problem.likelihood.loss(start)) else []
     return []

@@ -28,9 +28,9 @@ class RunawayCurve(FitCurve):
         start: Array,
         limit: float,
     ) -> None:
-        sizes = np.maximum(abs(start), abs(problem.first_point))
+        sizes = np.maximum(abs(start), abs(problem.given_start))
         super().__init__(fit, target, options, problem, start)
-        self.target = self.target.scaled(sizes + (sizes == 0))
+        self.target = self.fits.target = self.target.scaled(sizes + (sizes == 0))
         if self.df == 1 and (self.target.matrix is None or not isfinite(limit)):
             self.estimate = self.estimate if isfinite(limit) else limit
             size = float(np.abs(self.target.jacobian(start)[0]) @ sizes)
@@ -39,15 +39,7 @@ class RunawayCurve(FitCurve):
     def end(self, side: int, cut: float, measure: Measure = plain) -> float:
         if self.estimate == side * inf:
             return side * inf
-        if self.estimate != -side * inf:
-            return super().end(side, cut, measure)
-        # The search may have stopped astronomically far out, so come back by factors.
-        inside = self.centre
-        for _ in range(25 * (side * inside < 0)):
-            if measure(self.evaluate(inside / 4))[0] >= cut:
-                return self.end_beyond(inside, inside / 2, cut, measure)
-            inside /= 4
-        return self.end_beyond(inside, inside + side * self.unit / 100, cut, measure)
+        return super().end(side, cut, measure)
 
 
 def limit_along(target: Target, near: Array, move: Array) -> float:

@@ -240,7 +240,8 @@ class CurvedLikelihood(ResponseLikelihood):
         # Where the function has gone flat in a parameter, its standard error is no unit to step in.
         least = FLAT / np.abs(alpha)
         if (lengths < least).any():
-            least = np.minimum(least, FLAT * self._steepness)
+            known = FLAT * self._steepness
+            least = np.where(known > 0, np.minimum(least, known), np.nan_to_num(least, posinf=0.0))
         if (flat := lengths < least).any():
             hessian = model.hessian + curvature
             lively = np.where(flat[:, None] | flat, np.diag(least**2), hessian)
@@ -277,8 +278,9 @@ class CurvedLikelihood(ResponseLikelihood):
     def pilot(self) -> Pilot:  # type: ignore[override]
         box, scale = self.model.box, self._residual_scale
         if scale is None:
-            return Pilot(box.low, box.high)
+            return Pilot(self.model.start, box.low, box.high)
         return Pilot(
+            self.model.start,
             box.low,
             box.high,
             lambda alpha: scale * (self.traced(alpha) - self.y),
@@ -414,7 +416,7 @@ class CurvedLikelihood(ResponseLikelihood):
     @cached_property
     def _steepness(self) -> Array:
         """Roughly 1 / standard error at the start, or 0 where that is not known."""
-        taylor = self.model.method(self.traced, self._start, False)
+        taylor = self.model.method(self.traced, self.model.start, False)
         eta = np.clip(taylor.value, self.low, self.high)
         second = self.weights * np.abs(self.family.loss_derivatives(self.y, self.link, eta)[1])
         return np.nan_to_num(np.sqrt(second @ taylor.jacobian**2), posinf=0.0)

@@ -106,16 +106,24 @@ class Stencil:
             axis = self._axis(j, length := min(1e3 * length, 1e-3))
             best = axis if axis.roughness <= max(best.roughness, SMOOTH) else best
         # A sharp bend, a kink or a jump calls for a shorter step, and noise for a longer one.
-        for factor in (1 / 16, 8):
-            length, worse = best.length, 0
-            for _ in range(6 if factor < 1 else 2):
-                if best.roughness <= SMOOTH or worse == 2:
+        first = best
+        for factor, tries in ((1 / 16, 6), (8, 2)):
+            axis = first
+            for _ in range(tries):
+                if best.roughness <= SMOOTH or (
+                    factor < 1
+                    and 4 * first.roughness < axis.roughness < np.inf
+                    and first.roughness < 0.02
+                ):
                     break
-                axis = self._axis(j, length := factor * length)
-                if axis.roughness < best.roughness and axis.signal:
-                    best = axis
-                else:
-                    worse += best.roughness < 0.1
+                axis = self._axis(j, factor * axis.length)
+                # Over a short step, noise may look a little smoother by chance.
+                bar = (
+                    best.roughness
+                    if factor > 1 or best.roughness == np.inf
+                    else min(best.roughness, 1e-2)
+                )
+                best = axis if axis.signal and axis.roughness < bar else best
         return best
 
     def _axis(self, j: int, length: float) -> "_Axis":

@@ -60,7 +60,7 @@ class TermsLikelihood(Likelihood, Sampler):
         self.model, self.names, self.size = model, model.names, model.size * len(model.names)
         self.frequencies, self._memo = np.ones(model.size), Memo()
         self.domain = Domain(model.box.halfspaces)
-        self.pilot = Pilot(model.box.low, model.box.high)
+        self.pilot = Pilot(model.start, model.box.low, model.box.high)
 
     def start(self) -> Array:
         return self.model.start

@@ -143,7 +143,8 @@ def first_value(name: str, function: Callable[[Array], Any], start: Array) -> An
 def values_at(function: Callable[[Array], Any], alpha: Array | None, size: int) -> Array:
     """The function's `size` real values, or NaN where it is not defined."""
     try:
-        values = np.asarray(np.nan if alpha is None else function(np.array(alpha)))
+        with np.errstate(all="ignore"):
+            values = np.asarray(np.nan if alpha is None else function(np.array(alpha)))
     except UNDEFINED:
         values = np.zeros(0)
     if values.size != size or values.dtype.kind == "c":

@@ -1,9 +1,10 @@
 """Problems that maximise a smooth likelihood less a penalty, by any of the three routes."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, islice
 from time import perf_counter
 from typing import Any, Self
 
@@ -31,6 +32,7 @@ from cigopt.smooth.variables import parameter_variables
 from cigopt.solvers.newton import loop as newton
 from cigopt.solvers.newton.nonconvex import (
     Steppers,
+    along_kink,
     best_of,
     first_sound,
     lower_points,
@@ -39,7 +41,7 @@ from cigopt.solvers.newton.nonconvex import (
     step_within_domain,
     suspects_at,
 )
-from cigopt.solvers.newton.pilot import BRIEF, PATIENT, Pilot, approaches, marquardt, null_columns
+from cigopt.solvers.newton.pilot import BRIEF, PATIENT, Chart, Pilot, approaches, marquardt
 from cigopt.solvers.newton.steps import direct_step
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Options
@@ -90,7 +92,9 @@ class SmoothProblem(Problem[Any]):
 
     def holding(self, target: Target, value: Any, start: Array) -> Self:
         """This problem with `target` held at `value`, searched from `start`."""
-        return self._replace(hypothesis=Hypothesis(target, value), start=start, starts=())
+        return self._replace(
+            hypothesis=Hypothesis(target, value), start=start, starts=(), restarts=0
+        )
 
     @property
     def linearised(self) -> frozenset[str]:
@@ -157,9 +161,33 @@ class SmoothProblem(Problem[Any]):
         return Routes(
             direct=base.direct if closed else None,
             conic=base.conic if exact else None,
-            sequential=partial(self.sequential, options),
+            sequential=None
+            if options.refine and self._is_bare
+            else partial(self.sequential, options),
             diagnose=partial(self._diagnose, options),
             large=likelihood.size > (ORDINARY_SIZE if options.refine else CONIC_LIMIT),
+        )
+
+    def answer(self, options: Options) -> Answer:
+        try:
+            return super().answer(options)
+        except SolverFailure as failure:
+            if not self._is_bare or self.hypothesis is not None:
+                raise
+            options.time_left()
+            tried = "".join(f"\n  {attempt}" for attempt in failure.attempts)
+            raise SolverFailure(
+                f"no optimum was certified from start {self.given_start.tolist()}. Give a start "
+                f"nearer the answer, or restarts=; if parameters run off, give bounds{tried}",
+                failure.attempts,
+            ) from None
+
+    @property
+    def _is_bare(self) -> bool:
+        """Whether it is a user's function alone, whose steps no cone solver would take better."""
+        is_plain = not self.constraints and self.penalty is None
+        return (
+            is_plain and self.likelihood.pilot is not None and not self.likelihood.domain.tangents
         )
 
     def penalty_at(self, alpha: Array) -> float:
@@ -214,6 +242,12 @@ class SmoothProblem(Problem[Any]):
                 if self.start is None
                 else self.start
             )
+
+    @property
+    def given_start(self) -> Array:
+        """Where the first search of all began, before any dispersion was known."""
+        pilot = self.likelihood.pilot
+        return self.first_point if pilot is None or self.start is not None else pilot.start
 
     def starting_points(self) -> Iterable[Array]:
         """Where the searches begin, if the loss is not convex."""
@@ -270,21 +304,25 @@ class SmoothProblem(Problem[Any]):
         likelihood, started = self.likelihood, perf_counter()
 
         def descend(start: Array, steps: int = newton.MAX_STEPS) -> newton.Descent:
+            is_feasible = not steps or self._is_feasible(start)
             stepper = steppers(likelihood.domain.closed)
             if likelihood.domain.tangents:
                 stepper = partial(
                     step_within_domain, likelihood, likelihood.domain.near, stepper, steppers
                 )
-            found = newton.minimize(
+            minimize = partial(
+                newton.minimize,
                 likelihood,
                 self.penalty_at,
-                start,
-                stepper,
-                options,
-                target_gap,
+                stepper=stepper,
+                options=options,
+                target_gap=target_gap,
                 steps=steps,
-                is_feasible=not likelihood.convex and self._is_feasible(start),
+                is_feasible=is_feasible,
             )
+            found = minimize(start)
+            if steps and is_feasible and found.gap > options.tolerance:
+                found = along_kink(likelihood, stepper, minimize, found, options)
             if not np.isfinite(found.value):
                 raise SolverFailure("the Newton steps did not reach a feasible point of the domain")
             return found
@@ -327,14 +365,23 @@ class SmoothProblem(Problem[Any]):
         """Newton's method, from where scipy's codes lead if they can take this problem."""
         likelihood, held = self.likelihood, self.hypothesis
         is_first = held is None and not self.starts and start is self.first_point
-        if not self._is_feasible(start):
-            if not is_first or pilot.residuals is None:
-                return descend(start, newton.MAX_STEPS if held is None else 2 * FINISHING_STEPS)
-            free = next(approaches(pilot, likelihood.loss, start))
-            return best_of(descend, [start, free], options)
-        if held is not None and pilot.residuals is not None:
-            free = null_columns(held.target.jacobian(start), start)
-            return descend(marquardt(pilot, start, BRIEF, free), FINISHING_STEPS)
+        is_bare = not self.constraints and self.penalty is None
+        if held is not None and is_bare and pilot.residuals is not None:
+            target, is_linear = held.target, held.target.matrix is not None
+            chart = Chart(lambda x: target.value(x) - held.value, target.jacobian, start, is_linear)
+            if likelihood.loss(point := chart.point(start[chart.kept])) < np.inf:
+                point = marquardt(pilot, point, BRIEF, chart)
+                if is_linear:
+                    return descend(point, FINISHING_STEPS)
+                with suppress(SolverFailure):
+                    if (found := descend(point, FINISHING_STEPS // 5)).gap <= options.tolerance:
+                        return found
+                return descend(point, 0)
+        if held is not None:
+            return descend(start, 2 * FINISHING_STEPS)
+        if not is_bare:
+            free = islice(approaches(pilot, likelihood.loss, start), is_first)
+            return best_of(descend, [start, *(one for one in free if one is not start)], options)
 
         def is_sound(found: newton.Descent) -> bool:
             if not (is_first and found.gap <= options.tolerance):

@@ -63,6 +63,12 @@ class Descent:
 Stepper = Callable[[Array, Quadratic], Step]
 
 
+def rounding_at(loss: Loss, x: Array) -> float:
+    """The noise in the loss near `x`, from differences too high for a smooth part to show."""
+    losses = [loss.loss(x * (1 + 1e-12 * k)) for k in range(9)]
+    return float(np.abs(np.diff(losses, 4)).max() / 8)
+
+
 def minimize(
     loss: Loss,
     penalty: Callable[[Array], float],
@@ -81,8 +87,8 @@ def minimize(
     x, smooth, rough = start, loss.loss(start), penalty(start)
     if not np.isfinite(smooth):
         raise SolverFailure("the starting point is outside the domain")
-    effort, previous = Effort(), np.inf
-    for _ in range(steps):
+    effort, previous, is_drowned = Effort(), np.inf, False
+    for taken in range(steps + 1):
         options.time_left()
         model = loss.derivatives(x)
         step = stepper(x, model)
@@ -95,7 +101,11 @@ def minimize(
         if not np.isfinite(gap):
             raise SolverFailure("the derivatives are not finite")
         stalled = 0.9 * previous <= gap <= 1e-2 * options.tolerance
-        if gap <= target_gap or stalled:
+        if gap <= target_gap or stalled or taken == steps:
+            break
+        # On the way to infinity a user's function may lose its digits, and any gain is then noise.
+        is_crawling = is_feasible and 0.05 * previous < gap < 1e-3
+        if is_drowned := is_crawling and gap < 30 * rounding_at(loss, x):
             break
         previous = gap
         # Only a step toward feasibility can have slope + bend > 0, and it may rise by that much.
@@ -119,7 +129,7 @@ def minimize(
         else:
             break
         x, (smooth, rough) = trial, values
-    stays = is_feasible and gap <= NEGLIGIBLE
+    stays = is_feasible and (gap <= NEGLIGIBLE or is_drowned or not steps)
     value = smooth + rough if stays else loss.loss(step.target) + penalty(step.target)
     if stays or (is_feasible and not value <= smooth + rough + 100 * noise):
         return Descent(x, smooth + rough, gap + step.gap, step, model, effort)

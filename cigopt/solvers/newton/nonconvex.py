@@ -14,6 +14,9 @@ from cigopt.util.validation import Array
 # A parameter is looked at only if its standard error is this many times its size and its travel.
 SUSPECT = 30
 
+# A kink is taken to pass through a point that is this many standard errors from it.
+KINK = 1e-9
+
 Descend = Callable[[Array], Descent]
 Steppers = Callable[[Polyhedron | None], Stepper]
 
@@ -92,6 +95,40 @@ def suspects_at(loss: Loss, x: Array, model: Quadratic, start: Array) -> Array:
         if not 0.5e-4 < ahead + behind - 2 * here < 2e-4:
             found.append(j)
     return np.array(found, dtype=int)
+
+
+def along_kink(
+    loss: Loss, stepper: Stepper, descend: Descend, found: Descent, options: Options
+) -> Descent:
+    """Go on from a descent that a kink has stopped, as one does in a broken line.
+
+    The step takes the mixture of the gradients on the two sides that makes it shortest. Where that
+    step vanishes, the point is stationary in Clarke's (1975) sense.
+    """
+    for _ in range(8):
+        x, model = found.x, found.model
+        nudge = KINK * (found.last.target - x) / np.sqrt(found.gap)
+        if (
+            found.gap <= options.tolerance
+            or not loss.loss(x + nudge) + loss.loss(x - nudge) < np.inf
+        ):
+            break
+        ahead, behind = (loss.derivatives(x + side * nudge).gradient for side in (1, -1))
+        if not ahead @ nudge > 0 > behind @ nudge:
+            break
+        one, other = (
+            model.root @ (stepper(x, replace(model, gradient=side)).target - x)
+            for side in (ahead, behind)
+        )
+        share = np.clip(one @ (one - other) / np.square(one - other).sum(), 0, 1)
+        step = stepper(x, replace(model, gradient=ahead + share * (behind - ahead)))
+        gap = float(np.square(model.root @ (step.target - x)).sum() + (ahead - behind) @ nudge)
+        trials = (x + length * (step.target - x) for length in 0.5 ** np.arange(12))
+        lower = next((one for one in trials if loss.loss(one) < found.value - 1e-12), None)
+        if lower is None or gap <= 1e-2 * options.tolerance:
+            return replace(found, gap=gap, last=step) if gap < found.gap else found
+        found = descend(lower)
+    return found
 
 
 def past_saddles(

@@ -20,6 +20,7 @@ class Pilot:
     """What scipy's codes need to know of a loss that Newton's method may not manage from afar.
 
     Attributes:
+        start: The start that the user gave.
         low: The least value of each parameter.
         high: The greatest.
         residuals: Gives a vector whose half sum of squares is the loss, if there is one.
@@ -27,6 +28,7 @@ class Pilot:
         sketch: Gives the pilot of a sample of the rows, if there are many; otherwise None.
     """
 
+    start: Array
     low: Array
     high: Array
     residuals: Callable[[Array], Array] | None = None
@@ -50,57 +52,93 @@ def approaches(pilot: Pilot, loss: Callable[[Array], float], start: Array) -> It
     yield marquardt(small, min(tried, key=loss), PATIENT)
 
 
+class Chart:
+    """Coordinates on the set where `miss` is 0: the entries of x that are not solved for.
+
+    Args:
+        rows: Gives the Jacobian of `miss`.
+        start: A point of the set, or near it.
+    """
+
+    def __init__(
+        self,
+        miss: Callable[[Array], Array],
+        rows: Callable[[Array], Array],
+        start: Array,
+        is_linear: bool,
+    ) -> None:
+        self.miss, self.rows, self.is_linear, self._near = miss, rows, is_linear, start
+        slopes = rows(start)
+        order = lapack.dgeqp3(slopes * (np.abs(start) + (start == 0)))[1] - 1
+        self.solved, self.kept = order[: len(slopes)], order[len(slopes) :]
+        self._turn(slopes)
+
+    def point(self, z: Array) -> Array:
+        """The point with these coordinates, by Broyden's method; NaN if that does not settle."""
+        x = self._near + self._columns @ (z - self._near[self.kept])
+        x[self.kept] = z
+        if self.is_linear:
+            return x
+        inverse, miss = self._inverse, self.miss(x)
+        for _ in range(20):
+            move = -inverse @ miss
+            x[self.solved] += move
+            if not (np.abs(move) > 1e-14 * np.abs(x[self.solved])).any():
+                return x
+            change = inverse @ ((later := self.miss(x)) - miss)
+            if move @ change:
+                inverse = inverse + np.outer(move - change, move @ inverse) / (move @ change)
+            miss = later
+        return np.full(x.size, np.nan)
+
+    def columns(self, x: Array) -> Array:
+        """The derivatives of `point`, at a point of the set."""
+        if not self.is_linear:
+            self._near = x
+            self._turn(self.rows(x))
+        return self._columns
+
+    def _turn(self, slopes: Array) -> None:
+        self._inverse = np.linalg.inv(slopes[:, self.solved])
+        self._columns = np.eye(slopes.shape[1])[:, self.kept]
+        self._columns[self.solved] = -self._inverse @ slopes[:, self.kept]
+
+
 def marquardt(
-    pilot: Pilot,
-    start: Array,
-    budget: int,
-    free: tuple[Array, Array] | None = None,
-    exact: bool = True,
+    pilot: Pilot, start: Array, budget: int, chart: Chart | None = None, exact: bool = True
 ) -> Array:
     """Where MINPACK's Levenberg-Marquardt search (More 1978) ends; `start` if it cannot begin.
 
     Args:
-        free: The `null_columns` along which alone it may move.
+        chart: The set that it must keep to.
         exact: Whether to use the pilot's own derivatives, where MINPACK's are cheaper.
     """
     from scipy.optimize import leastsq
 
-    residuals, jacobian, first = pilot.residuals, pilot.jacobian, start
-    if residuals is None or jacobian is None or (free is not None and not free[1].size):
+    residuals, jacobian = pilot.residuals, pilot.jacobian
+    first = start if chart is None else start[chart.kept]
+    if residuals is None or jacobian is None or not first.size:
         return start
-    if free is not None:
-        columns, first = free[0], start[free[1]]
-        origin = start - columns @ first
-
-    def point(z: Array) -> Array:
-        return z if free is None else origin + columns @ z
 
     def slopes(z: Array) -> Array:
-        rows = jacobian(point(z))
-        return (rows if free is None else rows @ columns).T
+        if chart is None:
+            return jacobian(z).T
+        return (jacobian(x := chart.point(z)) @ chart.columns(x)).T
 
     # There may be fewer residuals than parameters, or none that is finite.
     with suppress(TypeError, ValueError):
-        end = leastsq(
-            lambda z: residuals(point(z)),
+        z, _, report, *_ = leastsq(
+            residuals if chart is None else lambda z: residuals(chart.point(z)),
             first,
             Dfun=slopes if exact else None,
             col_deriv=exact,
             full_output=True,
             maxfev=budget * (first.size + 1),
         )
-        if np.isfinite(end[0].sum() + end[2]["fvec"].sum()):
-            return point(end[0])
+        end: Array = z if chart is None else chart.point(z)
+        if np.isfinite(end.sum() + report["fvec"].sum()):
+            return end
     return start
-
-
-def null_columns(rows: Array, x: Array) -> tuple[Array, Array]:
-    """Columns that `rows` take to 0, and the entry of `x` that each has for its coordinate."""
-    order = lapack.dgeqp3(rows * (np.abs(x) + (x == 0)))[1] - 1
-    solved, kept = order[: len(rows)], order[len(rows) :]
-    columns = np.eye(x.size)[:, kept]
-    columns[solved] = -np.linalg.solve(rows[:, solved], rows[:, kept])
-    return columns, kept
 
 
 def _reflective(pilot: Pilot, start: Array) -> Array:
