@@ -1,16 +1,41 @@
 """The front doors for a curve or a log-likelihood that the user has written."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from cigopt.errors import InputError
+from cigopt.fitting.fit import Fit
 from cigopt.fitting.penalized import PenalizedMLE
+from cigopt.fitting.runaway_fit import RunawayFit
 from cigopt.models.curve_function import CurveFunction
 from cigopt.models.families.exponential import link_for
 from cigopt.models.families.normal import Normal
 from cigopt.models.loglik_function import LoglikFunction
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class FunctionFit(Fit):
+    """A fit of `nls` or `mle`. It names any bound that holds it, and `plot` draws its curve."""
+
+    def headline(self) -> list[str]:
+        reached = self.problem.model.box.reached(self.point, self.face.scale)
+        return [*super().headline(), *reached]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RunawayFunctionFit(RunawayFit, FunctionFit):
+    """A fit of `nls` or `mle` whose estimate does not exist."""
+
+
+class _Curve(CurveFunction):
+    fit_type, limit_type = FunctionFit, RunawayFunctionFit
+
+
+class _Loglik(LoglikFunction):
+    fit_type, limit_type = FunctionFit, RunawayFunctionFit
 
 
 def nls(
@@ -46,7 +71,7 @@ def nls(
         raise InputError("sd is for normal responses; give sd or family, not both")
     family = Normal(sd) if family is None else family
     link_for(family, None)
-    model = CurveFunction(f, x, y, start, bounds, family, precision)
+    model = _Curve(f, x, y, start, bounds, family, precision)
     return PenalizedMLE(model, y, penalty, restarts=restarts, seed=seed)
 
 
@@ -66,5 +91,5 @@ def mle(
             their sum. Robust errors, r* and the bootstrap need the terms.
         start: As for `nls`, like the other arguments.
     """
-    model = LoglikFunction(loglik, start, bounds)
+    model = _Loglik(loglik, start, bounds)
     return PenalizedMLE(model, None, penalty, restarts=restarts, seed=seed)

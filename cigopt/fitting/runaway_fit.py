@@ -1,6 +1,7 @@
 """The fit of a model whose estimate a probe found not to exist."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from cigopt.errors import InputError
 from cigopt.existence.verdict import RunsOff
@@ -24,7 +25,7 @@ class RunawayFit(Fit):
 
     existence: RunsOff
 
-    def covariance(self, kind: str = "auto") -> Array:
+    def covariance(self, kind: str = "auto", cluster: Any = None) -> Array:
         raise InputError(f"there is no covariance, since {NO_ESTIMATE}; add a penalty")
 
     @property

@@ -1,5 +1,6 @@
 """A mean written as for scipy's `curve_fit`: f(x, a, b, ...)."""
 
+import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -9,10 +10,11 @@ import numpy as np
 
 from cigopt.data.labels import Rows, labels_of, positions_of
 from cigopt.errors import InputError
+from cigopt.models.curve_rows import CurveRows
 from cigopt.models.curved import CurvedFamily
 from cigopt.models.derivatives import Differenced, jets_follow, propagate
 from cigopt.models.new_rows import NewRows
-from cigopt.models.parameters import Box, Signature, first_value, values_at
+from cigopt.models.parameters import Box, Signature, first_value
 from cigopt.util import validation as check
 from cigopt.util.frozen import read_only, snapshot
 from cigopt.util.validation import Array
@@ -32,6 +34,7 @@ class CurveFunction(CurvedFamily):
         self.signature = signature = Signature("f", f, start, leading=1)
         self._adopt(family, "mean", signature.start, Box(bounds, signature.names, signature.start))
         self.x, self.size = _read_x("x", x), check.vector("y", y).size
+        self.x_name = getattr(x, "name", None) or next(iter(inspect.signature(f).parameters))
         self.rows = Rows("x", self.x).align("y", y)[0]
         if precision is not None:
             given = self.rows.align("precision", precision)[1]
@@ -87,20 +90,20 @@ class CurveFunction(CurvedFamily):
         return None
 
     def new_rows(self, new: Any, kind: str) -> NewRows:
-        x = self.x if new is None else self._like_x(new)
+        if new is None:
+            return super().new_rows(new, kind)
+        x, family = self._like_x(new), self.family
         with np.errstate(all="ignore"):
             function, value = self._bound_to("new", x)
-        size = self.size if new is None else value.size if value.ndim else np.size(x)
-        index = self.rows.labels if new is None else labels_of(x)
+        size, index = value.size if value.ndim else np.size(x), labels_of(x)
         if not value.ndim:
             function = partial(_spread, function, size)
-        family, precision = self.family.aligned(self.rows)[1], self.precision
-        varies = np.ndim(getattr(family, family.argument)) or precision is not None
-        return NewRows(
-            lambda alpha: values_at(function, alpha, size),
-            range(size) if index is None else index,
-            None if varies and new is not None else family,
-            precision=1.0 if precision is None or new is not None else precision,
+        # What differs between the rows fitted is not known for new ones.
+        if self.precision is not None or np.ndim(getattr(family, family.argument)):
+            family = None
+        twin = self._replace(functions=(function,), size=size)
+        return CurveRows(
+            self.method, twin.function, range(size) if index is None else index, family
         )
 
     def _like_x(self, new: Any) -> Any:

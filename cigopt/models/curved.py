@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from cigopt.data.labels import Rows, column_labels
 from cigopt.errors import InputError, SolverFailure
+from cigopt.models.curve_rows import CurveRows
 from cigopt.models.derivatives import (
     Differenced,
     Memo,
@@ -21,11 +22,12 @@ from cigopt.models.derivatives import (
     jets_follow,
     propagate,
 )
-from cigopt.models.families.exponential import link_for
+from cigopt.models.families.exponential import ExponentialFamily, link_for
 from cigopt.models.families.normal import Normal
 from cigopt.models.jets import Jet
 from cigopt.models.likelihood import Model
 from cigopt.models.links import LINKS
+from cigopt.models.new_rows import NewRows
 from cigopt.models.parameters import Box, first_value, read_start, values_at
 from cigopt.models.parts import Domain, Geometry
 from cigopt.models.responses import ResponseLikelihood
@@ -136,6 +138,21 @@ class CurvedFamily(Model):
         likelihood = getattr(self.family, "curved_likelihood", CurvedLikelihood)(self, data)
         likelihood.family.check_counts("data", likelihood.y, likelihood.weights)
         return likelihood
+
+    def new_rows(self, new: Any, kind: str) -> NewRows:
+        if new is not None or not isinstance(self.family, ExponentialFamily):
+            raise InputError(
+                "a CurvedFamily predicts only its own rows, of independent responses; for new "
+                "ones, write the curve as f(x, ...) and use cg.nls"
+            )
+        return CurveRows(
+            self.method,
+            self.function,
+            range(self.size) if self.rows.labels is None else self.rows.labels,
+            self.family.aligned(self.rows)[1],
+            LINKS["identity"] if self.scale == "mean" else link_for(self.family, None),
+            precision=1.0 if self.precision is None else self.precision,
+        )
 
     def planned(self, alpha: Array, size: float | None) -> "CurvedLikelihood":
         kind = getattr(self.family, "curved_likelihood", CurvedLikelihood)

@@ -128,7 +128,7 @@ class Box(Frozen):
             f"{name} is at its {side} bound, {bound:g}"
             for side, bounds in (("lower", self.low), ("upper", self.high))
             for name, value, bound, unit in zip(self.names, alpha, bounds, scale, strict=True)
-            if abs(value - bound) <= 1e-6 * unit
+            if abs(value - bound) <= 1e-7 * min(unit, abs(bound) or 1.0)
         ]
 
 

@@ -13,6 +13,8 @@ from cigopt.inference.curve import Measure, Point, plain
 from cigopt.smooth.held import HeldFits
 from cigopt.smooth.hypothesis import HYPOTHESIS
 from cigopt.solvers.records import Answer
+from cigopt.util.linalg import cholesky
+from cigopt.util.validation import Array
 
 STEPS = 9
 # The squared length of a step, in standard errors, whose own error is then about as small.
@@ -22,10 +24,9 @@ BENT = 0.35
 
 
 def direct_end(fits: HeldFits, side: int, cut: float, measure: Measure) -> float | None:
-    """Where `measure` reaches `cut`, for one linear target with nothing added to the likelihood."""
-    likelihood, matrix = fits.likelihood, fits.target.matrix
-    assert matrix is not None
-    row, goal = matrix[0], cut
+    """Where `measure` reaches `cut`, for one target with nothing added to the likelihood."""
+    likelihood, target, goal = fits.likelihood, fits.target, cut
+    is_linear = target.matrix is not None
     move = side * sqrt(cut) * fits.units[0] * fits.tangent[:, 0]
     # An edge within reach may change the calibration beyond the first crossing.
     edges = likelihood.domain.near(fits.alpha)
@@ -38,10 +39,11 @@ def direct_end(fits: HeldFits, side: int, cut: float, measure: Measure) -> float
             model = likelihood.derivatives(alpha)
         except (SolverFailure, np.linalg.LinAlgError):
             return None
-        loss = likelihood.loss(alpha)
+        loss, row = likelihood.loss(alpha), target.jacobian(alpha)[0]
+        value = float(target.value(alpha)[0])
         pull, along = model.gradient @ model.basis, row @ model.basis
         statistic, variance = 2 * (loss - fits.least), float(along @ along)
-        multiplier, value = float(pull @ along) / variance, float(row @ alpha)
+        multiplier = float(pull @ along) / (variance or np.inf)
         gap = max(float(pull @ pull) - multiplier**2 * variance, 0.0)
         if not (side * multiplier > 0 and statistic - gap > 0):
             return None
@@ -55,15 +57,32 @@ def direct_end(fits: HeldFits, side: int, cut: float, measure: Measure) -> float
             goal = (sqrt(statistic - gap) + rate * (sqrt(cut) - sqrt(size))) ** 2
         if not (room := goal - statistic + float(pull @ pull)) > 0:
             return None
-        step = side * sqrt(room / variance) * along - pull
+        if is_linear:
+            step = side * sqrt(room / variance) * along - pull
+        else:
+            bend = model.basis.T @ target.hessian(alpha, np.array([multiplier])) @ model.basis
+            step = _curved_step(side * along, pull, bend, room)
         alpha, length = alpha + model.basis @ step, float(step @ step)
         if length <= SETTLED:
-            end, root = float(row @ alpha), sqrt(goal)
+            end, root = float(target.value(alpha)[0]), sqrt(goal)
             distance = abs(end - fits.origin[0])
             bends = distance / (root * fits.units[0]), distance * abs(multiplier) / goal
-            is_plain = likelihood.convex or max(abs(bend - 1) for bend in bends) <= BENT
+            is_plain = (likelihood.convex and is_linear) or max(
+                abs(bend - 1) for bend in bends
+            ) <= BENT
             return end if is_plain and model.indefinite is None else None
-        if length > max(before, 1.0):
+        if not length <= max(before, 1.0):
             return None
         before = length
     return None
+
+
+def _curved_step(along: Array, pull: Array, bend: Array, room: float) -> Array:
+    """The step to  |step + pull|^2 = room  under the Lagrangian's Hessian; NaN if there is none."""
+    hessian = np.eye(pull.size) - bend
+    if cholesky(hessian, 1e-3) is None:
+        return np.full(pull.size, np.nan)
+    outward, back = np.linalg.solve(hessian, np.column_stack([along, pull])).T
+    rest, square = pull - back, outward @ outward
+    middle = outward @ rest / square
+    return (np.sqrt(middle**2 + (room - rest @ rest) / square) - middle) * outward - back

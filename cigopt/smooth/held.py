@@ -19,7 +19,6 @@ from cigopt.smooth.reach import furthest
 from cigopt.solvers.newton.loop import rounding_at
 from cigopt.solvers.policy import without_fallback
 from cigopt.solvers.records import Answer, Options
-from cigopt.solvers.table import DIRECT
 from cigopt.util.linalg import dependent_columns
 from cigopt.util.validation import Array
 
@@ -80,19 +79,28 @@ class HeldFits:
         """Some fit at `held`, or None. If its gap is large it still bounds the statistic above."""
         problem, options = self._holding(held, start), self.options
         routes = problem.routes(options)
-        is_alone = routes.direct is not None and problem.penalty is None
+        is_direct = routes.direct is not None and problem.penalty is None
+        # Each solver would take long to find that a step to first order leads nowhere.
+        is_doubtful = (problem.linearised and problem.constraints) or not self._is_at(start, held)
         try:
-            if not (is_alone and options.solver in (None, DIRECT)):
-                # Each solver would take long to find that a linearised step leads nowhere.
-                is_sure = not (problem.linearised and problem.constraints) or not options.refine
-                return problem.answer(options if is_sure else without_fallback(routes, options))
+            if routes.sequential is not None and not (
+                is_direct and self.likelihood.domain.tangents is None and options.refine
+            ):
+                return problem.answer(
+                    without_fallback(routes, options) if is_doubtful and options.refine else options
+                )
             answer = problem.direct(options)
         except (Infeasible, SolverFailure, np.linalg.LinAlgError):
             options.time_left()
             return None
-        miss = np.abs(self.target.value(answer.point["alpha"]) - held)
-        is_held = (miss <= 1e-7 * np.abs(held) + 1e-9 * self.units).all()
-        return answer if is_held or answer.gap <= options.tolerance else None
+        is_usable = answer.gap <= options.tolerance or self._is_at(
+            answer.point["alpha"], held, 1e-7
+        )
+        return answer if is_usable else None
+
+    def _is_at(self, alpha: Array, held: Array, share: float = 1e-3) -> bool:
+        miss = np.abs(self.target.value(alpha) - held)
+        return bool((miss <= share * (np.abs(held - self.origin) + 1e-2 * self.units)).all())
 
     def noise(self, alpha: Array) -> float:
         """The statistic's rounding error at `alpha`, if a user's function has lost digits there."""
@@ -141,7 +149,7 @@ class HeldFits:
         # Parameters that have run off may come back from the other side of infinity.
         is_far = np.abs(alpha) > 10 * np.abs(self.alpha)
         starts = [self.alpha, problem.given_start, np.where(is_far, self.alpha, alpha)]
-        starts += [np.where(is_far, -alpha, alpha), np.where(is_far, -self.alpha, self.alpha)]
+        starts += [np.where(is_far & self.is_unbounded, -one, one) for one in (alpha, self.alpha)]
         for start in {one.tobytes(): one for one in starts if (one != alpha).any()}.values():
             if (moved := self.onto(start, held)) is not None and self.likelihood.loss(moved) < inf:
                 yield from filter(None, [self.attempt(held, moved)])
@@ -170,6 +178,14 @@ class HeldFits:
             return side * inf
         row, used = matrix[0], matrix[0] != 0
         return float(row[used] @ np.where(side * row > 0, pilot.high, pilot.low)[used])
+
+    @cached_property
+    def is_unbounded(self) -> Array:
+        """Which parameters may run off to infinity and come back from its other side."""
+        pilot = self.likelihood.pilot
+        if pilot is None or self.problem.constraints:
+            return np.zeros(self.alpha.size, dtype=bool)
+        return np.asarray(np.isinf(pilot.low) & np.isinf(pilot.high))
 
     def _holding(self, held: Array, start: Array) -> SmoothProblem:
         return self.problem.holding(self.target, held, start)

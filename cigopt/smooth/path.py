@@ -195,6 +195,11 @@ class Path:
             return False
         if node.point.answer and node.point.answer.value > self.fits.value + LEVEL:
             return length < 1e-2 * self.unit
+        if not self.fits.is_unbounded.all() and self._passes_infinity(node):
+            return False
+        # Curved edges may meet at an angle of 0, and then no slope is to be believed.
+        if isnan(self.nodes[0].slope) and self.fits.likelihood.domain.tangents:
+            return rise >= -0.05
         if isnan(last.slope):
             return -0.05 <= rise <= 1.2 * length * node.slope + 0.05
         # On a plateau, or where the best branch changes, the slopes say little.
@@ -203,6 +208,17 @@ class Path:
         ):
             return True
         return abs(rise - length * (last.slope + node.slope) / 2) <= 0.05 + 0.15 * abs(rise)
+
+    def _passes_infinity(self, node: Node) -> bool:
+        """Whether a parameter that was growing has changed its sign. A bound may bar that way."""
+        before, last = (one.alpha for one in (2 * self.nodes)[-2:])
+        return bool(
+            (
+                (np.abs(last) > np.abs(before))
+                & (last * before > 0)
+                & (last * node.alpha < -(last**2))
+            ).any()
+        )
 
     def _keep(self, node: Node) -> None:
         self._accept(node)
@@ -225,10 +241,11 @@ class Path:
             self._step = self._tried = 1e-2 * self._scale
             return self._accept(node)
         if node is None and not (is_spent or self._overflows(t)):
-            is_confined = self.fits.problem.constraints or self.fits.likelihood.domain.near(
-                self.nodes[-1].alpha
-            )
-            return self._halt(Stop.EDGE if is_confined or self._start(t) is None else Stop.LOST)
+            # No cone program can prove a value to be outside a set that it sees to first order.
+            problem = self.fits.problem
+            is_curved = problem.linearised or self.fits.target.matrix is None or self.base.size > 1
+            is_edge = (problem.constraints and is_curved) or self._start(t) is None
+            return self._halt(Stop.EDGE if is_edge else Stop.LOST)
         return self._halt(Stop.LEVEL if node is None and self._is_level else Stop.LOST)
 
     def _halt(self, stop: Stop) -> None:
@@ -313,7 +330,7 @@ class Path:
         return best
 
     def _guesses(self, t: float) -> Iterator[Array]:
-        """The parameters carried on as lines, exponentials, powers or poles in t; and left as they are."""
+        """The parameters carried on as lines, exponentials, poles or powers in t; and unchanged."""
         near, other = self._neighbours(t)
         if other is None:
             yield near.alpha + (move := self.fits.tangent @ self.direction * (t - near.t))

@@ -1,7 +1,6 @@
 """Problems that maximise a smooth likelihood less a penalty, by any of the three routes."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain, islice
@@ -373,10 +372,10 @@ class SmoothProblem(Problem[Any]):
                 point = marquardt(pilot, point, BRIEF, chart)
                 if is_linear:
                     return descend(point, FINISHING_STEPS)
-                with suppress(SolverFailure):
-                    if (found := descend(point, FINISHING_STEPS // 5)).gap <= options.tolerance:
-                        return found
-                return descend(point, 0)
+                # Steps that leave a curved set are slow to come back, so MINPACK goes on instead.
+                if (found := descend(point, 0)).gap > 1e-3 * options.tolerance:
+                    found = descend(marquardt(pilot, point, BRIEF, chart), 0)
+                return found
         if held is not None:
             return descend(start, 2 * FINISHING_STEPS)
         if not is_bare:
@@ -402,10 +401,13 @@ class SmoothProblem(Problem[Any]):
         """The second-order check: better points, along directions where the Hessian is not positive."""
         yield from self.likelihood.escapes(found.x)
         alpha, hessian = found.x, found.model.indefinite
-        if hessian is None:
+        if hessian is None or (self.hypothesis and self.hypothesis.linearised and self._is_bare):
             return
         if self.penalty is not None and self.penalty.provides("hessian"):
             hessian = hessian + self.penalty.hessian(alpha)
+        if self.hypothesis is not None and self.hypothesis.linearised:
+            multipliers = np.ravel(found.last.multipliers()[0][HYPOTHESIS])
+            hessian = hessian + self.hypothesis.target.hessian(alpha, multipliers)
         if cholesky(hessian, 1e-6) is not None:
             return
         face = self.face(alpha, found.gap, found.last.multipliers()[1])

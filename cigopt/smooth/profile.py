@@ -108,7 +108,7 @@ class ProfileCurve(Curve):
         if not self.shortfall:
             return self.centre
         is_plain = self._is_smooth and not self.problem.constraints and self.options.refine
-        if is_plain and self.target.matrix is not None and self.shortfall == 1:
+        if is_plain and self.shortfall == 1:
             with np.errstate(all="ignore"):
                 if (end := direct_end(self.fits, side, cut, measure)) is not None:
                     return end

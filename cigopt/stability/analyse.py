@@ -19,6 +19,7 @@ from cigopt.smooth.active_set import ON_EDGE
 from cigopt.solvers import table
 from cigopt.solvers.records import Options
 from cigopt.stability.curvature import Curvature
+from cigopt.stability.effects import relative_curvatures
 from cigopt.stability.region import ROUNDING, Region
 from cigopt.stability.shape import nearest_boundary
 from cigopt.stability.spectrahedron import unpack
@@ -80,7 +81,12 @@ def stability(
     if at is not None and alpha is None:
         ratios = eigh(expansion.observed_on(at.basis, penalized), at.expected, eigvals_only=True)
     proximity = float(moved[-1]) if abs(moved[-1]) > ROUNDING / distance else 0.0
+    effects: tuple[float | None, float | None] = None, None
+    if expansion.penalty is None:
+        effects = (0.0, 0.0) if at is None else relative_curvatures(at)
     return Region(
+        intrinsic=effects[0],
+        parameter_effects=effects[1],
         distance=distance,
         direction=direction,
         lower_bound=lower_bound,

@@ -49,6 +49,9 @@ class Region(Result):
         data_proximity: `proximity` of the fit's own data; None at a chosen parameter.
         information_ratio: The least and greatest ratio, over all directions, of the observed to
             the expected information, with s'' added to both for J-hat. None at a chosen parameter.
+        intrinsic: Bates and Watts's root mean square curvature of the family itself, relative to
+            that of the 95% confidence disc. None under a penalty.
+        parameter_effects: The same of the lines of its parameters. Above 0.3, Wald intervals mislead.
     """
 
     distance: float
@@ -57,6 +60,8 @@ class Region(Result):
     bound: str
     data_proximity: float | None
     information_ratio: tuple[float, float] | None
+    intrinsic: float | None
+    parameter_effects: float | None
     _data_ratio: tuple[float, float]
     _expansion: Expansion
     _curvature: Lazy
@@ -220,6 +225,11 @@ class Region(Result):
         if self.data_proximity is not None and self.information_ratio is not None:
             figures["proximity"] = self.data_proximity
             figures["least ratio"], figures["greatest ratio"] = self.information_ratio
+        if self.parameter_effects and self.intrinsic is not None:
+            figures["intrinsic"], figures["parameter effects"] = (
+                self.intrinsic,
+                self.parameter_effects,
+            )
         return frame({"value": list(figures.values())}, list(figures))
 
     @property

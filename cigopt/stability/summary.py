@@ -11,7 +11,10 @@ if TYPE_CHECKING:
 # By Efron (2.31), at this distance the information varies by a fifth, and so an sd by a tenth.
 SAFE_DISTANCE = 5.0
 SAFE_CHANGE = 0.1
+# Bates and Watts's (1988, section 7.3) bound on a relative curvature.
+SAFE_EFFECTS = 0.3
 ADVICE = "Prefer the observed standard errors, or better a likelihood interval."
+HARMLESS = "Curvature has little or no effect on the standard errors."
 SCOPE = "This takes the model as right: overdispersion and other misfit are not checked."
 
 
@@ -31,7 +34,14 @@ def summarise(region: "Region", face: ActiveSet, data_ratio: tuple[float, float]
             lines.append(f"The observed information is {low:.3g} to {high:.3g} times the expected.")
     if face.reasons:
         return [*lines, "Other data could leave that face, which the usual standard errors ignore."]
-    return lines + _verdict(region, data_ratio)
+    verdict = _verdict(region, data_ratio)
+    if (effects := region.parameter_effects or 0.0) <= SAFE_EFFECTS:
+        return lines + verdict
+    warning = (
+        f"Wald intervals may mislead: the parameter-effects curvature is {effects:.3g}, above "
+        f"{SAFE_EFFECTS}. Use interval(), which does not depend on how the parameters are written."
+    )
+    return [*lines, warning, *(line for line in verdict if line != HARMLESS)]
 
 
 def _how_far(region: "Region") -> str:
@@ -71,7 +81,7 @@ def _verdict(region: "Region", data_ratio: tuple[float, float]) -> list[str]:
             "The penalty's pull parts the observed and the expected information.",
             f"That moves a standard error {size}; check any that matters by cg.bootstrap().",
         ]
-    return [*(lines or ["Curvature has little or no effect on the standard errors."]), SCOPE]
+    return [*(lines or [HARMLESS]), SCOPE]
 
 
 def _change_in_sd(ratio: tuple[float, float]) -> float:

@@ -11,6 +11,8 @@ from cigopt.util.validation import Array
 
 # Evaluations for each parameter: as `curve_fit` allows, and for a search that starts close.
 PATIENT, BRIEF = 200, 25
+# The relative gain at which MINPACK stops: its default, and where Newton's steps are dear.
+LOOSE, TIGHT = 1.49012e-8, 1e-13
 # When all else fails, this many starts are tried, each a random multiple of the one given.
 RESCALINGS = 24
 
@@ -72,6 +74,7 @@ class Chart:
         order = lapack.dgeqp3(slopes * (np.abs(start) + (start == 0)))[1] - 1
         self.solved, self.kept = order[: len(slopes)], order[len(slopes) :]
         self._turn(slopes)
+        self._floor = 1e-13 * np.abs(self._columns[self.solved]) @ np.abs(start[self.kept])
 
     def point(self, z: Array) -> Array:
         """The point with these coordinates, by Broyden's method; NaN if that does not settle."""
@@ -83,7 +86,7 @@ class Chart:
         for _ in range(20):
             move = -inverse @ miss
             x[self.solved] += move
-            if not (np.abs(move) > 1e-14 * np.abs(x[self.solved])).any():
+            if not (np.abs(move) > 1e-11 * np.abs(x[self.solved]) + self._floor).any():
                 return x
             change = inverse @ ((later := self.miss(x)) - miss)
             if move @ change:
@@ -133,6 +136,7 @@ def marquardt(
             Dfun=slopes if exact else None,
             col_deriv=exact,
             full_output=True,
+            ftol=LOOSE if chart is None or chart.is_linear else TIGHT,
             maxfev=budget * (first.size + 1),
         )
         end: Array = z if chart is None else chart.point(z)
