@@ -1,6 +1,5 @@
 """A mean written as for scipy's `curve_fit`: f(x, a, b, ...)."""
 
-import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -34,7 +33,7 @@ class CurveFunction(CurvedFamily):
         self.signature = signature = Signature("f", f, start, leading=1)
         self._adopt(family, "mean", signature.start, Box(bounds, signature.names, signature.start))
         self.x, self.size = _read_x("x", x), check.vector("y", y).size
-        self.x_name = getattr(x, "name", None) or next(iter(inspect.signature(f).parameters))
+        self.x_name = getattr(x, "name", None) or signature.leading[0]
         self.rows = Rows("x", self.x).align("y", y)[0]
         if precision is not None:
             given = self.rows.align("precision", precision)[1]
@@ -52,8 +51,11 @@ class CurveFunction(CurvedFamily):
                 function = partial(_spread, function, self.size)
             check.numbers("f(x, *start)", value)
             self.functions = (function,)
+            self._sample = self._thinned(value) if value.size >= 5 * SKETCH else None
+            small = self if self._sample is None else self._sample[0]
+            value = value.ravel()[slice(None) if self._sample is None else self._sample[1]]
             is_small = self.size * self.start.size * (self.start.size + 1) / 2 <= JET_ENTRIES
-            is_exact = is_small and jets_follow(self.function, self.start, value.ravel())
+            is_exact = is_small and jets_follow(small.function, self.start, value)
         self.method = propagate if is_exact else Differenced
 
     def _bound_to(self, name: str, x: Any) -> tuple[Callable[[Any], Any], Array]:
@@ -77,16 +79,17 @@ class CurveFunction(CurvedFamily):
         return copying, np.asarray(found)
 
     def sketch(self) -> tuple[Self, slice] | None:
-        if self.size < 5 * SKETCH:
-            return None
+        return self._sample and (self._sample[0]._replace(method=self.method), self._sample[1])
+
+    def _thinned(self, whole: Array) -> tuple[Self, slice] | None:
         kept = slice(None, None, self.size // SKETCH | 1)
         # A function of the whole of x, such as a convolution, has no such sample.
         with suppress(Exception):
             function, value = self._bound_to(
                 "x", np.ascontiguousarray(np.asarray(self.x)[..., kept])
             )
-            if np.allclose(value, self.function(self.start)[kept], 1e-9, 0):
-                return self._replace(functions=(function,), size=value.size), kept
+            if np.allclose(value, whole[kept], 1e-9, 0):
+                return self._replace(functions=(function,), size=value.size, _sample=None), kept
         return None
 
     def new_rows(self, new: Any, kind: str) -> NewRows:

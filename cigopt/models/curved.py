@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache, cached_property
 from importlib import import_module
+from math import isfinite
 from typing import Any, Self
 
 import cvxpy as cp
@@ -198,7 +199,8 @@ class CurvedLikelihood(ResponseLikelihood):
     def _bind(self, model: CurvedFamily, family: Any, link: str, y: Array) -> None:
         self.model, self.link = model, LINKS[link]
         self.names, self.size, self._start = model.names, y.size * len(model.names), model.start
-        self._memo, ones = Memo(), np.ones(y.size)
+        self._memo: Memo[Taylor] = Memo()
+        ones = np.ones(y.size)
         precision = ones if model.precision is None else model.precision[self.rows]
         self._observe(family, y, ones, precision)
         bounds: tuple[float, float] = family.bounds if link == "identity" else (-np.inf, np.inf)
@@ -238,21 +240,32 @@ class CurvedLikelihood(ResponseLikelihood):
 
     def expand(self, alpha: Array) -> Taylor:
         """`traced` near `alpha`."""
-        return self._memo.expand(self.model.method, self.traced, alpha)
+        return self._memo.get(alpha, lambda at: self.model.method(self.traced, at, True))
 
     def derivatives(self, alpha: Array) -> Quadratic:
+        return self._models.get(alpha, self._model_at)
+
+    @cached_property
+    def _models(self) -> Memo[Quadratic]:
+        return Memo()
+
+    def _model_at(self, alpha: Array) -> Quadratic:
         """Where the Hessian is not positive, the model is Gauss and Newton's."""
-        taylor = self.expand(alpha)
-        jacobian, (first, second) = taylor.jacobian, self._loss_derivatives(alpha)
-        curvature = taylor.hessian(first)
-        if second.min() < 0:
-            curvature += (jacobian.T * np.minimum(second, 0)) @ jacobian
-            lengths, second = np.sqrt(np.abs(second) @ jacobian**2), np.maximum(second, 0)
-            model = Quadratic.from_rows(first @ jacobian, jacobian, second)
+        taylor, scale = self.expand(alpha), self._residual_scale
+        jacobian = taylor.jacobian
+        if scale is not None:
+            first = taylor.value - self.y
+            first *= scale * scale
+            curvature, rows = taylor.hessian(first), jacobian * scale[:, None]
+            model = Quadratic.from_scaled_rows(first @ jacobian, rows, jacobian)
+            lengths = np.sqrt(np.vecdot(rows.T, rows.T))
         else:
-            model = Quadratic.from_rows(first @ jacobian, jacobian, second)
-            lengths = np.sqrt(model.hessian.diagonal())
-        if not np.isfinite(model.root.sum() + curvature.sum()):
+            slopes = self.family.loss_derivatives(self.y, self.link, self.predictor(alpha))
+            first, second = (self.weights * part for part in slopes)
+            curvature = taylor.hessian(first) + (jacobian.T * np.minimum(second, 0)) @ jacobian
+            model = Quadratic.from_rows(first @ jacobian, jacobian, np.maximum(second, 0))
+            lengths = np.sqrt(np.abs(second) @ jacobian**2)
+        if not isfinite((model.root + curvature).sum()):
             raise SolverFailure("the derivatives are not finite")
         # Where the function has gone flat in a parameter, its standard error is no unit to step in.
         least = FLAT / np.abs(alpha)
@@ -267,29 +280,23 @@ class CurvedLikelihood(ResponseLikelihood):
             )
         if model.indefinite is not None:
             return Quadratic.from_hessian(model.gradient, model.hessian + curvature)
-        root = cholesky(np.eye(alpha.size) + model.basis.T @ curvature @ model.basis, 1e-5)
+        basis = model.basis
+        root, pull = (
+            cholesky(np.eye(alpha.size) + basis.T @ curvature @ basis, 1e-5),
+            model.gradient @ basis,
+        )
         # Far from the optimum, a Hessian that is barely positive would throw the step too far.
-        far = np.linalg.norm(model.gradient @ model.basis) > 30
-        if root is not None and root.diagonal().min() > (0.7 if far else 1e-5):
+        if root is not None and root.diagonal().min() > (0.7 if pull @ pull > 900 else 1e-5):
             return Quadratic(model.gradient, root @ model.root)
         return Quadratic(model.gradient, model.root, model.hessian + curvature)
 
-    def _loss_derivatives(self, alpha: Array) -> tuple[Array, Array]:
-        eta = self.predictor(alpha)
-        if self._residual_scale is not None:
-            return self._curvatures * (eta - self.y), self._curvatures
-        first, second = self.family.loss_derivatives(self.y, self.link, eta)
-        return self.weights * first, self.weights * second
-
     @cached_property
     def _residual_scale(self) -> Array | None:
-        """What makes each residual standard, if the loss is a sum of squares."""
-        is_squares = isinstance(self.family, Normal)
-        return np.sqrt(self.weights) / self.family.sd if is_squares else None  # type: ignore[attr-defined]
-
-    @cached_property
-    def _curvatures(self) -> Array:
-        return np.square(self._residual_scale)  # type: ignore[arg-type]
+        """What makes each residual standard, if the loss is a sum of squares; one number if it can be."""
+        if not isinstance(self.family, Normal):
+            return None
+        scale = 1 / np.atleast_1d(self.family.sd)
+        return scale if self.model.precision is None else np.sqrt(self.weights) * scale
 
     @property
     def pilot(self) -> Pilot:  # type: ignore[override]
@@ -316,6 +323,8 @@ class CurvedLikelihood(ResponseLikelihood):
 
     def step_limit(self, alpha: Array, step: Array) -> float:
         """A step may not bend so much that it could leap a pole, or land where all is flat."""
+        if (np.abs(step) <= 0.05 * np.abs(alpha)).all():
+            return 1.0
         share = self._gentle_share(alpha, step)
         # A large change in one parameter can hide the bend in another, so each is tried alone.
         for j in np.flatnonzero(np.abs(share * step) > np.abs(alpha) / 2):

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from cigopt.models.jets import Jet, Rules, absorbing_product, plain_product
 from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
+T = TypeVar("T")
 Function = Callable[[Any], Any]
 
 
@@ -87,8 +88,7 @@ class Propagated(_ByPairs):
     @property
     def is_finite(self) -> bool:
         """Whether every derivative is."""
-        parts = (self.jacobian, *self.pairs.values())
-        return bool(np.isfinite(sum(np.add.reduce(part, None) for part in parts)))
+        return bool(np.isfinite(self.jacobian.sum() + np.sum(sum(self.pairs.values()))))
 
 
 def propagate(function: Function, alpha: Array, second_order: bool) -> Taylor:
@@ -104,25 +104,24 @@ def propagate(function: Function, alpha: Array, second_order: bool) -> Taylor:
     return Differenced(function, alpha)
 
 
-class Memo:
-    """The last expansion, which a fit asks for many times at its optimum. Copies start empty."""
+class Memo(Generic[T]):
+    """What was last worked out at a point, since a fit asks often at its optimum. Copies start empty."""
 
     def __init__(self) -> None:
-        self._last: tuple[bytes, Taylor] | None = None
+        self._last: tuple[bytes, T] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Memo, ()
 
-    def known(self, alpha: Array) -> Taylor | None:
-        """The expansion at `alpha`, if it is at hand."""
+    def known(self, alpha: Array) -> T | None:
+        """That at `alpha`, if it is at hand."""
         last = self._last
         return last[1] if last is not None and last[0] == alpha.tobytes() else None
 
-    def expand(self, method: Method, function: Function, alpha: Array) -> Taylor:
-        """The expansion at `alpha`, to second order."""
+    def get(self, alpha: Array, work: Callable[[Array], T]) -> T:
+        """That at `alpha`, by `work` if need be."""
         if (found := self.known(alpha)) is None:
-            found = method(function, np.array(alpha, dtype=float), True)
-            self._last = alpha.tobytes(), found
+            self._last = alpha.tobytes(), (found := work(np.array(alpha, dtype=float)))
         return found
 
 

@@ -74,7 +74,7 @@ class Jet:
         """The image under a function that has this value and these two derivatives here."""
         rules, times = self.rules, self.rules.times
         first = {j: times(slope, part) for j, part in self.first.items()}
-        second = {key: times(slope, part) for key, part in self.second.items()}
+        second = {key: times(slope, v) for key, v in self.second.items()} if self.second else {}
         if bend is not None and rules.second_order:
             curvature = bend()
             for j, part in self.first.items():
@@ -154,7 +154,8 @@ class Jet:
         return _matmul(_operand(other), self)
 
     def __neg__(self) -> "Jet":
-        return self.chain(-self.value, -1.0)
+        first, second = ({key: -v for key, v in one.items()} for one in (self.first, self.second))
+        return Jet(-self.value, first, second, self.rules)
 
     def __pos__(self) -> "Jet":
         return self
@@ -268,6 +269,8 @@ def _divide(top: Any, bottom: Any) -> Jet:
 
 def _power(base: Any, exponent: Any) -> Jet:
     x, h = _value(base), _value(exponent)
+    if type(exponent) is np.float64 and exponent == 2:
+        return base.chain(x * x, x + x, lambda: 2.0)  # type: ignore[no-any-return]
     value, times = x**h, (base if isinstance(base, Jet) else exponent).rules.times
     if isinstance(base, Jet):
         lower = x ** (h - 1)

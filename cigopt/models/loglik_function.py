@@ -58,7 +58,8 @@ class TermsLikelihood(Likelihood, Sampler):
 
     def __init__(self, model: LoglikFunction) -> None:
         self.model, self.names, self.size = model, model.names, model.size * len(model.names)
-        self.frequencies, self._memo = np.ones(model.size), Memo()
+        self.frequencies = np.ones(model.size)
+        self._memo: Memo[Taylor] = Memo()
         self.domain = Domain(model.box.halfspaces)
         self.pilot = Pilot(model.start, model.box.low, model.box.high)
 
@@ -113,4 +114,4 @@ class TermsLikelihood(Likelihood, Sampler):
         return self._replace(frequencies=tally.astype(float))
 
     def _expand(self, alpha: Array) -> Taylor:
-        return self._memo.expand(self.model.method, self.model.function, alpha)
+        return self._memo.get(alpha, lambda at: self.model.method(self.model.function, at, True))

@@ -42,7 +42,10 @@ class Signature(Frozen):
         self.function, (labels, self.start) = function, read_start(start)
         if labels is not None and not all(isinstance(label, str) for label in labels):
             labels = None
-        listed = list(inspect.signature(function).parameters.values())[leading:]
+        listed = list(inspect.signature(function).parameters.values())
+        self.leading, listed = [one.name for one in listed[:leading]], listed[leading:]
+        if len(self.leading) < leading:
+            raise InputError(f"{argument} must take x, and then the parameters")
         named = [one for one in listed if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
         in_order = [one.name for one in named if one.kind != one.KEYWORD_ONLY]
         rest = next((one.name for one in listed if one.kind == one.VAR_POSITIONAL), None)

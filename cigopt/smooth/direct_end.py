@@ -18,7 +18,7 @@ from cigopt.util.validation import Array
 
 STEPS = 9
 # The squared length of a step, in standard errors, whose own error is then about as small.
-SETTLED = 1e-9
+SETTLED = 1e-8
 # The share by which a profile that is not convex may differ from Wald's parabola.
 BENT = 0.35
 
@@ -32,7 +32,8 @@ def direct_end(fits: HeldFits, side: int, cut: float, measure: Measure) -> float
     edges = likelihood.domain.near(fits.alpha)
     if edges is not None and edges.excess(fits.alpha + 1.5 * move).max() > 0:
         return None
-    alpha, before = fits.alpha + move, np.inf
+    # To second order, the path bends away from its tangent equally on the two sides.
+    alpha, before = fits.alpha + move + fits.bend * cut, np.inf
     for _ in range(STEPS):
         fits.options.time_left()
         try:
@@ -70,7 +71,10 @@ def direct_end(fits: HeldFits, side: int, cut: float, measure: Measure) -> float
             is_plain = (likelihood.convex and is_linear) or max(
                 abs(bend - 1) for bend in bends
             ) <= BENT
-            return end if is_plain and model.indefinite is None else None
+            if not is_plain or model.indefinite is not None:
+                return None
+            fits.bend = (alpha - fits.alpha - move) / cut * (measure is plain)
+            return end
         if not length <= max(before, 1.0):
             return None
         before = length

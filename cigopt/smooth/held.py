@@ -32,6 +32,7 @@ class HeldFits:
         origin: The target at `alpha`.
         units: Its standard errors.
         tangent: How the held fit moves with the value held, at `alpha`.
+        bend: How far it strays from that line for each unit of the statistic, once an end is known.
     """
 
     def __init__(
@@ -41,8 +42,7 @@ class HeldFits:
         self.likelihood = problem.likelihood
         self.shortfall = (self.likelihood.dispersion or KNOWN).shortfall
         with np.errstate(all="ignore"):
-            self.model = self.likelihood.derivatives(alpha)
-            self.least = problem.objective(alpha)
+            self.model, self.least = problem.at_optimum(alpha)
         is_plain = self.model.indefinite is None
         self.basis = basis = self.model.basis if is_plain else Coordinates(alpha, self.model).basis
         self.errors = np.sqrt(np.square(basis).sum(axis=1))
@@ -50,6 +50,7 @@ class HeldFits:
         self.origin, rows = target.value(alpha), target.jacobian(alpha) @ basis
         _require_regular(target, self.origin, rows)
         self.units = np.sqrt(np.square(rows).sum(axis=1))
+        self.bend = np.zeros(alpha.size)
         self.tangent = basis @ _right_inverse(rows / self.units[:, None]) / self.units
 
     def point(self, value: Any, answer: Answer | None) -> Point:

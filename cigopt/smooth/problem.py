@@ -17,6 +17,7 @@ from cigopt.core.problem import Problem
 from cigopt.core.sequential import ConeStepper, Coordinates, quadratic_loss
 from cigopt.errors import SolverFailure
 from cigopt.inference.target import Target
+from cigopt.models.derivatives import Memo
 from cigopt.models.likelihood import Likelihood
 from cigopt.smooth.active_set import (
     ActiveSet,
@@ -196,6 +197,16 @@ class SmoothProblem(Problem[Any]):
     def objective(self, alpha: Array) -> float:
         """What is minimised: the loss plus the penalty."""
         return self.likelihood.loss(alpha) + self.penalty_at(alpha)
+
+    def at_optimum(self, alpha: Array) -> tuple[Quadratic, float]:
+        """The loss's derivatives and the objective, kept for the profile of the next target."""
+        return self._optimum.get(
+            alpha, lambda at: (self.likelihood.derivatives(at), self.objective(at))
+        )
+
+    @cached_property
+    def _optimum(self) -> Memo[tuple[Quadratic, float]]:
+        return Memo()
 
     def variables(self, coordinates: Coordinates) -> Mapping[str, Any]:
         """What constraints see as `v`."""
