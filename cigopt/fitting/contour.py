@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 # A step turns the contour by at most this many radians.
 TURN = 0.2
 # A piece is followed for at most this many points each way, and this many radii of Wald's ellipse.
-CONTOUR_POINTS, CONTOUR_REACH = 400, 30.0
+CONTOUR_POINTS, CONTOUR_REACH = 400, 10.0
 RAYS = 8
 
 
@@ -175,7 +175,7 @@ class _Tracer:
             if not abs(miss) < reach * steepness:
                 return None
             place = place - miss / steepness**2 * gradient
-            if abs(miss) <= 1e-3:
+            if abs(miss) <= 1e-3 * min(steepness, 1) ** 2:
                 return _Spot(place, alpha, gradient / steepness)
         return None
 

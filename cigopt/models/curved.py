@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib import import_module
 from math import isfinite
 from typing import Any, Self
@@ -29,7 +29,7 @@ from cigopt.models.jets import Jet
 from cigopt.models.likelihood import Model
 from cigopt.models.links import LINKS
 from cigopt.models.new_rows import NewRows
-from cigopt.models.parameters import Box, first_value, read_start, values_at
+from cigopt.models.parameters import Box, first_value, overflows, read_start, values_at
 from cigopt.models.parts import Domain, Geometry
 from cigopt.models.responses import ResponseLikelihood
 from cigopt.solvers.newton.pilot import Pilot
@@ -292,7 +292,7 @@ class CurvedLikelihood(ResponseLikelihood):
 
     @cached_property
     def _residual_scale(self) -> Array | None:
-        """What makes each residual standard, if the loss is a sum of squares; one number if it can be."""
+        """What makes each residual standard, if the loss is a sum of squares."""
         if not isinstance(self.family, Normal):
             return None
         scale = 1 / np.atleast_1d(self.family.sd)
@@ -300,13 +300,12 @@ class CurvedLikelihood(ResponseLikelihood):
 
     @property
     def pilot(self) -> Pilot:  # type: ignore[override]
-        box, scale = self.model.box, self._residual_scale
+        model, box, scale = self.model, self.model.box, self._residual_scale
+        known = model.start, box.low, box.high, partial(overflows, model.functions[0], box)
         if scale is None:
-            return Pilot(self.model.start, box.low, box.high)
+            return Pilot(*known)
         return Pilot(
-            self.model.start,
-            box.low,
-            box.high,
+            *known,
             lambda alpha: scale * (self.traced(alpha) - self.y),
             lambda alpha: scale[:, None] * self.model.method(self.traced, alpha, False).jacobian,
             self._sketch,

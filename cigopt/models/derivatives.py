@@ -105,7 +105,7 @@ def propagate(function: Function, alpha: Array, second_order: bool) -> Taylor:
 
 
 class Memo(Generic[T]):
-    """What was last worked out at a point, since a fit asks often at its optimum. Copies start empty."""
+    """What was last worked out, since a fit asks often at its optimum. Copies start empty."""
 
     def __init__(self) -> None:
         self._last: tuple[bytes, T] | None = None

@@ -136,7 +136,9 @@ class Stencil:
             slope, bend, *rough = weights @ np.array([seen[k] - self.value for k in offsets])
             if np.isfinite(signal := np.abs(slope).max() + np.abs(bend).max()):
                 break
-        noise = np.abs(rough).max() + EPS * self._size
+        # At a maximum the slope vanishes, and beside it any third difference is large.
+        third, fourth = (np.abs(part).max() for part in rough)
+        noise = max(third / 100, fourth) + EPS * self._size
         roughness = noise / signal if 0 < signal < np.inf else np.inf if signal else 0.0
         sides = (1, -1) if offsets[0] < 0 < offsets[-1] else (offsets[1],) * 2
         nearest = [(k * length, seen[k]) for k in sides]

@@ -1,6 +1,7 @@
 """A log-likelihood written as a function of its parameters: loglik(a, b, ...)."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from cigopt.errors import InputError, SolverFailure
 from cigopt.models.derivatives import Differenced, Memo, Method, Taylor, jets_follow, propagate
 from cigopt.models.jets import Jet
 from cigopt.models.likelihood import Likelihood, Model
-from cigopt.models.parameters import Box, Signature, first_value, values_at
+from cigopt.models.parameters import Box, Signature, first_value, overflows, values_at
 from cigopt.models.parts import Cases, Domain, Sampler
 from cigopt.solvers.newton.pilot import Pilot
 from cigopt.util import validation as check
@@ -61,7 +62,12 @@ class TermsLikelihood(Likelihood, Sampler):
         self.frequencies = np.ones(model.size)
         self._memo: Memo[Taylor] = Memo()
         self.domain = Domain(model.box.halfspaces)
-        self.pilot = Pilot(model.start, model.box.low, model.box.high)
+        self.pilot = Pilot(
+            model.start,
+            model.box.low,
+            model.box.high,
+            partial(overflows, model.signature.call, model.box),
+        )
 
     def start(self) -> Array:
         return self.model.start

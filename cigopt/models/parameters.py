@@ -155,6 +155,17 @@ def values_at(function: Callable[[Array], Any], alpha: Array | None, size: int) 
     return values.astype(float).reshape(size)
 
 
+def overflows(function: Callable[[Array], Any], box: Box, alpha: Array) -> bool:
+    """Whether a number in the function is too large at `alpha`."""
+    try:
+        with np.errstate(all="ignore", over="raise"):
+            if (inside := box.admit(alpha)) is not None:
+                function(np.array(inside))
+    except UNDEFINED as error:
+        return isinstance(error, FloatingPointError | OverflowError)
+    return False
+
+
 def _pair(name: str, given: Any, form: str) -> tuple[Any, Any]:
     try:
         low, high = given
@@ -174,7 +185,7 @@ def _side(name: str, given: Any, side: int, size: int) -> Array:
 def _refuse_two_readings(sides: Array, start: Array) -> None:
     """scipy's `minimize` lists a (low, high) for each parameter, and two of those look the same."""
     other = sides.T
-    holds = all(((low <= start) & (start <= high)).all() for low, high in (sides, other))
+    holds = ((other[0] <= start) & (start <= other[1])).all()
     if holds and not np.array_equal(sides, other):
         raise InputError(
             "bounds could be (lows, highs) or a (low, high) for each parameter; give "

@@ -82,7 +82,8 @@ class HeldFits:
         routes = problem.routes(options)
         is_direct = routes.direct is not None and problem.penalty is None
         # Each solver would take long to find that a step to first order leads nowhere.
-        is_doubtful = (problem.linearised and problem.constraints) or not self._is_at(start, held)
+        is_far = not self._is_at(start, held, 1e-3, 0.0)
+        is_doubtful = is_far or (problem.linearised and problem.constraints)
         try:
             if routes.sequential is not None and not (
                 is_direct and self.likelihood.domain.tangents is None and options.refine
@@ -94,14 +95,12 @@ class HeldFits:
         except (Infeasible, SolverFailure, np.linalg.LinAlgError):
             options.time_left()
             return None
-        is_usable = answer.gap <= options.tolerance or self._is_at(
-            answer.point["alpha"], held, 1e-7
-        )
-        return answer if is_usable else None
+        is_held = self._is_at(answer.point["alpha"], held, 1e-7, 1e-2)
+        return answer if is_held or answer.gap <= options.tolerance else None
 
-    def _is_at(self, alpha: Array, held: Array, share: float = 1e-3) -> bool:
+    def _is_at(self, alpha: Array, held: Array, share: float, floor: float) -> bool:
         miss = np.abs(self.target.value(alpha) - held)
-        return bool((miss <= share * (np.abs(held - self.origin) + 1e-2 * self.units)).all())
+        return bool((miss <= share * (np.abs(held - self.origin) + floor * self.units)).all())
 
     def noise(self, alpha: Array) -> float:
         """The statistic's rounding error at `alpha`, if a user's function has lost digits there."""

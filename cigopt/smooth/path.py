@@ -130,7 +130,7 @@ class Path:
             self._ask_limit(inside.t + FAR * (inside.t - self.nodes[0].t))
             return self.limit, None
         is_near = self.limit - inside.t <= 1e-5 * self._scale
-        edge = 0.0 if abs(inside.t) <= 1e-11 * self._scale else inside.t
+        edge = 0.0 if abs(inside.t) <= 1e-9 * self._scale else inside.t
         return self.limit if is_near else edge, inside.point
 
     def _next(self, inside: Node, size: float, slope: float, cut: float) -> Node | None:
@@ -365,12 +365,11 @@ class Path:
         return True
 
     def _overflows(self, t: float) -> bool:
-        start = self.fits.onto(self.nodes[-1].alpha, self._held(t))
-        faults: list[str] = []
-        if start is not None:
-            with np.errstate(over="call", call=lambda kind, _: faults.append(kind)):
-                self.fits.likelihood.loss(start)
-        return bool(faults)
+        start, pilot = (
+            self.fits.onto(self.nodes[-1].alpha, self._held(t)),
+            self.fits.likelihood.pilot,
+        )
+        return start is not None and pilot is not None and pilot.overflows(start)
 
     def _measured(self, node: Node, measure: Measure) -> tuple[float, float]:
         if self.base.size > 1:
@@ -379,7 +378,7 @@ class Path:
         return size, slope * self.direction[0]
 
     def _resolution(self, t: float) -> float:
-        return max(1e-7 * min(self._scale, abs(t) + 1e-6 * self._scale), 8 * ulp(t))
+        return max(1e-7 * min(self._scale, abs(t) + 1e-3 * self._scale), 8 * ulp(t))
 
     def _held(self, t: float) -> Array:
         return self.base + t * self.direction

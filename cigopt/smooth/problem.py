@@ -422,6 +422,8 @@ class SmoothProblem(Problem[Any]):
         if cholesky(hessian, 1e-6) is not None:
             return
         face = self.face(alpha, found.gap, found.last.multipliers()[1])
+        # Along a profile, a direction that is merely flat is a valley, and no saddle.
+        least = -1e-3 if self.hypothesis is not None and self._is_bare else 1e-8
         # The face's own directions, and then those that leave a bound which has no multiplier.
         for basis in (face.basis(), face.basis(one_sided=False))[: 1 + bool(face.reasons)]:
-            yield from lower_points(self.objective, alpha, hessian, basis)
+            yield from lower_points(self.objective, alpha, hessian, basis, least)

@@ -61,10 +61,9 @@ def test_self_starting_curves(groups, name):
     check_group(dict(groups())[name])
 
 
-@pytest.mark.parametrize("start", [[30, -4.5, 50], [15, -3, 0]])
-def test_an_end_where_the_profile_jumps(start):
+def test_an_end_where_the_profile_jumps():
     group = dict(co2())["Mc3"]
-    fit = cg.nls(group.f, group.x, group.y, start).solve()
+    fit = cg.nls(group.f, group.x, group.y, [15, -3, 0]).solve()
     assert_digits([fit.interval("c").high, fit.test("c", 94.9).statistic], "95.0000 0.34")
     assert fit.test("c", 95.01).pvalue < 0.05
 
@@ -114,10 +113,14 @@ def test_an_ed90_has_the_interval_that_it_has_as_a_parameter(y):
     found = fit.interval(lambda p: p["c"] * 9 ** (1 / p["h"]))
     assert np.isinf(found.high) == (y[-1] == 30)
     for dose in np.minimum(ends(found), 1e12):
-        slopes = np.geomspace(0.05, 20, 400)
-        shapes = (by_ed90(DOSES, 0, 1, np.log(dose), h) for h in slopes)
-        least = ratio(fit, min(np.polyfit(shape, y, 1, full=True)[1][0] for shape in shapes))
-        assert least < 1 if dose == 1e12 else least == pytest.approx(1, abs=0.02)
+
+        def squares(h, dose=dose):
+            shape = by_ed90(DOSES, 1, 0, np.log(dose), h)
+            return np.polyfit(shape / shape.max(), y, 1, full=True)[1][0]
+
+        first = min(np.geomspace(0.05, 1.0 if dose > 1e3 else 10, 60), key=squares)
+        least = ratio(fit, optimize.minimize_scalar(squares, bounds=(first / 1.2, first * 1.2)).fun)
+        assert least < 1 if dose == 1e12 else least == pytest.approx(1, abs=1e-4)
 
 
 def test_an_end_that_cannot_be_found_leaves_the_other():

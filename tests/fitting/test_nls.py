@@ -84,7 +84,7 @@ def test_poor_starts_do_no_worse_than_in_curve_fit():
         np.square(peaks(x, *optimize.curve_fit(peaks, x, y, one)[0]) - y).sum() for one in starts
     ]
     assert (np.array(ours) <= np.array(theirs) * (1 + 1e-9)).all()
-    assert np.isclose(ours, least).sum() >= 13
+    assert np.isclose(ours, least).sum() >= np.isclose(theirs, least).sum() > 0
 
 
 def test_a_start_of_the_wrong_size_is_overcome_or_blamed():

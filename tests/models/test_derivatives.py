@@ -44,10 +44,11 @@ FUNCTIONS = {
 def test_each_rule_agrees_with_differences(name):
     with np.errstate(all="ignore"):
         exact, rough = propagate(FUNCTIONS[name], POINT, True), Differenced(FUNCTIONS[name], POINT)
+        second = rough.hessians()
     assert isinstance(exact, Propagated)
     assert_allclose(exact.value, rough.value, 1e-14)
     assert_allclose(exact.jacobian, rough.jacobian, 1e-9, 1e-10)
-    assert_allclose(exact.hessians(), rough.hessians(), 1e-5, 1e-5)
+    assert_allclose(exact.hessians(), second, 1e-5, 1e-5)
     assert_allclose(exact.hessian(X), np.tensordot(X, exact.hessians(), 1))
 
 

@@ -154,13 +154,16 @@ def past_saddles(
 
 
 def lower_points(
-    objective: Callable[[Array], float], x: Array, hessian: Array, basis: Array
+    objective: Callable[[Array], float], x: Array, hessian: Array, basis: Array, least: float
 ) -> Iterator[Array]:
-    """Points below `x`, each way along the direction of least curvature in the span of `basis`."""
+    """Points below `x`, each way along the direction of least curvature in the span of `basis`.
+
+    There are none if that curvature is above `least`.
+    """
     if not basis.size:
         return
     values, vectors = np.linalg.eigh(basis.T @ hessian @ basis)
-    if values[0] > 1e-8:
+    if values[0] > least:
         return
     here = objective(x)
     for direction in (basis @ vectors[:, 0], -basis @ vectors[:, 0]):

@@ -25,6 +25,7 @@ class Pilot:
         start: The start that the user gave.
         low: The least value of each parameter.
         high: The greatest.
+        overflows: Says whether a number in the user's function is too large at a point.
         residuals: Gives a vector whose half sum of squares is the loss, if there is one.
         jacobian: Gives its derivatives.
         sketch: Gives the pilot of a sample of the rows, if there are many; otherwise None.
@@ -33,6 +34,7 @@ class Pilot:
     start: Array
     low: Array
     high: Array
+    overflows: Callable[[Array], bool]
     residuals: Callable[[Array], Array] | None = None
     jacobian: Callable[[Array], Array] | None = None
     sketch: Callable[[], "Pilot | None"] = lambda: None
