@@ -18,6 +18,7 @@ from cigopt.inference.target import Joint
 from cigopt.smooth.path import Lost
 from cigopt.solvers import table
 from cigopt.util import validation as check
+from cigopt.util.linalg import triangular_factor
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
@@ -58,7 +59,9 @@ class Contour(Result):
     def to_frame(self) -> "pd.DataFrame":
         points = np.vstack([np.zeros((0, 2)), *self.pieces])
         piece = np.repeat(np.arange(len(self.pieces)), [len(one) for one in self.pieces])
-        return frame(dict(enumerate(points.T)), piece, "piece").set_axis(self.names, axis=1)
+        return frame({"x": points[:, 0], "y": points[:, 1]}, piece, "piece").set_axis(
+            self.names, axis=1
+        )
 
 
 def contour(
@@ -113,7 +116,7 @@ class _Tracer:
     def __init__(self, curve: FitCurve, cut: float) -> None:
         self.curve, self.fits, self.cut = curve, curve.fits, cut
         rows = curve.target.jacobian(curve.alpha) @ self.fits.basis
-        self.axes = sqrt(cut * curve.shortfall) * np.linalg.qr(rows.T, "r").T
+        self.axes = sqrt(cut * curve.shortfall) * triangular_factor(rows.T).T
 
     def held(self, places: Array) -> Array:
         return self.fits.origin + places @ self.axes.T
@@ -149,7 +152,7 @@ class _Tracer:
                 spots.append(start)
                 break
             spot = self._settle(last.place + step * heading, last.alpha, step)
-            turn = np.inf if spot is None else np.arccos(min(spot.normal @ last.normal, 1))
+            turn = np.inf if spot is None else np.arccos(np.minimum(spot.normal @ last.normal, 1))
             # A corner, where the best branch changes, is taken in one short step.
             if spot is None or (turn > TURN and step > 1e-3):
                 step /= 2
@@ -175,7 +178,7 @@ class _Tracer:
             if not abs(miss) < reach * steepness:
                 return None
             place = place - miss / steepness**2 * gradient
-            if abs(miss) <= 1e-3 * min(steepness, 1) ** 2:
+            if abs(miss) <= 1e-3 * min(float(steepness), 1) ** 2:
                 return _Spot(place, alpha, gradient / steepness)
         return None
 

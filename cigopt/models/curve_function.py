@@ -51,7 +51,7 @@ class CurveFunction(CurvedFamily):
                 function = partial(_spread, function, self.size)
             check.numbers("f(x, *start)", value)
             self.functions = (function,)
-            self._sample = self._thinned(value) if value.size >= 5 * SKETCH else None
+            self._sample: Any = self._thinned(value) if value.size >= 5 * SKETCH else None
             small = self if self._sample is None else self._sample[0]
             value = value.ravel()[slice(None) if self._sample is None else self._sample[1]]
             is_small = self.size * self.start.size * (self.start.size + 1) / 2 <= JET_ENTRIES

@@ -35,7 +35,7 @@ class _Row(Target):
         return 1
 
     def value(self, alpha: Array) -> Array:
-        return self.function(alpha)  # type: ignore[no-any-return]
+        return self.function(alpha)
 
     def jacobian(self, alpha: Array) -> Array:
         with np.errstate(all="ignore"):

@@ -70,6 +70,7 @@ class CurvedFamily(Model):
         hessian: Its n by p by p second derivatives. Give both or neither.
     """
 
+    functions: tuple[Any, ...]
     method: Method
     precision: Array | None = None
 
@@ -127,12 +128,12 @@ class CurvedFamily(Model):
                     f"{wrong[0]} disagrees with the function's own differences in the parameter "
                     f"{self.names[wrong[1]]!r}"
                 )
-            return autodiff().Traced  # type: ignore[no-any-return]
+            return autodiff().Traced
         if start.size <= JET_PARAMETERS and jets_follow(function, start, function(start)):
             return propagate
         with suppress(Exception):  # Autograd fails on plain numpy in many ways.
             if disagreement(autodiff().Traced, function, start) is None:
-                return autodiff().Traced  # type: ignore[no-any-return]
+                return autodiff().Traced
         return Differenced
 
     def likelihood(self, data: Any) -> "CurvedLikelihood":

@@ -67,7 +67,7 @@ class Differenced(_ByPairs):
         self.value, self.jacobian = self._stencil.value, self._stencil.first.T
 
     @cached_property
-    def pairs(self) -> dict[tuple[int, int], Any]:  # type: ignore[override]
+    def pairs(self) -> dict[tuple[int, int], Any]:
         return self._stencil.second()
 
 
@@ -83,7 +83,7 @@ class Propagated(_ByPairs):
 
     @property
     def pairs(self) -> dict[tuple[int, int], Any]:
-        return self._jet.second  # type: ignore[no-any-return]
+        return self._jet.second
 
     @property
     def is_finite(self) -> bool:

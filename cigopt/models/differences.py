@@ -93,7 +93,7 @@ class Stencil:
                 corner[[j, k]] += a, b
                 corners.append((self.function(corner) - at_a - at_b + self.value) / (a * b))
             usable = [mixed for mixed in corners if np.isfinite(mixed.sum())] or corners
-            pairs[j, k] = sum(usable) / len(usable)
+            pairs[j, k] = np.mean(usable, axis=0)
         return pairs
 
     def _best_axis(self, j: int) -> "_Axis":

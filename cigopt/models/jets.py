@@ -248,7 +248,7 @@ def _multiply(one: Any, other: Any) -> Jet:
     if not isinstance(one, Jet):
         one, other = other, one
     if not isinstance(other, Jet):
-        return one.chain(one.value * other, other)  # type: ignore[no-any-return]
+        return one.chain(one.value * other, other)
     total = _joined(
         one.value * other.value, one.chain(None, other.value), other.chain(None, one.value)
     )
@@ -258,7 +258,7 @@ def _multiply(one: Any, other: Any) -> Jet:
 def _divide(top: Any, bottom: Any) -> Jet:
     inverse, value = 1 / _value(bottom), _value(top) / _value(bottom)
     if not isinstance(bottom, Jet):
-        return top.chain(value, inverse)  # type: ignore[no-any-return]
+        return top.chain(value, inverse)
     slope = -value * inverse
     below = bottom.chain(value, slope, lambda: -2 * slope * inverse)
     if not isinstance(top, Jet):
@@ -270,7 +270,7 @@ def _divide(top: Any, bottom: Any) -> Jet:
 def _power(base: Any, exponent: Any) -> Jet:
     x, h = _value(base), _value(exponent)
     if type(exponent) is np.float64 and exponent == 2:
-        return base.chain(x * x, x + x, lambda: 2.0)  # type: ignore[no-any-return]
+        return base.chain(x * x, x + x, lambda: 2.0)
     value, times = x**h, (base if isinstance(base, Jet) else exponent).rules.times
     if isinstance(base, Jet):
         lower = x ** (h - 1)
@@ -290,7 +290,7 @@ def _matmul(one: Any, other: Any) -> Jet:
         raise TypeError("both factors of a matrix product hold parameters")
     if isinstance(one, Jet):
         return one.linear(lambda part: part @ other)
-    return other.linear(lambda part: one @ part)  # type: ignore[no-any-return]
+    return other.linear(lambda part: one @ part)
 
 
 def _where(condition: Any, one: Any, other: Any) -> Jet:

@@ -75,7 +75,9 @@ def _curve(
         if kind == "mean" or not model.family.is_discrete:
             ax.fill_between(grid, *_between(ends, curve).T, label=name, **colours)
         else:
-            ax.fill_between(grid[::BAND_EVERY], *ends.T, label=name, step="mid", **colours)
+            ax.fill_between(
+                grid[::BAND_EVERY], ends[:, 0], ends[:, 1], label=name, step="mid", **colours
+            )
     ax.plot(grid, curve, label="fit" if label is None else text(label), **style)
     size = 4 if x.size < 2000 else 1
     ax.plot(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from math import inf, isfinite
 from typing import Any
@@ -19,6 +20,7 @@ from cigopt.smooth.reach import furthest
 from cigopt.solvers.newton.loop import rounding_at
 from cigopt.solvers.policy import without_fallback
 from cigopt.solvers.records import Answer, Options
+from cigopt.solvers.table import CLARABEL
 from cigopt.util.linalg import dependent_columns
 from cigopt.util.validation import Array
 
@@ -79,18 +81,16 @@ class HeldFits:
     def attempt(self, held: Array, start: Array) -> Answer | None:
         """Some fit at `held`, or None. If its gap is large it still bounds the statistic above."""
         problem, options = self._holding(held, start), self.options
-        routes = problem.routes(options)
-        is_direct = routes.direct is not None and problem.penalty is None
-        # Each solver would take long to find that a step to first order leads nowhere.
-        is_far = not self._is_at(start, held, 1e-3, 0.0)
-        is_doubtful = is_far or (problem.linearised and problem.constraints)
+        routes, tangents = problem.routes(options), self.likelihood.domain.tangents
+        is_bare = problem.penalty is None and not problem.constraints and tangents is None
         try:
-            if routes.sequential is not None and not (
-                is_direct and self.likelihood.domain.tangents is None and options.refine
-            ):
-                return problem.answer(
-                    without_fallback(routes, options) if is_doubtful and options.refine else options
-                )
+            if not (is_bare and options.refine):
+                # Each solver would take long to find that a step to first order leads nowhere.
+                if options.refine and problem.constraints and problem.linearised:
+                    options = replace(options, solver=CLARABEL.name)
+                elif options.refine and not self._is_at(start, held, 1e-2, 0.0):
+                    options = without_fallback(routes, options)
+                return problem.answer(options)
             answer = problem.direct(options)
         except (Infeasible, SolverFailure, np.linalg.LinAlgError):
             options.time_left()

@@ -140,7 +140,8 @@ class Path:
             # The likelihood may vanish at the limit, where no solver is at ease.
             edge = self.limit - 1e-7 * (self.limit - self.nodes[0].t) if self.limit < inf else inf
             if inside.t >= edge - 1e-9 * self.unit:
-                return self._halt(Stop.EDGE)
+                self.stop = Stop.EDGE
+                break
             self._advance(min(inside.t + max(1.05 * reach, self._step / 20), edge))
         return next((node for node in self.nodes if node.t > inside.t), None)
 
@@ -378,7 +379,8 @@ class Path:
         return size, slope * self.direction[0]
 
     def _resolution(self, t: float) -> float:
-        return max(1e-7 * min(self._scale, abs(t) + 1e-3 * self._scale), 8 * ulp(t))
+        near = min(self._scale, abs(self.nodes[0].t) or inf)
+        return max(1e-7 * min(self._scale, abs(t) + 1e-3 * near), 8 * ulp(t))
 
     def _held(self, t: float) -> Array:
         return self.base + t * self.direction
