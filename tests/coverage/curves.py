@@ -22,7 +22,7 @@ CURVES = {
 
 def study(share, jobs):
     print(
-        "| curve | starts | best optimum, cigopt | curve_fit | slowest, seconds |\n|---|---|---|---|---|"
+        "| curve | starts | best optimum, cigopt | curve_fit | slowest, s |\n|---|---|---|---|---|"
     )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -247,7 +247,7 @@ def test_a_log_likelihood_gives_what_its_glm_does():
         assert_allclose([*fit.alpha, fit.loglik], [*glm.alpha, glm.loglik], 1e-7)
         assert_allclose(fit.covariance(), glm.covariance(), 1e-4)
         assert_allclose(fit.interval("b", calibration="chi-square").to_frame(), first, 1e-6)
-    assert terms.interval("b").calibration == "r*"
+    assert terms.test("b", 0.4).calibration == "r*"
     moves = (y - glm.fitted)[:, None] * np.vander(x, 2, True) @ glm.covariance() * 8 / 7
     assert_allclose(terms.covariance("robust"), moves.T @ moves, 1e-4)
     assert np.ptp(cg.bootstrap(terms.problem, 3, method="case").replicates, axis=0).all()
