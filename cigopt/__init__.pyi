@@ -64,9 +64,13 @@ from .existence.recession import Verdict as Verdict
 from .existence.verdict import Existence as Existence
 from .fitting.aliased_fit import AliasedFit as AliasedFit
 from .fitting.anova import Anova as Anova
+from .fitting.contour import Contour as Contour
+from .fitting.contour import contour as contour
 from .fitting.cross_validation import CrossValidation as CrossValidation
 from .fitting.effect import Effect as Effect
 from .fitting.fit import Fit as Fit
+from .fitting.functions import FunctionFit as FunctionFit
+from .fitting.functions import RunawayFunctionFit as RunawayFunctionFit
 from .fitting.functions import mle as mle
 from .fitting.functions import nls as nls
 from .fitting.limit_fit import BoundaryWarning as BoundaryWarning
