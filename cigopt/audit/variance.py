@@ -74,6 +74,9 @@ def assess(claim: Claim, fit: Fit) -> Variance:
             f"the responses that matter to the estimates do not have its variance ({p_is(least)})"
         )
         return Variance(everywhere, fault, worst)
+    if common < PRECAUTION and fit.likelihood.dispersion is not None:
+        # r* takes the likeliest shape, which heavy tails part from the one that the errors use.
+        return Variance(everywhere, None, worst, np.full(size, common))
     pvalues = np.fmin(each, common if found.dispersion > 1 else np.nan)
     return Variance(forced | ((pvalues < PRECAUTION) & (ratios > 1.1)), None, worst, pvalues)
 

@@ -104,6 +104,8 @@ def mean(evidence: Evidence) -> Iterator[Finding]:
 def penalty(evidence: Evidence) -> Iterator[Finding]:
     """How far the penalty has moved the estimate from where the data alone put it."""
     fit, plain, table = evidence.fit, evidence.plain, evidence.table
+    if plain.existence.problem.penalty is not None:
+        raise InputError("the fit without its penalty is not determined")
     if plain is fit:
         return
     with np.errstate(all="ignore"):
