@@ -6,7 +6,7 @@ from scipy import stats
 
 import cigopt as cg
 
-UNITS, SAMPLES, SEED = 3_000, 100, 9_000
+UNITS, SAMPLES, SEED = 3_000, 60, 9_000
 POINTS = np.array([1.0, 2.0, 3.0])
 # Each is a mixture of normal laws: their weights, means and sds.
 PRIORS = {

@@ -76,7 +76,7 @@ def row(samples, peer):
         f"{100 * false:.1f} ({100 * theirs[1]:.1f})",
         f"{true:.1f} ({theirs[2]:.1f})",
         " / ".join(f"{100 * one:.1f}" for one in cover),
-        f"{mse:.3g} ({mse / theirs[0]:.2f})",
+        "0 (both 0)" if mse == theirs[0] == 0 else f"{mse:.3g} ({mse / theirs[0]:.2f})",
     ]
 
 

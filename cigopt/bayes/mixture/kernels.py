@@ -39,6 +39,7 @@ class Kernel(Frozen):
     is_normal: ClassVar[bool] = False
 
     def __init__(self, family: ExponentialFamily) -> None:
+        family.require_numbers()
         self.family = family
 
     @property

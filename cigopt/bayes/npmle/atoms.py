@@ -1,11 +1,9 @@
 """Newton steps on the positions and masses of a discrete prior's atoms, free of any grid."""
 
 import numpy as np
-from scipy.linalg import cho_solve
 
 from cigopt.bayes.mixture.sample import NEGLIGIBLE, Sample
 from cigopt.bayes.mixture.units import blocks
-from cigopt.util.linalg import cholesky
 from cigopt.util.validation import Array
 
 MAX_STEPS = 12
@@ -13,7 +11,9 @@ MAX_STEPS = 12
 DIFFERENCE, LONGEST_MOVE = 1e-3, 0.3
 # Atoms closer than this, in the same units, may be standing in for one.
 TOO_CLOSE = 0.5
-DAMPINGS = (0.0, 1e-4, 1e-3, 1e-2, 0.1, 1.0)
+# Atoms that have far to go get there sooner by an exchange of points. So few damped steps are
+# taken, until they promise less log-likelihood than this.
+MOST_DAMPED, NEAR_TOP = 2, 0.01
 
 
 def resolution(sample: Sample, g: Array) -> Array:
@@ -48,7 +48,7 @@ def polished(
     """
     kernel, size = sample.mixture.kernel, masses.size
     low, high = kernel.stabilise(np.array(kernel.family.bounds, dtype=float))
-    best, height = (position, masses), -np.inf
+    best, height, damped = (position, masses), -np.inf, 0
     for _ in range(MAX_STEPS):
         value, gradient, information = _derivatives(sample, position, masses, error, log_marginal)
         if not value >= height - 1e-9 or not np.isfinite(information).all():
@@ -57,7 +57,9 @@ def polished(
         room = np.minimum(position - low, high - position)
         moving = np.append(np.ones(size, dtype=bool), room > DIFFERENCE * error)
         step, units = np.zeros(2 * size), np.tile(sample.total * masses, 2)[moving]
-        step[moving] = _damped(information[np.ix_(moving, moving)], gradient[moving], units)
+        step[moving], short = _step(information[np.ix_(moving, moving)], gradient[moving], units)
+        if (damped := damped + (short and gradient @ step > NEAR_TOP)) > MOST_DAMPED:
+            break
         masses, position = masses * (1 + step[:size]), position + error * step[size:]
         position = position.clip(low, high)
         if gradient @ step < 1e-9:
@@ -66,17 +68,16 @@ def polished(
     return best[0], best[1] / best[1].sum()
 
 
-def _damped(information: Array, gradient: Array, units: Array) -> Array:
-    """Newton's step, damped in just those coordinates that would go too far."""
-    damping = np.zeros(units.size)
-    for least in DAMPINGS:
-        damping = np.maximum(damping, least)
-        while (root := cholesky(information + np.diag(damping * units), 0.0)) is not None:
-            step = cho_solve((root, False), gradient, check_finite=False)
-            if not (far := np.abs(step) > LONGEST_MOVE).any():
-                return np.asarray(step)
-            damping[far] = np.maximum(10 * damping[far], DAMPINGS[1])
-    return np.zeros(units.size)
+def _step(information: Array, gradient: Array, units: Array) -> tuple[Array, bool]:
+    """Newton's step, and whether it was damped: only along negative curvature, or where too long."""
+    root = np.sqrt(units)
+    values, vectors = np.linalg.eigh(information / np.outer(root, root))
+    positive, damping = (vectors * np.maximum(np.abs(values), 1e-12)) @ vectors.T, 0 * units
+    while True:
+        step = np.linalg.solve(positive + np.diag(damping), gradient / root) / root
+        if not (far := np.abs(step) > LONGEST_MOVE).any():
+            return step, bool(damping.any())
+        damping[far] = np.maximum(4 * damping[far], 1e-4)
 
 
 def _derivatives(
@@ -87,19 +88,20 @@ def _derivatives(
     theta = mixture.kernel.restore((position + error * DIFFERENCE * np.c_[[-1, 0, 1]]).ravel())
     sums, information = np.zeros((3, size)), np.zeros((2 * size, 2 * size))
     value = sample.total * (1 - masses.sum())
-    for rows in blocks(sample.x.size, min(theta.size, 256)):
+    for rows in blocks(sample.x.size, theta.size):
         log = mixture.log_matrix(sample.x[rows], sample.argument[rows], theta) - log_marginal[rows]
-        parts = np.exp(log.clip(NEGLIGIBLE / 2, -NEGLIGIBLE)).reshape(3, size, -1) * masses[:, None]
+        parts = np.exp(log.clip(NEGLIGIBLE / 2, -NEGLIGIBLE, out=log), out=log).reshape(3, size, -1)
+        parts *= masses[:, None]
         marginal = parts[1].sum(axis=0)
         value += sample.counts[rows] @ np.log(marginal)
-        left, here, right = parts / marginal
+        left, here, right = np.divide(parts, marginal, out=parts)
         slope, hessian = (
             (right - left) / (2 * DIFFERENCE),
             (left + right - 2 * here) / DIFFERENCE**2,
         )
         scores = np.vstack([here, slope]) * np.sqrt(sample.counts[rows])
         information += scores @ scores.T
-        sums += np.array([here, slope, hessian]) @ sample.counts[rows]
+        sums += [one @ sample.counts[rows] for one in (here, slope, hessian)]
     derivatives, hessians = np.diag(sums[1]), np.diag(sums[2])
     information -= np.block([[np.zeros((size, size)), derivatives], [derivatives, hessians]])
     return value, np.append(sums[0] - sample.total * masses, sums[1]), information
