@@ -7,6 +7,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import cigopt as cg
+from tests.coverage import priors
 
 Z = np.random.default_rng(0).normal(np.arange(600) % 4 // 3 * 2.5)
 FIT = cg.PenalizedMLE(cg.GModel(cg.Mixture(cg.Normal(1))), Z).solve()
@@ -48,6 +49,13 @@ def test_a_constraint_moves_the_floor_and_holds_in_the_bounds():
     found = fit.interval(lambda t: t == 0)
     fall = np.diff(stats.binom.logpmf(60, 100, [found.low, 0.3]))[0]
     assert (2 * fall, found.high) == pytest.approx((3.841459, 0.3), abs=1e-4)
+
+
+def test_the_floor_holds_a_truth_that_the_delta_method_misses():
+    true = priors.truth(*map(np.array, priors.PRIORS["two humps"]))
+    floor, delta = ((low <= true) & (true <= high) for low, high in priors.one("two humps", 0))
+    assert floor.all()
+    assert not delta.all()
 
 
 def test_a_poisson_density_has_no_needle_at_zero():
