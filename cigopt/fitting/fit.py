@@ -307,8 +307,7 @@ class Fit(Solution, FitVerbs):
         """The roots of the diagonal of `covariance`; NaN for what a bound or a kink holds fixed."""
         kind = self._kind(kind, cluster)
         if kind in ROBUST or not self.exists:
-            given = () if cluster is None else (cluster,)
-            variances = self.covariance(kind, *given).diagonal().clip(0)
+            variances = self.covariance(kind, cluster).diagonal().clip(0)
         else:
             variances = np.square(self._covariance_root(kind)).sum(axis=1)
         return np.where(self._held, np.nan, np.sqrt(variances))

@@ -23,6 +23,7 @@ from cigopt.smooth.active_set import (
     ActiveSet,
     Restriction,
     active_constraints,
+    closeness_of,
     kinks,
     pressed_edges,
     touched_edges,
@@ -216,7 +217,7 @@ class SmoothProblem(Problem[Any]):
 
     def face(self, alpha: Array, gap: float, binding: Collection[str]) -> ActiveSet:
         """What holds `alpha`, an optimum to within `gap`, in place."""
-        likelihood, closeness = self.likelihood, float(np.clip(10 * np.sqrt(gap), 1e-8, 1e-3))
+        likelihood, closeness = self.likelihood, closeness_of(gap)
         with np.errstate(all="ignore"):
             model, halfspaces = likelihood.derivatives(alpha), likelihood.domain.near(alpha)
             scale = 1 / np.linalg.norm(model.root, axis=0)
