@@ -58,7 +58,7 @@ def polished(
         moving = np.append(np.ones(size, dtype=bool), room > DIFFERENCE * error)
         step, units = np.zeros(2 * size), np.tile(sample.total * masses, 2)[moving]
         step[moving], short = _step(information[np.ix_(moving, moving)], gradient[moving], units)
-        if (damped := damped + (short and gradient @ step > NEAR_TOP)) > MOST_DAMPED:
+        if (damped := damped + bool(short and gradient @ step > NEAR_TOP)) > MOST_DAMPED:
             break
         masses, position = masses * (1 + step[:size]), position + error * step[size:]
         position = position.clip(low, high)
