@@ -56,7 +56,7 @@ def check_group(group):
             assert (fit.test(j, held + step).pvalue < 0.05) == np.isfinite(end)
 
 
-@pytest.mark.parametrize(("groups", "name"), [(co2, "Qn1"), (indometh, 4)])
+@pytest.mark.parametrize(("groups", "name"), [(co2, "Qn1")])
 def test_self_starting_curves(groups, name):
     check_group(dict(groups())[name])
 

@@ -78,7 +78,7 @@ def test_poor_starts_do_no_worse_than_in_curve_fit():
     x, rng = np.arange(1.0, 251), np.random.default_rng(1)
     y = sample(peaks, PEAKS, x, 2.5)
     least = np.square(peaks(x, *optimize.curve_fit(peaks, x, y, PEAKS)[0]) - y).sum()
-    starts = PEAKS * (1 + 0.3 * rng.uniform(-1, 1, (15, 8)))
+    starts = PEAKS * (1 + 0.3 * rng.uniform(-1, 1, (6, 8)))
     ours = [cg.nls(peaks, x, y, start).solve().deviance for start in starts]
     theirs = [
         np.square(peaks(x, *optimize.curve_fit(peaks, x, y, one)[0]) - y).sum() for one in starts

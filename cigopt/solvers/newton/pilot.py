@@ -14,7 +14,7 @@ PATIENT, BRIEF = 200, 25
 # The relative gain at which MINPACK stops: its default, and where Newton's steps are dear.
 LOOSE, TIGHT = 1.49012e-8, 1e-13
 # When all else fails, this many starts are tried, each a random multiple of the one given.
-RESCALINGS = 24
+RESCALINGS = 20
 
 
 @dataclass(frozen=True)
