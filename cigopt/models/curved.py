@@ -253,17 +253,18 @@ class CurvedLikelihood(ResponseLikelihood):
     def _model_at(self, alpha: Array) -> Quadratic:
         """Where the Hessian is not positive, the model is Gauss and Newton's."""
         taylor, scale = self.expand(alpha), self._residual_scale
-        jacobian = taylor.jacobian
         if scale is not None:
             first = taylor.value - self.y
             first *= scale * scale
-            curvature, rows = taylor.hessian(first), jacobian * scale[:, None]
+            curvature, jacobian = taylor.hessian(first), taylor.jacobian
+            rows = jacobian * scale[:, None]
             model = Quadratic.from_scaled_rows(first @ jacobian, rows, jacobian)
             lengths = np.sqrt(np.vecdot(rows.T, rows.T))
         else:
             slopes = self.family.loss_derivatives(self.y, self.link, self.predictor(alpha))
             first, second = (self.weights * part for part in slopes)
-            curvature = taylor.hessian(first) + (jacobian.T * np.minimum(second, 0)) @ jacobian
+            curvature, jacobian = taylor.hessian(first), taylor.jacobian
+            curvature += (jacobian.T * np.minimum(second, 0)) @ jacobian
             model = Quadratic.from_rows(first @ jacobian, jacobian, np.maximum(second, 0))
             lengths = np.sqrt(np.abs(second) @ jacobian**2)
         if not isfinite((model.root + curvature).sum()):

@@ -48,12 +48,20 @@ class Traced(Taylor):
 
     def __init__(self, function: Function, alpha: Array, second_order: bool = True) -> None:
         self.function, self.alpha, self.value = function, np.array(alpha), function(alpha)
-        pull = self._second_pass(np.ones(self.value.size))
-        self.jacobian = np.column_stack([pull(unit)[1] for unit in np.eye(alpha.size)])
+        self._columns: Array | None = None
+
+    @property
+    def jacobian(self) -> Array:  # type: ignore[override]
+        """The passes for any Hessian give it too."""
+        if self._columns is None:
+            self.hessian(np.ones(self.value.size))
+        assert self._columns is not None
+        return self._columns
 
     def hessian(self, weights: Array) -> Array:
         pull = self._second_pass(weights)
-        hessian = np.array([pull(unit)[0] for unit in np.eye(self.alpha.size)])
+        rows, columns = zip(*map(pull, np.eye(self.alpha.size)), strict=True)
+        self._columns, hessian = np.column_stack(columns), np.array(rows)
         return (hessian + hessian.T) / 2
 
     def hessians(self) -> Array:

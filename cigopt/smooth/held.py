@@ -86,9 +86,10 @@ class HeldFits:
         try:
             if not (is_bare and options.refine):
                 # Each solver would take long to find that a step to first order leads nowhere.
-                if options.refine and problem.constraints and problem.linearised:
+                is_curved = problem.constraints and problem.linearised
+                if options.refine and is_curved and self.target.matrix is None:
                     options = replace(options, solver=CLARABEL.name)
-                elif options.refine and not self._is_at(start, held, 1e-2, 0.0):
+                elif options.refine and (is_curved or not self._is_at(start, held, 1e-2, 0.0)):
                     options = without_fallback(routes, options)
                 return problem.answer(options)
             answer = problem.direct(options)

@@ -38,8 +38,8 @@ def summarise(region: "Region", face: ActiveSet, data_ratio: tuple[float, float]
     if (effects := region.parameter_effects or 0.0) <= SAFE_EFFECTS:
         return lines + verdict
     warning = (
-        f"Wald intervals may mislead: the parameter-effects curvature is {effects:.3g}, above "
-        f"{SAFE_EFFECTS}. Use interval(), which does not depend on how the parameters are written."
+        f"Wald intervals may mislead: the parameter-effects curvature, {effects:.3g}, is above "
+        f"{SAFE_EFFECTS}. Use interval()."
     )
     return [*lines, warning, *(line for line in verdict if line != HARMLESS)]
 

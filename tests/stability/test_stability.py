@@ -132,7 +132,10 @@ def test_the_distance_does_not_depend_on_the_parametrisation(seed):
 
     other = region_of(cg.CurvedFamily(cg.Poisson(), mean, start=[0.01] * 3), fit.likelihood.y)
     region = cg.stability(fit)
-    assert_allclose(other.to_frame(), region.to_frame(), 1e-6, 1e-9)
+    invariants = (
+        one.to_frame().drop("parameter effects", errors="ignore") for one in (other, region)
+    )
+    assert_allclose(*invariants, 1e-6, 1e-9)
 
 
 @pytest.mark.parametrize("solver", ["CLARABEL", "SCS"])
