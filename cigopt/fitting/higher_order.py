@@ -94,7 +94,12 @@ class HigherOrder:
             model = point.answer.point.get("model") or self.likelihood.derivatives(held)
             covariances = form.score_covariances(self.alpha, held) if form else None
             is_plain = self.free is None and self.precision is None and len(self.target) == 1
-            if self._is_natural and covariances is None and is_plain and self.target.matrix is not None:
+            if (
+                self._is_natural
+                and covariances is None
+                and is_plain
+                and self.target.matrix is not None
+            ):
                 return self._canonical(point, model, statistic)
             pair = self._pair(held, model, covariances, np.ravel(point.answer.duals[HYPOTHESIS]))
             pair = self._with_dispersion(pair, held)

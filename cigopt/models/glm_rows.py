@@ -87,7 +87,8 @@ class _Means(NewRows):
         self.law, self.known = family, offset
         self.width, link = 1, LINKS["identity"]
         if family.levels is not None:
-            self.width, link, rows = len(family.levels), LINKS["logit"], pd.Index(index).to_flat_index()
+            self.width, link = len(family.levels), LINKS["logit"]
+            rows = pd.Index(index).to_flat_index()
             index = pd.MultiIndex.from_product([rows, family.levels], names=[rows.name, "level"])
         super().__init__(lambda alpha: _targets(family.predict(X, alpha, offset)), index, link=link)
         self.X = X
