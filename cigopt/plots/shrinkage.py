@@ -48,7 +48,8 @@ def _means(result: Shrinkage, ax: Axes) -> None:
     points = ax.scatter(own[shown], result.mean[shown], s=size, lw=0, rasterized=True, **marks)
     if "c" in marks:
         name = units.kernel.family.argument if units.kernel.discrete else "standard error"
-        ax.figure.colorbar(points, ax=ax, label=name, format="%g").minorticks_off()
+        ticks = np.geomspace(*limits, 5)
+        ax.figure.colorbar(points, ax=ax, label=name, ticks=ticks, format="%.3g").minorticks_off()
     ax.axhline(result.fit.null, color=GREY, lw=1, zorder=0)
     ends = [max(left, min(bottom, result.fit.null)), min(right, max(top, result.fit.null))]
     ax.plot(ends, ends, color="black", lw=1, ls="--", label="no shrinkage")
