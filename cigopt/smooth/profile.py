@@ -102,7 +102,9 @@ class ProfileCurve(Curve):
             return
         alpha = answer.point["alpha"]
         if problem.constraints or self._domain.near(alpha) is not None:
-            self.caveats |= dict.fromkeys(problem.face(alpha, answer.gap, answer.binding).reasons)
+            # The last fit before a limit stops just short of it, however small its gap.
+            face = problem.face(alpha, max(answer.gap, 1e-12), answer.binding)
+            self.caveats |= dict.fromkeys(face.reasons)
 
     def end(self, side: int, cut: float, measure: Measure = plain) -> float:
         if not self.shortfall:
