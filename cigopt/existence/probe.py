@@ -10,7 +10,7 @@ from math import inf, nan
 import numpy as np
 from scipy import sparse
 
-from cigopt.errors import Infeasible, SolverFailure
+from cigopt.errors import Infeasible, InputError, SolverFailure
 from cigopt.existence.closure import FAR, allowed_face
 from cigopt.existence.limits import Limits
 from cigopt.existence.rounding import follow_to_rounding
@@ -23,6 +23,7 @@ from cigopt.solvers.newton.nonconvex import suspects_at
 from cigopt.solvers.policy import without_fallback
 from cigopt.solvers.records import Answer, Options
 from cigopt.solvers.table import DIRECT
+from cigopt.util.linalg import cholesky
 from cigopt.util.validation import Array
 
 # Expected counts below each of these in turn are tried as being on their way to zero.
@@ -64,9 +65,29 @@ def _solve_and_probe(problem: SmoothProblem, options: Options) -> tuple[Answer, 
         followed = follow_to_rounding(problem, options) if drowned else None
         if followed:
             return followed
+        if suspects.size and _is_redundant(problem):
+            return answer, None
         limits = limits_of(problem, point, suspects, options)
         _refuse_flat_start(problem, limits)
     return answer, limits if np.isinf(limits).any() else None
+
+
+def _is_redundant(problem: SmoothProblem) -> bool:
+    """Whether the function has a ridge everywhere, as  a b x  does: then nothing runs off."""
+    likelihood, start = problem.likelihood, problem.given_start
+    nearby = start + 0.1 * (np.abs(start) + (start == 0)) * np.cos(1 + np.arange(start.size))
+    if likelihood.pilot is None or not likelihood.loss(nearby) < inf:
+        return False
+    try:
+        cases = likelihood.cases(nearby)
+    except InputError:
+        return False
+    if cases is None or not (np.isfinite(cases.scores).all() and cases.scores.any(axis=0).all()):
+        return False
+    # Rows of one length keep a few large scores from making the columns look alike.
+    rows = cases.scores / np.abs(cases.scores).max(axis=0)
+    rows = rows / np.abs(rows).max(axis=1, keepdims=True).clip(1e-300)
+    return cholesky(rows.T @ rows, 1e-7) is None
 
 
 def _refuse_flat_start(problem: SmoothProblem, limits: Array) -> None:

@@ -16,6 +16,7 @@ from cigopt.models.parts import Cases, Domain, Sampler
 from cigopt.solvers.newton.pilot import Pilot
 from cigopt.util import validation as check
 from cigopt.util.linalg import Quadratic
+from cigopt.util.tolerances import DAMPING
 from cigopt.util.validation import Array
 
 
@@ -84,6 +85,10 @@ class TermsLikelihood(Likelihood, Sampler):
         gradient, hessian = -self.frequencies @ taylor.jacobian, -taylor.hessian(self.frequencies)
         if not np.isfinite(gradient.sum() + hessian.sum()):
             raise SolverFailure("the derivatives are not finite")
+        # With no curvature, the step must still be long enough to move a large parameter.
+        if (straight := (hessian.diagonal() == 0) & (np.abs(alpha) > 1 / DAMPING)).any():
+            stiffened = hessian + np.diag(straight / np.maximum(np.abs(alpha), 1) ** 2)
+            return Quadratic(gradient, Quadratic.from_hessian(gradient, stiffened).root, hessian)
         return Quadratic.from_hessian(gradient, hessian)
 
     def step_limit(self, alpha: Array, step: Array) -> float:

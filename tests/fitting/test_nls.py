@@ -291,3 +291,17 @@ def test_a_size_that_runs_off_into_rounding_error(loglik, bounds):
     assert_digits([size.low, size.high], "15.1031 inf")
     falls = [fit.loglik - stats.poisson.logpmf(COUNTS, end).sum() for end in (mean.low, mean.high)]
     assert_allclose(falls, 3.841459 / 2, 1e-4)
+
+
+@pytest.mark.parametrize(
+    "f", [lambda x, a, k, c: a * exp(c - k * x), lambda x, a, k, c: a * k * x + c]
+)
+def test_redundant_parameters_are_not_said_to_run_off(f):
+    fit = cg.nls(f, X, Y, [1, 1, 1]).solve()
+    assert fit.exists
+    assert "do not identify" in repr(fit)
+
+
+def test_a_log_likelihood_with_no_bound_has_no_fit():
+    with pytest.raises(cg.SolverFailure, match="no optimum was certified from start"):
+        cg.mle(lambda a: a, [1]).solve()

@@ -273,7 +273,8 @@ def test_a_face_is_the_smaller_model():
         cg.PenalizedMLE(fit.problem.model, y, cg.Lasso(99, [0, 0, 1])),
     ):
         region = cg.stability(problem)
-        assert_allclose(region.to_frame(), small.to_frame(), 1e-6, 1e-9)
+        shown = 7 if problem.penalty is None else 5  # Bates and Watts's two need no penalty.
+        assert_allclose(region.to_frame(), small.to_frame()[:shown], 1e-6, 1e-9)
         assert "could leave that face" in repr(region)
         with pytest.raises(cg.InputError, match="keep to the face"):
             region.along([0, 0, 1])
