@@ -19,6 +19,8 @@ from cigopt.util.validation import Array
 STEPS = 9
 # The squared length of a step, in standard errors, whose own error is then about as small.
 SETTLED = 1e-8
+# How far the root of the measure may be from the cut-off's before the last step.
+ON_TARGET = 1e-5
 # The share by which a profile that is not convex may differ from Wald's parabola.
 BENT = 0.35
 
@@ -34,6 +36,7 @@ def direct_end(fits: HeldFits, side: int, cut: float, measure: Measure) -> float
         return None
     # To second order, the path bends away from its tangent equally on the two sides.
     alpha, before = fits.alpha + move + fits.bend * cut, np.inf
+    miss = 0.0 if measure is plain else np.inf
     for _ in range(STEPS):
         fits.options.time_left()
         try:
@@ -55,7 +58,9 @@ def direct_end(fits: HeldFits, side: int, cut: float, measure: Measure) -> float
             if not (0 < size < np.inf and side * slope > 0):
                 return None
             rate = 2 * multiplier / slope * sqrt(size / (statistic - gap))
-            goal = (sqrt(statistic - gap) + rate * (sqrt(cut) - sqrt(size))) ** 2
+            # The slope is a secant through points that were not yet optimal, so it can be wild.
+            miss = sqrt(cut) - sqrt(size)
+            goal = (sqrt(statistic - gap) + min(max(rate, 0.5), 2.0) * miss) ** 2
         if not (room := goal - statistic + float(pull @ pull)) > 0:
             return None
         if is_linear:
@@ -64,7 +69,7 @@ def direct_end(fits: HeldFits, side: int, cut: float, measure: Measure) -> float
             bend = model.basis.T @ target.hessian(alpha, np.array([multiplier])) @ model.basis
             step = _curved_step(side * along, pull, bend, room)
         alpha, length = alpha + model.basis @ step, float(step @ step)
-        if length <= SETTLED:
+        if length <= SETTLED and abs(miss) <= ON_TARGET:
             end, root = float(target.value(alpha)[0]), sqrt(goal)
             distance = abs(end - fits.origin[0])
             bends = distance / (root * fits.units[0]), distance * abs(multiplier) / goal
