@@ -83,7 +83,8 @@ class FitCurve(FacedCurve):
         caveats = (*(() if fit.exists else (NO_ESTIMATE,)), *fit.face.reasons)
         problem, start = problem or fit.existence.problem, fit.point if start is None else start
         self._is_own_problem = problem is fit.existence.problem
-        if problem.constraints and problem.penalty is None and options.refine:
+        is_linear = problem.penalty is None and target.matrix is not None
+        if problem.constraints and is_linear and options.refine:
             rows = LinearConstraints.read(problem, problem.constraints, start, fit.face.scale)
             problem = problem if rows is None else LinearlyConstrained(problem, rows)
         super().__init__(problem, target, start, fit.value, options, caveats)

@@ -17,6 +17,9 @@ from cigopt.util.validation import Array
 if TYPE_CHECKING:
     from cigopt.fitting.limit_fit import LimitFit
 
+# Each fixed row is within exp(-this) of its limit, and still has a curvature to steer by.
+NEAR_LIMIT = 20.0
+
 
 class LimitCurve(FitCurve):
     """The profile of a linear target, where each held value has a limit fit of its own.
@@ -34,6 +37,10 @@ class LimitCurve(FitCurve):
             closure = Closure(closure.original, closure.recession, face)
             with np.errstate(all="ignore"):
                 start = closure.likelihood.start()
+            if (
+                not closure.likelihood.convex
+            ):  # Its profile is a path, which leaves from an optimum.
+                start = fit.closure.far_along(fit.point, NEAR_LIMIT)
         super().__init__(fit, target, options, closure.problem, start)
         self.closure, self.estimate = closure, float(limits[0]) if len(rows) == 1 else limits
         self.directions_left = closure.likelihood.others.size

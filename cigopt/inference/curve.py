@@ -97,12 +97,15 @@ class Curve(ABC):
 
     def end(self, side: int, cut: float, measure: Measure = plain) -> float:
         """The lower end if `side` is -1, and the upper if it is 1."""
-        centre, limit = self.centre, self.limits[side > 0]
-        if limit == centre:
+        centre = self.centre
+        if self.limits[side > 0] == centre or (guess := self.guess(side, cut)) == centre:
             return centre
-        if (guess := self.guess(side, cut)) == centre:
-            return centre
-        return find_end(self.measured(measure), centre, guess, limit, cut, self.options)
+        return self.end_beyond(centre, guess, cut, measure)
+
+    def end_beyond(self, inside: float, guess: float, cut: float, measure: Measure) -> float:
+        """The end that lies beyond `inside`, on the side of `guess`."""
+        limit = self.limits[bool(guess > inside)]
+        return find_end(self.measured(measure), inside, guess, limit, cut, self.options)
 
     def guess(self, side: int, cut: float) -> float:
         """Where the search for an end first looks."""

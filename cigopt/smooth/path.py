@@ -108,10 +108,12 @@ class Path:
             return Point(self._value(t))
         return self._trusted(node, t).point
 
-    def end(self, cut: float, measure: Measure) -> tuple[float, Point | None]:
-        """The first t at which `measure` reaches `cut`, and a held fit there if there is one."""
+    def end(self, cut: float, measure: Measure, after: float = -inf) -> tuple[float, Point | None]:
+        """The first t past `after` at which `measure` reaches `cut`, and any held fit there."""
         self._solves, inside = 0, self.nodes[0]
         with np.errstate(all="ignore"):
+            if after > inside.t:
+                inside = self._trusted(self._inner(after), after, strictly=False)
             size, slope = 0.0, 0.0
             while (node := self._next(inside, size, slope, cut)) is not None:
                 size, slope = self._measured(node, measure)

@@ -123,7 +123,7 @@ class ProfileCurve(Curve):
             return self._convex_end(side, inside, guess, cut, measure)
         path = self._path(side)
         try:
-            t, point = path.end(cut, measure)
+            t, point = path.end(cut, measure, side * inside)
         except Lost:
             t, point, path.caveats[Stop.LOST.value] = nan, None, None
         self.caveats |= path.caveats

@@ -123,6 +123,16 @@ def test_face_degrees_of_freedom_and_their_hull():
         assert held.test(np.ones(5), totals[i]).pvalue == pytest.approx(pvalues[i], rel=0.01)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_the_hull_reaches_past_rejected_stretches(seed):
+    y = np.random.default_rng(seed).normal(np.r_[5, 5, np.zeros(28)])
+    held = cg.PenalizedMLE(cg.GLM(np.eye(30), cg.Normal(1)), y).subject_to(lambda v: v.alpha >= 0)
+    fits = (y - np.linspace(0, 6, 60001)[:, None]).clip(0)
+    statistics = np.square(y - fits).sum(axis=1) - np.square(y.clip(None, 0)).sum()
+    accepted = stats.chi2.sf(statistics, (y > 0).sum() - (fits > 0).sum(axis=1) + 1) > 0.05
+    assert held.interval(np.ones(30)).low == pytest.approx(fits[accepted].sum(1).min(), abs=0.01)
+
+
 def test_a_penalty_leaves_the_unpenalized_interval():
     found = fit(X, cg.Normal(), Y, penalty=cg.Ridge(20)).interval(1)
     assert ends(found) == pytest.approx(sm.OLS(Y, X).fit().conf_int()[1])

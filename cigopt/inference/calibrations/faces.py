@@ -37,41 +37,50 @@ class Faces(Calibration):
         self._name(curve, df)
         if curve.df > 1 or not 0 < point.statistic < inf or best < 1e-12:
             return best
-        return self._greatest_beyond(curve, point, best)
+        return self._greatest_beyond(curve, point, best)[0]
 
     def ends(self, curve: Curve, level: float) -> tuple[float, float]:
         roots = Roots(curve) if self.regular else None
         return self._end(curve, -1, level, roots), self._end(curve, 1, level, roots)
 
     def _end(self, curve: Curve, side: int, level: float, roots: Roots | None) -> float:
-        """The search starts from as far out as any face could accept, so as to find the hull."""
         widest = laws.cutoff(level, self._most(curve), curve.residual_df)
-        last: list[int | None] = []
+        last: list[tuple[Point, int | None]] = []
 
         def measure(point: Point) -> tuple[float, float]:
             df, (statistic, slope) = self._df(curve, point), (point.statistic, point.slope)
             cut = laws.cutoff(level, df or self.least or curve.df, curve.residual_df)
             if df is None and roots is not None:
                 (statistic, slope), cut = roots.measure(side)(point), laws.cutoff(level)
-            last.extend([df] * isfinite(statistic))
+            last.extend([(point, df)] * isfinite(statistic))
             return widest / cut * statistic, widest / cut * slope
 
         end = curve.end(side, widest, measure)
-        if last and last[-1] is None and roots is not None and roots.may_cross(side, level):
+        if last and last[-1][1] is None and roots is not None and roots.may_cross(side, level):
             return roots.end(side, level)
-        self._name(curve, last[-1] if last else self._df(curve, None))
+        # Past a rejected stretch, a face with more degrees of freedom may accept again.
+        while last and isfinite(end) and (point := last[-1][0]).statistic > 0:
+            accepted = self._greatest_beyond(curve, point, 1 - level)[1]
+            if not side * (accepted - end) > 1e-4 * curve.unit:
+                break
+            end = curve.end_beyond(accepted, accepted + side * curve.unit / 10, widest, measure)
+        self._name(curve, last[-1][1] if last else self._df(curve, None))
         return end
 
-    def _greatest_beyond(self, curve: Curve, point: Point, best: float) -> float:
-        """Branch and bound, since between two values D is no less than at the nearer."""
+    def _greatest_beyond(self, curve: Curve, point: Point, best: float) -> tuple[float, float]:
+        """The greatest p-value above `best` further out, and its value; else `best` and the point's.
+
+        This is branch and bound, since between two values D is no less than at the nearer.
+        """
         side, most = copysign(1.0, point.value - curve.centre), self._most(curve)
+        where = point.value
         needed = (
             sqrt(laws.cutoff(1 - best, most, curve.residual_df) / point.statistic)
             if best < 1
             else 1
         )
         if most == 1 or needed <= 1 or not isfinite(curve.estimate):
-            return best
+            return best, where
         far = curve.evaluate(curve.centre + min(needed, 1e3) * (point.value - curve.centre))
         spans = [(point, self._df(curve, point), far, self._df(curve, far))]
         for _ in range(60):
@@ -84,7 +93,7 @@ class Faces(Calibration):
                 and far_df is not None
                 and self._tail(curve, far.statistic, far_df) > best
             ):
-                best = self._tail(curve, far.statistic, far_df)
+                best, where = self._tail(curve, far.statistic, far_df), far.value
                 self._name(curve, far_df)
             narrow = side * (far.value - near.value) < (1e-4 if far.answer else 1e-2) * curve.unit
             if (
@@ -97,7 +106,7 @@ class Faces(Calibration):
             middle = curve.evaluate((near.value + far.value) / 2)
             middle_df = self._df(curve, middle)
             spans += [(middle, middle_df, far, far_df), (near, near_df, middle, middle_df)]
-        return best
+        return best, where
 
     def _df(self, curve: Curve, point: Point | None) -> int | None:
         df = curve.face_df(point)
