@@ -54,16 +54,21 @@ def log_poisson_at_mean(count: Array) -> Array:
 def stirling_remainder(x: Any, order: int = 0) -> Array:
     """log Gamma(x) - (x - 1/2) log(x) + x - log(2 pi) / 2,  or its first or second derivative."""
     x = np.atleast_1d(x)
+    small = x < SERIES_FROM
+    if x.size == 1 and small.all():
+        return _exact_remainder(x, order)
     inverse = 1 / np.maximum(x, SERIES_FROM)
     result: Array = polyval(inverse * inverse, STIRLING[order]) * inverse ** (1 + order)
-    small = x < SERIES_FROM
-    # Counts repeat, and the special functions are slow.
-    z, where = np.unique(x[small], return_inverse=True)
-    if order == 0:
-        exact = special.gammaln(z) - (z - 0.5) * np.log(z) + z - np.log(2 * np.pi) / 2
-    elif order == 1:
-        exact = special.digamma(z) - np.log(z) + 0.5 / z
-    else:
-        exact = special.zeta(2, z) - (1 + 0.5 / z) / z
-    result[small] = exact[where]
+    if small.any():
+        # Counts repeat, and the special functions are slow.
+        z, where = np.unique(x[small], return_inverse=True)
+        result[small] = _exact_remainder(z, order)[where]
     return result
+
+
+def _exact_remainder(z: Array, order: int) -> Array:
+    if order == 0:
+        return special.gammaln(z) - (z - 0.5) * np.log(z) + z - np.log(2 * np.pi) / 2
+    if order == 1:
+        return special.digamma(z) - np.log(z) + 0.5 / z
+    return special.zeta(2, z) - (1 + 0.5 / z) / z
