@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from cigopt.errors import InputError
 from cigopt.fitting.effect import Effect
@@ -66,7 +66,10 @@ def _coefficients(result: Summary, ax: Axes, label: Any = None, ratios: bool = T
     ax.axvline(float(is_ratio), color="black", linewidth=0.8, linestyle=":")
     if is_ratio:
         ax.set_xscale("log")
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if np.ptp(finite) < 5 else (1,)))
+        span = np.ptp(finite)
+        by_decades = LogLocator(subs=(1, 2, 5) if span < 7 else (1,))
+        # A narrow axis would have no mark but 1.
+        ax.xaxis.set_major_locator(MaxNLocator(6) if span < 2.5 else by_decades)
         ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         ax.xaxis.set_minor_formatter(NullFormatter())
     ax.set_yticks(range(len(names)), names)

@@ -188,6 +188,16 @@ def test_pictures_show_the_tables():
     pyplot.close("all")
 
 
+@pytest.mark.parametrize("unit", [0.05, 0.3, 1, 10, 1000])
+def test_an_axis_of_ratios_has_a_scale_however_narrow(unit):
+    ax = cg.plot(cg.glm("count ~ x", DATA.assign(x=DATA["x"] * unit), cg.Poisson("t")).solve())
+    ax.figure.canvas.draw()
+    low, high = ax.get_xlim()
+    shown = [one for one in ax.get_xticklabels() if low <= one.get_position()[0] <= high]
+    assert len({one.get_text() for one in shown}) >= 3
+    pyplot.close("all")
+
+
 def test_the_coverage_study_runs(capsys):
     formulas.study(0.003, 1)
     assert capsys.readouterr().out.count("\n") == 2 + len(formulas.DESIGNS)
