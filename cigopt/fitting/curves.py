@@ -16,8 +16,7 @@ from cigopt.inference.curve import Point
 from cigopt.inference.resampling import Task
 from cigopt.inference.target import Target
 from cigopt.models.likelihood import Likelihood
-from cigopt.smooth.active_set import NO_ESTIMATE as NO_ESTIMATE
-from cigopt.smooth.active_set import ActiveSet, touched_edges
+from cigopt.smooth.active_set import NO_ESTIMATE, ActiveSet, touched_edges
 from cigopt.smooth.dimension import count_inequalities, face_dimension
 from cigopt.smooth.linear import LinearConstraints, LinearlyConstrained
 from cigopt.smooth.problem import SmoothProblem

@@ -35,11 +35,10 @@ class LimitCurve(FitCurve):
             cone = closure.recession.cone.restrict(rows, np.ones(len(rows), dtype=bool))
             face = allowed_face(closure.original, cone, options)
             closure = Closure(closure.original, closure.recession, face)
-            with np.errstate(all="ignore"):
-                start = closure.likelihood.start()
-            if (
-                not closure.likelihood.convex
-            ):  # Its profile is a path, which leaves from an optimum.
+            if closure.likelihood.convex:
+                with np.errstate(all="ignore"):
+                    start = closure.likelihood.start()
+            else:  # The profile is then a path, which must leave from an optimum.
                 start = fit.closure.far_along(fit.point, NEAR_LIMIT)
         super().__init__(fit, target, options, closure.problem, start)
         self.closure, self.estimate = closure, float(limits[0]) if len(rows) == 1 else limits

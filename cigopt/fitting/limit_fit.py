@@ -11,14 +11,14 @@ from cigopt.errors import InputError
 from cigopt.existence.closure import Closure
 from cigopt.existence.recession import CLOSE_CALL
 from cigopt.existence.verdict import OnFace
-from cigopt.fitting.curves import NO_ESTIMATE, FitCurve
+from cigopt.fitting.curves import FitCurve
 from cigopt.fitting.fit import RESIDUALS, Fit
 from cigopt.fitting.limit_curve import LimitCurve
 from cigopt.fitting.runaway_curve import RunawayCurve, limit_along
 from cigopt.fitting.summary import deviance_line
 from cigopt.inference.curve import Curve
 from cigopt.inference.target import Function, Target
-from cigopt.smooth.active_set import ActiveSet, Restriction
+from cigopt.smooth.active_set import NO_ESTIMATE, ActiveSet, Restriction
 from cigopt.solvers.records import Options
 from cigopt.util import validation as check
 from cigopt.util.validation import Array, Labels

@@ -5,12 +5,12 @@ from typing import Any
 
 from cigopt.errors import InputError
 from cigopt.existence.verdict import RunsOff
-from cigopt.fitting.curves import NO_ESTIMATE
 from cigopt.fitting.fit import Fit
 from cigopt.fitting.limit_fit import name_limits
 from cigopt.fitting.runaway_curve import RunawayCurve
 from cigopt.inference.curve import Curve
 from cigopt.inference.target import Target
+from cigopt.smooth.active_set import NO_ESTIMATE
 from cigopt.solvers.records import Options
 from cigopt.util.validation import Array
 
