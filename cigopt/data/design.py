@@ -10,6 +10,7 @@ from cigopt.errors import InputError
 from cigopt.util import validation as check
 from cigopt.util.frozen import read_only
 from cigopt.util.linalg import Quadratic, cholesky, dependent_columns, triangular_factor
+from cigopt.util.linalg import lengths as lengths
 from cigopt.util.tolerances import EPS, RANK_TOLERANCE, TIE, WEAK_PIVOT
 from cigopt.util.validation import Array
 
@@ -69,13 +70,6 @@ def scale_columns(matrix: Design, factors: Array) -> Design:
     if sparse.issparse(matrix):
         return sparse.csr_array(matrix @ sparse.diags_array(factors))
     return matrix * factors
-
-
-def lengths(matrix: Design, axis: int) -> Array:
-    """The Euclidean length of each column (axis 0) or row (axis 1)."""
-    if sparse.issparse(matrix):
-        return np.sqrt(matrix.power(2).sum(axis=axis))
-    return np.sqrt(np.einsum("ij,ij->i" if axis else "ij,ij->j", matrix, matrix))
 
 
 def gram(matrix: Design, weights: Array) -> Array:

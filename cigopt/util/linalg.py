@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import lapack
@@ -20,6 +20,9 @@ class Quadratic:
 
     `root` is upper triangular and invertible. Where the Hessian is not positive definite it is
     kept in `indefinite`, and `root` comes from the absolute values of its eigenvalues.
+
+    `root`, `basis` and `hessian` are dense. A model with structure makes them only when asked, and
+    refuses if they are too large; the other members cost no more than its structure does.
     """
 
     gradient: Array
@@ -50,10 +53,10 @@ class Quadratic:
         root = cholesky(hessian, WEAK_PIVOT) if len(scaled) >= len(hessian) else None
         if root is not None:
             return cls(gradient, root)
-        root, lengths = triangular_factor(scaled), np.sqrt(hessian.diagonal())
-        if len(root) == len(hessian) and (abs(root.diagonal()) > RANK_TOLERANCE * lengths).all():
+        root, sizes = triangular_factor(scaled), np.sqrt(hessian.diagonal())
+        if len(root) == len(hessian) and (abs(root.diagonal()) > RANK_TOLERANCE * sizes).all():
             return cls(gradient, root)
-        damping = DAMPING * _nonzero(np.where(lengths > 0, lengths, np.abs(rows).max(axis=0)))
+        damping = DAMPING * _nonzero(np.where(sizes > 0, sizes, np.abs(rows).max(axis=0)))
         return cls(gradient, with_diagonal(root, damping), hessian)
 
     @property
@@ -69,7 +72,37 @@ class Quadratic:
     @property
     def newton_step(self) -> Array:
         """The model's minimiser."""
-        return -self.basis @ (self.gradient @ self.basis)
+        return -(self.axes @ (self.gradient @ self.axes))
+
+    @property
+    def factor(self) -> Any:
+        """A matrix that serves as `root` does, but may be sparse, and triangular in another order."""
+        return self.root
+
+    @property
+    def axes(self) -> Any:
+        """The inverse of `factor`, which serves as `basis` does. Their columns need not agree."""
+        return self.basis
+
+    def curvature(self, move: Array) -> float:
+        """|root move|^2."""
+        image = self.factor @ move
+        return float(image @ image)
+
+    @property
+    def scale(self) -> Array:
+        """Each parameter's standard error if the others are known."""
+        return 1 / lengths(self.factor, 0)
+
+    @property
+    def errors(self) -> Array:
+        """Each parameter's standard error: the roots of the diagonal of the inverse Hessian."""
+        return lengths(self.axes, 1)
+
+    @property
+    def pivots(self) -> Array:
+        """Positive numbers whose product is the root of the Hessian's determinant."""
+        return np.abs(self.factor.diagonal())
 
 
 @dataclass(frozen=True)
@@ -94,15 +127,15 @@ class Polyhedron:
         while (crossed := self.crossed(nearest, held)).size:
             held = np.append(held, crossed)
             matrix, bound = self.matrix[held], self.bound[held]
-            lengths = _nonzero(np.linalg.norm(matrix @ basis, axis=1))
-            rows, over = matrix @ basis / lengths[:, None], (matrix @ point - bound) / lengths
+            sizes = _nonzero(np.linalg.norm(matrix @ basis, axis=1))
+            rows, over = matrix @ basis / sizes[:, None], (matrix @ point - bound) / sizes
             system = np.vstack([rows.T, over / over.max()])
             weights, residual = nnls(system, np.eye(len(system))[-1], maxiter=30 * len(rows) + 100)
             if residual < 1e-12:
                 return None
             binding, nearest = weights > 0, point
             for _ in range(2):  # The second pass removes the rounding of a long first move.
-                miss = (matrix @ nearest - bound) / lengths
+                miss = (matrix @ nearest - bound) / sizes
                 nearest = nearest - basis @ np.linalg.lstsq(rows[binding], miss[binding])[0]
         return nearest
 
@@ -127,6 +160,13 @@ def nnls(matrix: Array, target: Array, maxiter: int | None = None) -> tuple[Arra
     from scipy import optimize
 
     return optimize.nnls(matrix, target, maxiter=maxiter)
+
+
+def lengths(matrix: Any, axis: int) -> Array:
+    """The Euclidean length of each column (axis 0) or row (axis 1) of a dense or sparse matrix."""
+    if isinstance(matrix, np.ndarray):
+        return np.sqrt(np.einsum("ij,ij->i" if axis else "ij,ij->j", matrix, matrix))
+    return np.sqrt(matrix.power(2).sum(axis=axis))
 
 
 def gram(matrix: Array) -> Array:
