@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any, Generic, Self, TypeVar, cast
 
 import cvxpy as cp
+import numpy as np
 
 from cigopt.core import constraints as rules
 from cigopt.core.constraints import Constraint
@@ -17,7 +18,7 @@ from cigopt.errors import InputError, Unsupported
 from cigopt.solvers import policy, table
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Options
-from cigopt.util.frozen import Frozen, FrozenMap, snapshot
+from cigopt.util.frozen import Frozen, FrozenMap, SealsAfterInit, is_private, private, snapshot
 
 S = TypeVar("S", bound=Solution)
 # What the library and a new kind of problem call, and completion in an editor does not offer.
@@ -28,7 +29,26 @@ MACHINERY = frozenset(
 )
 
 
-class Problem(Frozen, Generic[S]):
+class _RemembersCall(SealsAfterInit):
+    """Keeps a constructor's arguments for `replace`. The two share one copy of an array of floats."""
+
+    def __call__(cls, /, *args: Any, **kwargs: Any) -> Any:
+        given, named = [*map(_shared, args)], {k: _shared(v) for k, v in kwargs.items()}
+        call = [*map(_kept, given)], {k: _kept(v) for k, v in named.items()}
+        problem = super().__call__(*given, **named)
+        vars(problem)["_call"] = call
+        return problem
+
+
+def _shared(value: Any) -> Any:
+    return private(value) if type(value) is np.ndarray and value.dtype == float else value
+
+
+def _kept(value: Any) -> Any:
+    return value if is_private(value) else snapshot(value)
+
+
+class Problem(Frozen, Generic[S], metaclass=_RemembersCall):
     """An immutable optimization problem.
 
     A new kind of problem needs only `formulate`. It may add `direct` for a closed form, and
@@ -37,12 +57,6 @@ class Problem(Frozen, Generic[S]):
 
     constraints: Mapping[str, Constraint] = FrozenMap()
     _machinery: frozenset[str] = frozenset()
-
-    def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
-        problem = super().__new__(cls)
-        named = {name: snapshot(value) for name, value in kwargs.items()}
-        vars(problem)["_call"] = [snapshot(value) for value in args], named
-        return problem
 
     @cached_property
     def _call(self) -> tuple[list[Any], dict[str, Any]] | None:
@@ -69,7 +83,7 @@ class Problem(Frozen, Generic[S]):
                 f"it has {', '.join(signature.parameters) or 'none'}"
             )
         call.arguments.update(arguments)
-        fresh = kind(*map(snapshot, call.args), **{k: snapshot(v) for k, v in call.kwargs.items()})
+        fresh = kind(*map(_kept, call.args), **{k: _kept(v) for k, v in call.kwargs.items()})
         added = {
             name: one for name, one in self.constraints.items() if name not in fresh.constraints
         }

@@ -220,7 +220,7 @@ class SmoothProblem(Problem[Any]):
         likelihood, closeness = self.likelihood, closeness_of(gap)
         with np.errstate(all="ignore"):
             model, halfspaces = likelihood.derivatives(alpha), likelihood.domain.near(alpha)
-            scale = 1 / np.linalg.norm(model.root, axis=0)
+            scale = model.scale
             touched = list(touched_edges(halfspaces, alpha, closeness * scale))
             found = list(kinks(self.penalty, alpha, scale, closeness))
         if self.hypothesis is not None:

@@ -1,14 +1,14 @@
 """Values that cannot change once built, so that they are safe to share between threads."""
 
-import copy
 import inspect
 from abc import ABCMeta
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import FrozenInstanceError
-from functools import cached_property
-from typing import Any, Self, TypeVar
+from functools import cache, cached_property
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 T = TypeVar("T")
 
@@ -20,6 +20,29 @@ def read_only(value: T) -> T:
     return value
 
 
+class _Ours(np.ndarray):
+    """Memory that no user has a way to write to."""
+
+
+def blank(shape: tuple[int, ...], order: Literal["C", "F"] = "C") -> NDArray[Any]:
+    """An array of floats to fill and make `read_only`, which `private` then need not copy."""
+    return _Ours(shape, order=order).view(np.ndarray)
+
+
+def private(array: NDArray[Any]) -> NDArray[Any]:
+    """`array` as floats that nobody can change. It is copied only the first time."""
+    if is_private(array):
+        return array
+    copied = blank(array.shape, "F" if array.strides[:1] < array.strides[1:2] else "C")
+    copied[...] = array
+    return read_only(copied)
+
+
+def is_private(value: Any) -> bool:
+    """Whether `value` came from `private`."""
+    return type(value) is np.ndarray and type(value.base) is _Ours and not value.flags.writeable
+
+
 def snapshot(value: Any) -> Any:
     """An array, table, list or dictionary as it is now, whatever its owner does to it later."""
     if isinstance(value, list | tuple) and value and isinstance(value[0], list | np.ndarray):
@@ -27,10 +50,12 @@ def snapshot(value: Any) -> Any:
     return value.copy() if hasattr(type(value), "copy") else value
 
 
-class _SealsAfterInit(ABCMeta):
-    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+class SealsAfterInit(ABCMeta):
+    """The type of a `Frozen` class."""
+
+    def __call__(cls, /, *args: Any, **kwargs: Any) -> Any:
         instance = super().__call__(*args, **kwargs)
-        vars(instance)["_sealed"] = True
+        instance.__dict__["_sealed"] = True
         return instance
 
     @property
@@ -42,25 +67,30 @@ class _SealsAfterInit(ABCMeta):
         return inspect.Signature(list(inspect.signature(constructor).parameters.values())[1:])
 
 
-class Frozen(metaclass=_SealsAfterInit):
+class Frozen(metaclass=SealsAfterInit):
     """A base class whose attributes can be set in `__init__` and never after."""
 
     def __setattr__(self, name: str, value: object) -> None:
-        if "_sealed" in vars(self):
+        if "_sealed" in self.__dict__:
             raise FrozenInstanceError(f"{type(self).__name__} is immutable: cannot set {name!r}")
-        vars(self)[name] = value
+        self.__dict__[name] = value
 
     def __delattr__(self, name: str) -> None:
         raise FrozenInstanceError(f"{type(self).__name__} is immutable: cannot delete {name!r}")
 
     def _replace(self, **attributes: object) -> Self:
         """A copy with these attributes swapped in unchecked, and its cached properties cleared."""
-        twin = copy.copy(self)
-        for name in vars(self):
-            if isinstance(getattr(type(self), name, None), cached_property):
-                del vars(twin)[name]
-        vars(twin).update(attributes)
+        twin, cached = object.__new__(type(self)), _cached_properties(type(self))
+        kept = {name: item for name, item in self.__dict__.items() if name not in cached}
+        twin.__dict__.update(kept, **attributes)
         return twin
+
+
+@cache
+def _cached_properties(kind: Any) -> frozenset[str]:
+    return frozenset(
+        name for name in dir(kind) if isinstance(getattr(kind, name, 0), cached_property)
+    )
 
 
 class Lazy:

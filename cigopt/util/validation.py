@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cigopt.errors import InputError
-from cigopt.util.frozen import read_only
+from cigopt.util.frozen import private, read_only
 from cigopt.util.tables import category_columns, column_names, is_missing, labels_of
 
 Array: TypeAlias = NDArray[Any]
@@ -22,26 +22,33 @@ LARGEST_MAGNITUDE = 1e75
 
 def numbers(name: str, value: object, *, infinite: bool = False) -> Array:
     """`value` as a non-empty float array of any shape, finite unless `infinite` is allowed."""
-    if type(value) not in (np.ndarray, float, int):
+    if _is_ordinary(value):
+        return read_only(np.array(value, dtype=float))
+    if type(value) is not np.ndarray:
         _refuse_what_conversion_hides(name, value)
     try:
         given = np.asarray(value)
         if value is None or given.dtype.kind not in "biufO":
             raise TypeError("got None" if value is None else f"got entries of type {given.dtype}")
-        array = _from_objects(given, value) if given.dtype == object else given.astype(float)
+        array = private(_from_objects(given, value) if given.dtype == object else given)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(
             f"{name} must hold real numbers, with none missing and rows of equal length: {error}"
         ) from error
     if array.size == 0:
         raise InputError(f"{name} is empty")
-    if not (array.min() >= -LARGEST_MAGNITUDE and array.max() <= LARGEST_MAGNITUDE):
+    if not np.vdot(flat := array.ravel("K"), flat) < LARGEST_MAGNITUDE**2:  # One pass clears most.
         require(name, array, ~np.isnan(array), "have no missing (NaN) entries", value)
         require(name, array, np.isfinite(array) | infinite, "be finite", value)
         moderate = np.isinf(array) | (np.abs(array) <= LARGEST_MAGNITUDE)
         rule = f"be at most {LARGEST_MAGNITUDE:g} in size (rescale it)"
         require(name, array, moderate, rule, value)
-    return read_only(array)
+    return array
+
+
+def _is_ordinary(value: object) -> bool:
+    """Whether `value` is one number that needs no further look."""
+    return isinstance(value, (float, int)) and abs(value) <= LARGEST_MAGNITUDE
 
 
 def _refuse_what_conversion_hides(name: str, value: object) -> None:
@@ -83,7 +90,7 @@ def require(name: str, array: Array, holds: Array, rule: str, source: object = N
 
     The entry is named by the labels of `source`, the table that `array` came from, if it has any.
     """
-    if holds.all():
+    if np.count_nonzero(holds) == holds.size:
         return
     position = np.unravel_index(np.argmin(holds), holds.shape)
     raise InputError(f"{name} must {rule}; got {_exact(array[position])}{_place(position, source)}")
@@ -151,16 +158,14 @@ def per_unit(name: str, value: object, size: int, *, infinite: bool = False) -> 
 
 def scalar(name: str, value: object, low: float = -np.inf, high: float = np.inf) -> float:
     """`value` as one finite number in the closed range from `low` to `high`."""
-    if type(value) is not float or not abs(value) <= LARGEST_MAGNITUDE:
-        array = numbers(name, value)
-        if array.ndim:
-            raise InputError(f"{name} must be a single number; got shape {array.shape}")
-        value = float(array)
-    if not low <= value <= high:
+    given: Any = value if _is_ordinary(value) else numbers(name, value)
+    if isinstance(given, np.ndarray) and given.ndim:
+        raise InputError(f"{name} must be a single number; got shape {given.shape}")
+    if not low <= (number := float(given)) <= high:
         least, most = _exact(low), _exact(high)
         allowed = f"at least {least}" if high == np.inf else f"between {least} and {most}"
-        raise InputError(f"{name} must be {allowed}; got {_exact(value)}")
-    return value
+        raise InputError(f"{name} must be {allowed}; got {_exact(number)}")
+    return number
 
 
 def positive_scalar(name: str, value: object) -> float:

@@ -36,18 +36,19 @@ def equality_step(
     It is the method of multipliers, whose first are exact where there is no penalty or edge, so
     that one pass is usual.
     """
-    whitened = rows @ model.basis
+    axes = model.axes
+    whitened = rows @ axes
     whiten = _inverse_root(whitened)
     sd = np.linalg.norm(whitened, axis=1)
     if model.indefinite is not None:  # A flat direction makes the variance meaningless.
-        sd = np.minimum(sd, np.linalg.norm(rows / np.linalg.norm(model.root, axis=0), axis=1))
+        sd = np.minimum(sd, np.linalg.norm(rows * model.scale, axis=1))
     pull = model.gradient if penalty is None else model.gradient + penalty.gradient(x)
-    multipliers = whiten.T @ (whiten @ (miss - whitened @ (pull @ model.basis)))
+    multipliers = whiten.T @ (whiten @ (miss - whitened @ (pull @ axes)))
     if penalty is None and domain is None and model.indefinite is None:
-        target = x - model.basis @ (pull @ model.basis + multipliers @ whitened)
+        target = x - axes @ (pull @ axes + multipliers @ whitened)
         # A second pass removes the rounding of a long step.
         left = whiten.T @ (whiten @ (miss + rows @ (target - x)))
-        return target - model.basis @ (left @ whitened), multipliers + left
+        return target - axes @ (left @ whitened), multipliers + left
     for stiffness in STIFFNESS * 10.0 ** np.arange(12):
         spring = np.sqrt(stiffness) * whiten
         gradient = model.gradient + (multipliers + spring.T @ (spring @ miss)) @ rows
