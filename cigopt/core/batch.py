@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from cigopt.solvers.records import Options
 from cigopt.util.validation import Array
 
 Streams = Sequence[np.random.Generator]
+# What a bootstrap records of a solution; None for its `estimates()`.
+Record = Callable[[Any], Array] | None
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,9 @@ class Batch:
         run: Gives a row for each random stream, from the data that the stream alone would give.
             A row that it cannot certify is NaN, and that replicate is then found alone.
         size: How many streams it takes at a time.
+        finish: Gives the replicate from a row and its stream, unless the row is the replicate.
     """
 
     run: Callable[[Streams, Options], Array]
     size: int
+    finish: Callable[[Array, np.random.Generator, Options], Any] | None = None

@@ -4,25 +4,37 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cigopt.core.batch import Batch, Streams
+from cigopt.core.batch import Batch, Record, Streams
+from cigopt.existence.verdict import Existence
 from cigopt.inference.target import Target
-from cigopt.solvers.newton.stack import Stack, minimize_each
-from cigopt.solvers.records import Options
+from cigopt.solvers.newton.stack import PRECISION, Stack, minimize_each
+from cigopt.solvers.records import Answer, Attempt, Options
+from cigopt.solvers.table import DIRECT
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
     from cigopt.fitting.fit import Fit
 
 
-def batch_of_estimates(fit: "Fit", method: str, options: Options) -> Batch | None:
-    """Gives the `estimates()` of the refits."""
+def batch_of_refits(fit: "Fit", method: str, record: Record, options: Options) -> Batch | None:
+    """Gives the `estimates()` of the refits, or else makes each a `Fit` to `record`."""
     if (stack := _stack(fit, fit.alpha, method, options)) is None:
         return None
 
     def run(streams: Streams, options: Options) -> Array:
-        return stack.estimates(minimize_each(stack, stack.draw(streams, method), options))
+        x = minimize_each(stack, stack.draw(streams, method), options)
+        return stack.estimates(x) if record is None else stack.parameters(x)
 
-    return Batch(run, stack.size)
+    def finish(alpha: Array, rng: np.random.Generator, options: Options) -> Array:
+        problem = fit.problem.resample(fit, rng, method)
+        smooth, gap = problem._prepared(options), min(PRECISION, options.tolerance)
+        value = smooth.likelihood.saturated - smooth.objective(alpha)
+        attempt = Attempt("direct", DIRECT, "optimal", True, value, gap, 0.0)
+        answer = Answer({"alpha": alpha}, value, gap, 0.0, status=fit.status, attempts=(attempt,))
+        assert record is not None
+        return record(problem._fit(Existence(fit.existence.evidence, smooth, answer), options))
+
+    return Batch(run, stack.size, None if record is None else finish)
 
 
 def batch_of_ratios(fit: "Fit", target: Target, alpha: Array, options: Options) -> Batch | None:

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 # Past this many products of two entries in a row of X, a refit's time is all arithmetic anyway.
 MOST_PRODUCTS = 4_000_000
-CACHED_ENTRIES = 2**15
+# Larger arrays would leave the cache, and have their memory mapped afresh each time.
+CACHED_ENTRIES = 16_000
 
 
 class GLMStack(Stack):
@@ -33,12 +34,16 @@ class GLMStack(Stack):
     ) -> None:
         self.glm, self.centre, self.basis = glm, centre, basis
         self.ridge, self.method = ridge, method
-        self.Z, self.eta = design.dense(glm.X) @ basis, glm.predictor(centre)
+        self.Z, self.eta = np.asfortranarray(glm.X @ basis), glm.predictor(centre)
         size, width = self.Z.shape
         self.start, self.size = np.zeros(width), 1 + CACHED_ENTRIES // (size + width**2)
         row, column = np.tril_indices(width)
-        self._products, self._entry = self.Z[:, row] * self.Z[:, column], np.zeros((width, width), int)
+        self._products, self._entry = (
+            self.Z[:, row] * self.Z[:, column],
+            np.zeros((width, width), int),
+        )
         self._entry[row, column] = self._entry[column, row] = np.arange(row.size)
+        self._is_unweighted = (glm.frequencies == 1).all() and (glm.precision == 1).all()
         self._pull, self._bend = (ridge * centre) @ basis, (basis.T * ridge) @ basis
 
     @classmethod
@@ -66,7 +71,7 @@ class GLMStack(Stack):
             total, chances = int(tally.sum()), tally[used] / tally.sum()
             drawn[:, used] = [rng.multinomial(total, chances) for rng in streams]
             return drawn[:, glm.rows] * glm.precision
-        if (glm.frequencies == 1).all() and (glm.precision == 1).all():
+        if self._is_unweighted:
             return glm.family.draws(glm.link.mean(self.eta), streams)
         return np.vstack([glm.draw(self.centre, rng, 1) for rng in streams])
 
@@ -93,7 +98,7 @@ class GLMStack(Stack):
         is_steep = second * lengths * (2 * gradient / FLAT)[:, None] > slopes
         return (is_sound & ~(is_steep & (low | high))).all(axis=1)
 
-    def estimates(self, x: Array) -> Array:
+    def parameters(self, x: Array) -> Array:
         return self.centre + x @ self.basis.T
 
     def ratios(self, data: Array, rows: Array, options: Options) -> Array:
@@ -107,15 +112,19 @@ class GLMStack(Stack):
     def _least(self, data: Array, options: Options) -> Array:
         x, (y, weights) = minimize_each(self, data, options), self._observed(data)
         losses = self.glm.family.loss(y, self.glm.link, self._predictors(x))
-        return np.vecdot(losses, weights) + self.estimates(x) ** 2 @ self.ridge / 2
+        return np.vecdot(losses, weights) + self.parameters(x) ** 2 @ self.ridge / 2
 
     def _observed(self, data: Array) -> tuple[Array, Array]:
         return (self.glm.y, data) if self.method == "case" else (data, self.glm.weights)
 
     def _predictors(self, x: Array) -> Array:
-        return self.eta + x @ self.Z.T
+        eta = x @ self.Z.T
+        eta += self.eta
+        return eta
 
     def _row_derivatives(self, data: Array, eta: Array) -> Derivatives:
         y, weights = self._observed(data)
         first, second = self.glm.family.loss_derivatives(y, self.glm.link, eta)
-        return weights * first, np.broadcast_to(weights * second, eta.shape)
+        if self.method == "case" or not self._is_unweighted:
+            first, second = weights * first, weights * second
+        return first, np.broadcast_to(second, eta.shape)

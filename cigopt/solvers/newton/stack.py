@@ -14,8 +14,8 @@ from cigopt.solvers.records import Options
 from cigopt.util.validation import Array
 
 MAX_STEPS = 30
-# The last step is still taken, so this gap leaves an error of about 1e-12 standard errors.
-PRECISION = 1e-12
+# The last step is still taken, so this gap leaves an error of about 1e-11 standard errors.
+PRECISION = 1e-10
 # The least curvature, in any direction, of an optimum that is certified here.
 FLAT = 1e-3
 # A step is halved if it ends on a slope that rises by this share of the fall at its start.
@@ -46,8 +46,12 @@ class Stack(ABC):
         """Which rows, being stationary with curvature above `FLAT`, are at the optimum sought."""
 
     @abstractmethod
+    def parameters(self, x: Array) -> Array:
+        """alpha, at each row."""
+
     def estimates(self, x: Array) -> Array:
-        """The values of a solution's `estimates()` at each row."""
+        """The values of a fit's `estimates()` at each row."""
+        return self.parameters(x)
 
     def step_limit(self, x: Array, step: Array) -> Any:
         """For each row, the largest share of its step that is worth trying."""
@@ -63,25 +67,28 @@ def minimize_each(stack: Stack, data: Array, options: Options) -> Array:
     here = np.tile(stack.start, (len(data), 1))
     last, found = np.full_like(here, np.nan), np.full_like(here, np.nan)
     live, move, fall = np.arange(len(data)), np.zeros_like(here), np.zeros(len(data))
+    pending = data
     for _ in range(MAX_STEPS):
         options.time_left()
         x = here + move
-        gradient, hessian = stack.derivatives(data[live], x)
+        gradient, hessian = stack.derivatives(pending, x)
         is_taken = np.isfinite(hessian.sum(axis=(1, 2)))
         is_taken &= np.vecdot(gradient, move) <= OVERSHOOT * fall
         hessian[~is_taken] = np.eye(x.shape[1])
         step, is_definite = _newton_steps(gradient, hessian)
         gap = -np.vecdot(gradient, step)
-        is_done = is_taken & (gap <= min(PRECISION, options.tolerance))
-        sound = is_done & is_definite
-        last[live[sound]], found[live[sound]] = x[sound], (x + step)[sound]
-        share = np.broadcast_to(stack.step_limit(x, step), live.size)
+        share = stack.step_limit(x, step) * np.ones(live.size)
         here = np.where(is_taken[:, None], x, here)
         move = np.where(is_taken[:, None], share[:, None] * step, move / 2)
         fall = np.where(is_taken, share * gap, fall / 2)
-        if is_done.all():
-            break
-        live, here, move, fall = (one[~is_done] for one in (live, here, move, fall))
+        if (is_done := is_taken & (gap <= min(PRECISION, options.tolerance))).any():
+            sound = is_done & is_definite
+            last[live[sound]], found[live[sound]] = x[sound], (x + step)[sound]
+            if is_done.all():
+                break
+            live, pending, here, move, fall = (
+                one[~is_done] for one in (live, pending, here, move, fall)
+            )
     return np.where(stack.is_attained(data, last)[:, None], found, np.nan)
 
 
