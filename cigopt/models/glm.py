@@ -1,7 +1,7 @@
 """Generalized linear models. With a non-canonical link, each is a curved exponential family."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any, Self
 
 import cvxpy as cp
@@ -12,12 +12,12 @@ from cigopt.data import design
 from cigopt.data.counts import resample_frequencies
 from cigopt.data.labels import Rows, column_labels
 from cigopt.errors import InputError
-from cigopt.models import tall
+from cigopt.models import shortcut, tall
 from cigopt.models.families.base import Family
 from cigopt.models.families.exponential import ExponentialFamily, link_for
 from cigopt.models.glm_rows import matrix_rows
 from cigopt.models.likelihood import Likelihood, Model
-from cigopt.models.links import LINKS, Link
+from cigopt.models.links import LINKS, Derivatives, Link
 from cigopt.models.new_rows import NewRows
 from cigopt.models.parts import Domain, Geometry
 from cigopt.models.recession import RowCone
@@ -25,10 +25,13 @@ from cigopt.models.regression import RegressionLikelihood
 from cigopt.models.responses import ResponseLikelihood
 from cigopt.util import limits
 from cigopt.util import validation as check
-from cigopt.util.frozen import Lazy, read_only
+from cigopt.util.frozen import Lazy, constant, read_only
 from cigopt.util.latest import Latest
 from cigopt.util.linalg import Polyhedron, Quadratic
 from cigopt.util.validation import Array
+
+# The gap of a start that is found from a sample of the rows.
+ROUGH = 1e-2
 
 
 class GLM(Model):
@@ -82,10 +85,14 @@ class GLM(Model):
         given = {"offset": (offset, 0.0), "weights": (weights, 1.0), "precision": (precision, 1.0)}
         columns = []
         for name, (value, default) in given.items():
-            rows, value = rows.align(name, value)
-            columns.append(check.per_unit(name, default if value is None else value, size))
+            if value is None:
+                columns.append(constant(default, size))
+            else:
+                rows, value = rows.align(name, value)
+                columns.append(check.per_unit(name, value, size))
         self.rows, (self.offset, self.weights, self.precision) = rows, columns
-        family.check_precision(check.non_negative("precision", self.precision))
+        if precision is not None:
+            family.check_precision(check.non_negative("precision", self.precision))
         if weights is not None:
             rule = "be whole, since they are frequencies (for R's prior weights, use precision=)"
             check.non_negative("weights", self.weights)
@@ -165,11 +172,7 @@ class GLM(Model):
     @property
     def predictor_range(self) -> tuple[float, float]:
         """The range of the linear predictor."""
-        with np.errstate(all="ignore"):
-            ends = self.link.predictor(np.array(self.family.bounds))
-        ends = np.where(np.abs(ends) > 1e15, np.copysign(np.inf, ends), ends)  # As tan(pi / 2) is.
-        low, high = np.sort(np.where(np.isnan(ends), -np.inf, ends))
-        return max(float(low), self.link.floor), float(high)
+        return self.link.range_for(self.family.bounds)
 
     def __repr__(self) -> str:
         rows, columns = self.X.shape
@@ -189,23 +192,26 @@ class GLMLikelihood(ResponseLikelihood):
         self.model, self.names, self.link = model, model.names, model.link
         model.family.check_response("data", self.response)
         informative = (model.weights * model.precision > 0) & model.family.informative()
-        if not informative.any():
+        if not (count := np.count_nonzero(informative)):
             raise InputError(
                 f"no row has both a positive weight and a usable {model.family.argument}"
             )
-        self.rows = rows = slice(None) if informative.all() else np.flatnonzero(informative)
-        self.X = model.X if informative.all() else model.X[rows]
-        self.offset, self.size = model.offset[rows], self.X.size
-        family = model.family.for_units(self.response.size, rows)
+        self.X, family = model.X, model.family
+        if count < informative.size:
+            self.rows = np.flatnonzero(informative)
+            self.X, family = model.X[self.rows], family.for_units(informative.size, self.rows)
+        self.offset, self.size = model.offset[(rows := self.rows)], self.X.size
         self._observe(family, self.response[rows], model.weights[rows], model.precision[rows])
         self.convex = family.is_concave(self.link)
         self.uncurved = type(self.link) is type(LINKS[family.links[0]])
         self.low, self.high = model.predictor_range
-        reach_low, reach_high = family.at_bounds(self.y)
-        reach_low = reach_low | (family.bounds[0] == -np.inf)
-        self.domain = Domain(
-            self._halfspaces(reach_low, reach_high), self._halfspaces(~reach_low, ~reach_high)
-        )
+        self._has_edges = self.low > -np.inf or self.high < np.inf
+        if self._has_edges:
+            reach_low, reach_high = family.at_bounds(self.y)
+            reach_low = reach_low | (family.bounds[0] == -np.inf)
+            self.domain = Domain(
+                self._halfspaces(reach_low, reach_high), self._halfspaces(~reach_low, ~reach_high)
+            )
 
     @property
     def recession(self) -> RowCone:  # type: ignore[override]
@@ -223,22 +229,17 @@ class GLMLikelihood(ResponseLikelihood):
         narrow = model._replace(X=model.X[:, columns], names=names, columns=names, weights=weights)
         return self._like(narrow)
 
-    def of_rows(self, rows: Array) -> Self:
+    def of_rows(self, rows: Array | slice) -> Self:
         """Enough of a likelihood for the loss of these rows and its derivatives."""
         taken = {name: getattr(self, name)[rows] for name in ("X", "y", "offset", "weights")}
         return self._replace(family=self.family.for_units(self.y.size, rows), **taken)
 
     def start(self) -> Array:
         """Weighted least squares on the link's scale, moved inside the domain if need be."""
-        family, link = self.family, self.link
-        is_free = self.convex and self.domain.closed is None and self.domain.barrier is None
         with np.errstate(all="ignore"):
-            if is_free and (pilot := tall.pilot_start(self)) is not None:
-                return pilot
-        guess = family.guess(self.y)
-        if link.name != "identity":
-            guess = np.where(guess > 0, guess, np.abs(guess).mean() / 10 or 1.0)
-        eta = link.predictor(guess)
+            if shortcut.has_sample(self) and (near := self.shortcut(ROUGH)) is not None:
+                return near
+        eta = self.guess()
         weights = self.fisher_weights(eta)
         model = tall.quadratic(self.X, weights * (self.offset - eta), weights)
         alpha = model.newton_step
@@ -262,16 +263,27 @@ class GLMLikelihood(ResponseLikelihood):
             if inside is not None and np.isfinite(self.loss(inside)):
                 return inside
         raise InputError(
-            f"X and offset leave no alpha at which the {link.name} link gives every row a valid "
+            f"X and offset leave no alpha at which the {self.link.name} link gives every row a valid "
             f"mean and the data a positive likelihood; is the intercept missing?"
         )
+
+    def guess(self) -> Array:
+        """Linear predictors whose means are near the responses."""
+        means = self.family.guess(self.y)
+        if self.family.bounds[0] < 0 and self.link.name != "identity":
+            means = np.where(means > 0, means, np.abs(means).mean() / 10 or 1.0)
+        return self.link.predictor(means)
+
+    def shortcut(self, precision: float) -> Array | None:
+        return shortcut.approach(self, precision) if self.convex and not self._has_edges else None
 
     def predictor(self, alpha: Array) -> Array:
         """The linear predictor, with an edge that rounding has crossed put right."""
         return self._latest.get("eta", alpha, self._predictor)
 
     def _predictor(self, alpha: Array) -> Array:
-        eta = self.X @ alpha + self.offset
+        eta = self.X @ alpha
+        eta += self.offset
         return read_only(eta if self.domain.closed is None else np.clip(eta, self.low, self.high))
 
     @cached_property
@@ -299,9 +311,19 @@ class GLMLikelihood(ResponseLikelihood):
         return super().information_root(alpha)
 
     def _derivatives(self, alpha: Array) -> Quadratic:
-        first, second = self.family.loss_derivatives(self.y, self.link, self.predictor(alpha))
-        curvature = self.weights * (np.maximum(second, 0) if self.convex else second)
-        return tall.quadratic(self.X, self.weights * first, curvature)
+        return tall.quadratic(self.X, *self.slopes_at(alpha))
+
+    def slopes_at(self, alpha: Array) -> Derivatives:
+        """The first two derivatives of the loss in each row's predictor."""
+        return self._latest.get("slopes", alpha, lambda at: self.slopes(self.predictor(at)))
+
+    @cached_property
+    def slopes(self) -> Callable[[Array], Derivatives]:
+        """`slopes_at`, as a function of the predictors."""
+        each = self.family.slopes(self.y, self.link)
+        if self.uncurved and not np.count_nonzero(self.weights != 1):
+            return each
+        return partial(_weighted, each, self.weights, self.convex)
 
     def _expression(self, alpha: cp.Expression) -> cp.Expression:
         eta = self.X @ alpha + self.offset if self.offset.any() else self.X @ alpha
@@ -315,12 +337,15 @@ class GLMLikelihood(ResponseLikelihood):
         }
 
     def fitted(self, alpha: Array) -> Array:
+        if self.X is self.model.X:
+            return self.fitted_at(self.predictor(alpha))
         return self.fitted_at(self.model.X @ alpha + self.model.offset)
 
     def fitted_at(self, eta: Any) -> Array:
         """The fitted value of every row, informative or not, at these linear predictors."""
+        eta = np.clip(eta, self.low, self.high) if self._has_edges else eta
         with np.errstate(all="ignore"):
-            return self.model.family.reported(self.link.mean(np.clip(eta, self.low, self.high)))
+            return self.model.family.reported(self.link.mean(eta))
 
     def geometry(self, alpha: Array) -> Geometry:
         """A row of weight w stands for the average of w responses."""
@@ -372,3 +397,10 @@ class GLMLikelihood(ResponseLikelihood):
                 [sign * (halfspace - self.offset[rows]) for sign, halfspace, rows in sides]
             ),
         )
+
+
+def _weighted(
+    slopes: Callable[[Array], Derivatives], weights: Array, is_convex: bool, eta: Array
+) -> Derivatives:
+    first, second = slopes(eta)
+    return weights * first, weights * (np.maximum(second, 0) if is_convex else second)

@@ -75,6 +75,10 @@ class Likelihood(Frozen):
         """The loss's gradient and Hessian, as `Quadratic.from_hessian`; by default by differences."""
         return Quadratic.from_hessian(*differences(self.loss, alpha))
 
+    def shortcut(self, precision: float) -> Array | None:
+        """A quick search's guess at the least loss, to that gap. It is certified like any answer."""
+        return None
+
     def verify(self) -> None:
         """Refuse a start or derivatives that are wrong. A problem calls this once."""
         start, name = np.asarray(self.start(), dtype=float), type(self).__name__

@@ -46,6 +46,18 @@ class Link(ABC):
     def mean(self, eta: Array) -> Array:
         """Its inverse."""
 
+    def range_for(self, means: tuple[float, float]) -> tuple[float, float]:
+        """The predictors that give the means of this range."""
+        if means not in (known := vars(self).setdefault("_ranges", {})):
+            with np.errstate(all="ignore"):
+                ends = self.predictor(np.array(means))
+            ends = np.where(
+                np.abs(ends) > 1e15, np.copysign(np.inf, ends), ends
+            )  # As tan(pi / 2) is.
+            low, high = np.sort(np.where(np.isnan(ends), -np.inf, ends))
+            known[means] = max(float(low), self.floor), float(high)
+        return known[means]
+
     def mean_derivatives(self, eta: Array) -> Derivatives:
         """The first two derivatives of `mean`."""
         first, second = differences(lambda t: self.mean(eta + t[0]), np.zeros(1))

@@ -171,7 +171,7 @@ class ResponseLikelihood(Likelihood, ExponentialForm, Sampler):
             return None
         if not (is_whole(self.y) or is_whole(self.weights * self.y)):
             return "the responses are not counts"
-        if (self.y == 1).any():  # Then they share no factor.
+        if np.count_nonzero(self.y == 1):  # Then they share no factor.
             return None
         distinct = np.unique(self.y[self.y > 0])
         if distinct.size < 2 or distinct[-1] > 2**53 or not is_whole(distinct):
@@ -214,7 +214,7 @@ class ResponseLikelihood(Likelihood, ExponentialForm, Sampler):
     @cached_property
     def _law(self) -> tuple[ExponentialFamily, Array]:
         """Each row's family, and how many times the row counts."""
-        if (self.precision == 1).all():
+        if not np.count_nonzero(self.precision != 1):
             return self.family, self.frequencies
         family, copies = self.family.with_precision(self.precision)
         return family, self.frequencies * copies
@@ -230,4 +230,5 @@ def each_copy(copies: Array) -> Array:
 
 def is_whole(values: Array) -> bool:
     """Whether all of them are whole numbers, but for rounding."""
-    return bool((np.abs(values - np.rint(values)) <= 1e-12 * np.abs(values)).all())
+    miss = values - np.rint(values)
+    return not np.count_nonzero(miss) or bool((np.abs(miss) <= 1e-12 * np.abs(values)).all())

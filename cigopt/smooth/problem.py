@@ -128,7 +128,35 @@ class SmoothProblem(Problem[Any]):
 
         return replace(self._formulate(coordinates, loss, likelihood.domain.closed), read=read)
 
+    @cached_property
+    def shortcut(self) -> Answer | None:
+        """Where the likelihood's own shortcut leads, if nothing is added to the likelihood."""
+        likelihood = self.likelihood
+        if self.conditions or self.penalty is not None or self.start is not None or self.starts:
+            return None
+        with np.errstate(all="ignore"):
+            if (alpha := likelihood.shortcut(self._rounded_gap / 30)) is None:
+                return None
+            model, value = (
+                likelihood.derivatives(alpha),
+                likelihood.saturated - likelihood.loss(alpha),
+            )
+            gap = -float(model.gradient @ model.newton_step)
+        is_sound = model.indefinite is None and gap < 1 and value > -np.inf
+        return Answer({"alpha": alpha, "model": model}, value, gap, 0.0) if is_sound else None
+
+    @property
+    def _rounded_gap(self) -> float:
+        """A gap that leaves the linear predictors about ten digits, however many rows there are."""
+        rows = self.likelihood.size / len(self.likelihood.names)
+        return min(max(3e-21 * rows**2, newton.NEGLIGIBLE), 3e-11)
+
     def direct(self, options: Options) -> Answer:
+        if (near := self.shortcut) is not None:
+            if near.gap <= min(self._rounded_gap, options.tolerance):
+                return near
+            return self._replace(start=near.point["alpha"]).direct(options)
+
         def stepper(halfspaces: Polyhedron | None) -> newton.Stepper:
             if self.hypothesis is None:
                 return partial(direct_step, self.penalty, halfspaces)

@@ -38,6 +38,13 @@ def private(array: NDArray[Any]) -> NDArray[Any]:
     return read_only(copied)
 
 
+def constant(value: float, size: int) -> NDArray[Any]:
+    """`size` copies of `value`, read-only."""
+    array = np.empty(size)
+    array.fill(value)
+    return read_only(array)
+
+
 def is_private(value: Any) -> bool:
     """Whether `value` came from `private`."""
     return type(value) is np.ndarray and type(value.base) is _Ours and not value.flags.writeable

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cigopt.errors import InputError
-from cigopt.util.frozen import private, read_only
+from cigopt.util.frozen import constant, private, read_only
 from cigopt.util.tables import category_columns, column_names, is_missing, labels_of
 
 Array: TypeAlias = NDArray[Any]
@@ -152,7 +152,7 @@ def per_unit(name: str, value: object, size: int, *, infinite: bool = False) -> 
     """A number, or one number for each of `size` units, as an array of that length."""
     array = numbers(name, value, infinite=infinite)
     if array.ndim == 0:
-        return read_only(np.full(size, array))
+        return constant(float(array), size)
     return vector(name, array, size, infinite=infinite)
 
 

@@ -6,7 +6,6 @@ import statsmodels.api as sm
 from scipy import special
 
 import cigopt as cg
-from cigopt.models.tall import pilot_start
 from tests.support import with_intercept
 
 RNG = np.random.default_rng(5)
@@ -31,7 +30,7 @@ def test_the_fit_is_that_of_statsmodels(name, column, has_pilot):
     peer = sm.GLM(y, X, getattr(sm.families, name)()).fit(tol=1e-13)
     assert [*fit.alpha, *fit.standard_errors()] == pytest.approx([*peer.params, *peer.bse], 1e-6)
     if has_pilot is not None:
-        assert (pilot_start(fit.likelihood) is not None) == has_pilot
+        assert (fit.likelihood.shortcut(1e-12) is not None) == has_pilot
     if has_pilot:
         assert fit.likelihood.start() == pytest.approx(fit.alpha, abs=2e-3)
 
@@ -39,6 +38,6 @@ def test_the_fit_is_that_of_statsmodels(name, column, has_pilot):
 def test_a_separated_sample_gives_no_start():
     y = (x > 0) ^ RARE
     problem = cg.PenalizedMLE(cg.GLM(with_intercept(x), cg.Binomial()), y)
-    assert pilot_start(problem.likelihood) is None
+    assert problem.likelihood.shortcut(1e-12) is None
     fit = problem.solve()
     assert (y - fit.fitted) @ problem.model.X == pytest.approx(0, abs=1e-8)

@@ -1,7 +1,8 @@
 """Binomial responses."""
 
 import reprlib
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import cvxpy as cp
@@ -80,7 +81,7 @@ class Binomial(ExponentialFamily):
 
     def saturated(self, y: Array) -> Array:
         mixed = (y > 0) & (y < self.trials)
-        if not mixed.any():
+        if not np.count_nonzero(mixed):
             return np.zeros(y.shape)
         trials, saturated = np.broadcast_to(self.trials, y.shape)[mixed], np.zeros(y.shape)
         saturated[mixed] = (
@@ -99,11 +100,15 @@ class Binomial(ExponentialFamily):
 
     def loss_derivatives(self, y: Array, link: Link, eta: Array) -> Derivatives:
         if (signs := self._signs(y, link)) is not None:
-            first, second = link.log_mean_derivatives(signs * eta)
-            return -signs * first, -second
+            return _binary_slopes(link, signs, -signs, eta)
         pairs = zip(link.log_mean_derivatives(eta), link.log_rest_derivatives(eta), strict=True)
         first, second = (-times(y, hit) - times(self.trials - y, miss) for hit, miss in pairs)
         return first, second
+
+    def slopes(self, y: Array, link: Link) -> Callable[[Array], Derivatives]:
+        if (signs := self._signs(y, link)) is None:
+            return super().slopes(y, link)
+        return partial(_binary_slopes, link, signs, -signs)
 
     def loss_expression(
         self, y: Array, weights: Array, link: Link, eta: cp.Expression
@@ -130,11 +135,16 @@ class Binomial(ExponentialFamily):
 
     @cached_property
     def _is_binary(self) -> bool:
-        return bool((self.trials == 1).all())
+        return not np.count_nonzero(self.trials != 1)
 
     def _signs(self, y: Array, link: Link) -> Array | None:
         """+1 for a success and -1 for a failure, if one pass through the link then serves both."""
         if not (link.is_symmetric and self._is_binary):
             return None
         signs = 2.0 * y - 1
-        return signs if (np.abs(signs) == 1).all() else None
+        return None if np.count_nonzero(signs * signs != 1) else signs
+
+
+def _binary_slopes(link: Link, signs: Array, opposite: Array, eta: Array) -> Derivatives:
+    first, second = link.log_mean_derivatives(signs * eta)
+    return opposite * first, -second

@@ -5,6 +5,8 @@ probability, or the mean of a normal or gamma response.
 """
 
 from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import cvxpy as cp
@@ -105,6 +107,10 @@ class ExponentialFamily(WithArgument):
     @abstractmethod
     def loss_derivatives(self, y: Array, link: Link, eta: Array) -> Derivatives:
         """The first two derivatives of `loss` in eta."""
+
+    def slopes(self, y: Array, link: Link) -> Callable[[Array], Derivatives]:
+        """`loss_derivatives` as a function of eta, with any work on the responses done once."""
+        return partial(self.loss_derivatives, y, link)
 
     @abstractmethod
     def loss_expression(

@@ -77,6 +77,9 @@ class Poisson(ExponentialFamily):
     def loss_derivatives(self, y: Array, link: Link, eta: Array) -> Derivatives:
         if self.truncated:
             return self.expectation(link.mean(eta)) - y, self.variance(link, eta)
+        if link is LINKS["log"]:
+            count = self.exposure * np.exp(eta)
+            return count - y, count
         (first, second), (log_first, log_second) = (
             link.mean_derivatives(eta),
             link.log_mean_derivatives(eta),

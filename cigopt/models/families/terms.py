@@ -44,11 +44,23 @@ def scattered(mask: Array, term: Callable[[Array], Any]) -> Any:
 
 
 def log_poisson_at_mean(count: Array) -> Array:
-    """count log(count) - count - log(count!), by Stirling's series where those terms cancel."""
+    """count log(count) - count - log(count!)."""
+    whole = np.fmin(count, len(_AT_MEAN) - 1).astype(np.intp)
+    values = np.asarray(_AT_MEAN[whole])
+    if np.count_nonzero(others := whole != count):
+        values[others] = _log_poisson_at_mean(count[others])
+    return values
+
+
+def _log_poisson_at_mean(count: Array) -> Array:
+    """By Stirling's series where the terms cancel."""
     big = np.maximum(count, 1e3)
     series = -np.log(2 * np.pi * big) / 2 - (1 - 1 / (30 * big**2)) / (12 * big)
     exact = special.xlogy(count, count) - count - special.gammaln(count + 1)
     return np.where(count < 1e3, exact, series)
+
+
+_AT_MEAN = _log_poisson_at_mean(np.arange(1000.0))
 
 
 def stirling_remainder(x: Any, order: int = 0) -> Array:
