@@ -10,6 +10,7 @@ import cvxpy as cp
 import numpy as np
 
 from cigopt.core import constraints as rules
+from cigopt.core.batch import Batch, Record
 from cigopt.core.constraints import Constraint
 from cigopt.core.diagnosis import diagnose
 from cigopt.core.formulation import BuiltProblem, Formulation
@@ -24,7 +25,7 @@ S = TypeVar("S", bound=Solution)
 # What the library and a new kind of problem call, and completion in an editor does not offer.
 MACHINERY = frozenset(
     {"answer", "direct", "formulate", "routes", "solution", "solve_with"}
-    | {"resample", "resampling", "simulated", "with_data"}
+    | {"batch", "resample", "resampling", "simulated", "with_data"}
     | {"curve", "locate", "read_target", "subject", "unpenalized"}
 )
 
@@ -139,6 +140,10 @@ class Problem(Frozen, Generic[S], metaclass=_RemembersCall):
     def solution(self, answer: Answer) -> S:
         """Dress a certified answer as this kind's result."""
         return cast(S, PlainSolution(**answer.report(), variables=FrozenMap(answer.point)))
+
+    def batch(self, solution: S, method: str, record: Record, options: Options) -> Batch | None:
+        """A way to `record` many bootstrap refits at a time, if there is one."""
+        return None
 
     def _build(self) -> BuiltProblem:
         """The formulation with the added constraints built on it."""

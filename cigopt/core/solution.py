@@ -38,6 +38,10 @@ class Solution(Result):
     binding: tuple[str, ...]
     attempts: tuple[Attempt, ...]
 
+    def estimates(self) -> Mapping[Any, float]:
+        """What `cg.bootstrap` records by default."""
+        return {"value": self.value}
+
     def headline(self) -> list[str]:
         """What was found, in words."""
         return [f"{type(self).__name__}: value {self.value:.7g}"]

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cigopt.core.batch import Batch
 from cigopt.errors import InputError
 from cigopt.existence.verdict import OnFace
 from cigopt.fitting import rules
 from cigopt.fitting.conditional import Tails, exact_tails
 from cigopt.fitting.higher_order import HigherOrder
+from cigopt.fitting.refits import batch_of_ratios
 from cigopt.inference.calibrations.base import Calibration
 from cigopt.inference.curve import Point
 from cigopt.inference.resampling import Task
@@ -187,6 +189,10 @@ class FitCurve(FacedCurve):
             return float(fit.curve(target, options).evaluate(value).statistic)
 
         return statistic
+
+    def batch(self, null: Point | None) -> Batch | None:
+        alpha = self.alpha if null is None or null.answer is None else null.answer.point["alpha"]
+        return batch_of_ratios(self.fit, self.target, alpha, self.options)
 
     def in_model(self, alpha: Array) -> Array:
         """A point of the fit's own model that is as good as `alpha`, a point of this curve's."""

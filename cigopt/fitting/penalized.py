@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cigopt.core.batch import Batch, Record
 from cigopt.core.formulation import Formulation
 from cigopt.core.problem import Problem
 from cigopt.data.labels import by_name, positions_of
@@ -19,6 +20,7 @@ from cigopt.fitting.cross_validation import CrossValidation, deal, held_out_devi
 from cigopt.fitting.fit import Fit
 from cigopt.fitting.limit_fit import BoundaryWarning, LimitFit
 from cigopt.fitting.path import FitPath
+from cigopt.fitting.refits import batch_of_refits
 from cigopt.fitting.runaway_fit import RunawayFit
 from cigopt.fitting.scarce import with_any_dispersion
 from cigopt.fitting.strengths import default_strengths, penalty_of, solve_at
@@ -199,6 +201,9 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
                 "a parametric bootstrap needs a fit that exists; add a penalty, or pass method='case'"
             )
         return self.simulated(solution.alpha, rng)
+
+    def batch(self, solution: Fit, method: str, record: Record, options: Options) -> Batch | None:
+        return batch_of_refits(solution, method, record, options)
 
     def simulated(self, alpha: Array, rng: np.random.Generator) -> Self:
         """This problem on data drawn from the model at `alpha`."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cigopt.core.batch import Batch
 from cigopt.errors import InputError
 from cigopt.inference.resampling import Task
 from cigopt.inference.search import Statistic, find_end
@@ -177,6 +178,10 @@ class Curve(ABC):
     def replicate(self, null: Point | None) -> Task:
         """A draw of the statistic at a true value: from the held fit `null`, or else the best one."""
         raise InputError("bootstrap needs data that can be drawn again, and this problem has none")
+
+    def batch(self, null: Point | None) -> Batch | None:
+        """A way to many of those draws at a time, if there is one."""
+        return None
 
     def bartlett_factor(self) -> float:
         """The statistic's mean over its degrees of freedom, to second order."""

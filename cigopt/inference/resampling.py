@@ -1,17 +1,20 @@
 """The bootstrap. A problem takes part by saying how it is resampled."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from math import ceil, inf
 from time import perf_counter, time
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 
+from cigopt.core.batch import Batch, Record
 from cigopt.core.result import Result, frame
 from cigopt.data.counts import Counts, resample_counts
+from cigopt.data.labels import labels_of
 from cigopt.errors import Error, InputError, SolverFailure
 from cigopt.solvers import table
 from cigopt.solvers.records import Options
@@ -27,8 +30,9 @@ if TYPE_CHECKING:
 Task = Callable[[np.random.Generator, Options], Any]
 
 
+@runtime_checkable
 class Resampled(Protocol):
-    """What `bootstrap` asks of a problem."""
+    """What `bootstrap` asks of a problem. `Problem` gives all but the first two."""
 
     @property
     def resampling(self) -> tuple[str, ...]:
@@ -39,6 +43,16 @@ class Resampled(Protocol):
 
     def solve_with(self, options: Options) -> Any:
         """Its solution."""
+
+    def batch(self, solution: Any, method: str, record: Record, options: Options) -> Batch | None:
+        """A way to `record` many refits at a time."""
+
+
+@runtime_checkable
+class Solved(Protocol):
+    """A solution that keeps its problem."""
+
+    problem: Any
 
 
 class ByCase(Frozen):
@@ -83,8 +97,13 @@ class Replicates:
         return float(drawn[rank - 1])
 
 
-def replicate(task: Task, count: int, seed: int, n_jobs: int, options: Options) -> Replicates:
-    """Run `task` on `count` random streams. Each depends only on `seed` and its own position."""
+def replicate(
+    task: Task, count: int, seed: int, n_jobs: int, options: Options, batch: Batch | None = None
+) -> Replicates:
+    """Run `task` on `count` random streams. Each depends only on `seed` and its own position.
+
+    With a `batch`, the task has only the streams that it leaves.
+    """
     from joblib import Parallel, delayed, effective_n_jobs
 
     count = check.integer("the number of replicates", count, 1, limits.REPLICATES)
@@ -92,36 +111,63 @@ def replicate(task: Task, count: int, seed: int, n_jobs: int, options: Options) 
     if n_jobs == 0:
         raise InputError("n_jobs must be a number of processes, or -1 for all cores; got 0")
     # Only the wall clock means the same on another machine.
-    run = partial(_run, task, seed, options, time() + options.time_left())
-    size = 1 if n_jobs == 1 else ceil(count / (8 * effective_n_jobs(n_jobs)))
-    batches = (range(first, min(first + size, count)) for first in range(0, count, size))
+    run = partial(_run, task, batch, seed, options, time() + options.time_left())
+    size = 1 if batch is None else batch.size
     if n_jobs == 1:
-        done = map(run, batches)
-    else:
-        done = Parallel(n_jobs, return_as="generator")(map(delayed(run), batches))
-    outcomes = list(progress((one for batch in done for one in batch), "bootstrap", count))
-    failures = Counter(one for one in outcomes if isinstance(one, str))
-    shapes = {one.shape for one in outcomes if not isinstance(one, str)}
-    if not shapes:
+        done = map(run, _split(range(count), size))
+    else:  # Rounding may depend on which streams share a batch, so each share is whole batches.
+        shares = _split(range(count), size * ceil(count / size / (8 * effective_n_jobs(n_jobs))))
+        done = Parallel(n_jobs, return_as="generator")(map(delayed(run), shares))
+    values, failures = None, Counter[str]()
+    for position, one in enumerate(progress(chain.from_iterable(done), "bootstrap", count)):
+        if isinstance(one, str):
+            failures[one] += 1
+            continue
+        if values is None:
+            values = np.full((count, *one.shape), np.nan)
+        if one.shape != values.shape[1:]:
+            raise InputError("statistic must give the same number of values for every solution")
+        values[position] = one
+    if values is None:
         raise SolverFailure(f"every bootstrap refit failed: {failures.most_common(1)[0][0]}")
-    if len(shapes) > 1:
-        raise InputError("statistic must give the same number of values for every solution")
-    blank = np.full(shapes.pop(), np.nan)
-    values = np.array([blank if isinstance(one, str) else one for one in outcomes])
     return Replicates(values, FrozenMap(dict(failures.most_common())))
 
 
-def _run(task: Task, seed: int, options: Options, end: float, batch: range) -> list[Array | str]:
+def _split(positions: range, size: int) -> Iterator[range]:
+    return (positions[first : first + size] for first in range(0, len(positions), size))
+
+
+def _run(
+    task: Task, batch: Batch | None, seed: int, options: Options, end: float, share: range
+) -> list[Array | str]:
     options = replace(options, deadline=perf_counter() + (end - time()))
-    outcomes: list[Array | str] = []
-    for position in batch:
+    # These are the words that numpy would make of [seed, position], at more cost.
+    words = [seed >> shift & 0xFFFFFFFF for shift in range(0, seed.bit_length() or 1, 32)]
+
+    def stream(position: int) -> np.random.Generator:
+        return np.random.Generator(np.random.PCG64(np.array([*words, position], np.uint32)))
+
+    def alone(task: Task, position: int) -> Array | str:
         options.time_left()
         try:
-            rng = np.random.default_rng([seed, position])
-            outcomes.append(np.asarray(task(rng, options), dtype=float))
+            return np.asarray(task(stream(position), options), dtype=float)
         except Error as error:
             options.time_left()
-            outcomes.append(f"{type(error).__name__}: {str(error).splitlines()[0]}")
+            return f"{type(error).__name__}: {str(error).splitlines()[0]}"
+
+    if batch is None:
+        return [alone(task, position) for position in share]
+    outcomes: list[Array | str] = []
+    for block in _split(share, batch.size):
+        with np.errstate(all="ignore"):
+            rows = batch.run(list(map(stream, block)), options)
+        doubts = np.isnan(rows.reshape(len(block), -1).sum(axis=1))
+        for position, row, is_doubted in zip(block, rows, doubts, strict=True):
+            if is_doubted:
+                row = alone(task, position)
+            elif batch.finish is not None:
+                row = alone(partial(batch.finish, row), position)
+            outcomes.append(row)
     return outcomes
 
 
@@ -186,7 +232,7 @@ class Bootstrap(Result):
 
 
 def bootstrap(
-    problem: Resampled,
+    problem: Resampled | Solved,
     replicates: int = 1000,
     *,
     statistic: Callable[[Any], Any] | None = None,
@@ -200,36 +246,39 @@ def bootstrap(
     """Solve `problem`, with its constraints, on resampled data.
 
     Args:
-        problem: Any problem that says how it is resampled.
+        problem: Any problem that says how it is resampled, or a fit of one.
         replicates: The number of refits.
         statistic: From a solution to a number, a vector or a dictionary of numbers. By default,
-            the solution's `estimates()` if it has them, and otherwise its `value`.
+            the solution's `estimates()`: a fit's parameters, or else its `value`.
         method: "parametric" draws from the fitted model and is the default where there is one.
             "case" draws observations with replacement.
         seed: The result depends on this alone, whatever `n_jobs` is.
         n_jobs: The number of joblib workers; -1 for all.
         solver: As for `solve`, like `tolerance`. `time_limit` covers all the refits.
     """
-    if not hasattr(problem, "resample"):
+    posed = problem.problem if isinstance(problem, Solved) else problem
+    if not isinstance(posed, Resampled):
         raise InputError(
             f"problem must be a problem with data to resample; got {type(problem).__name__}"
         )
-    method = check.choice("method", method or problem.resampling[0], problem.resampling)
+    method = check.choice("method", method or posed.resampling[0], posed.resampling)
     if statistic is not None and not callable(statistic):
         raise InputError(
             "statistic must be a function of a solution, such as lambda fit: fit.alpha"
         )
     options = table.options(solver, tolerance, time_limit)
-    solution = problem.solve_with(options)
+    solution = posed.solve_with(options)
     names, estimate = _measure(statistic, solution)
-    problem.resample(
-        solution, np.random.default_rng(0), method
-    )  # Unusable data are no failed refit.
+    posed.resample(solution, np.random.default_rng(0), method)  # Unusable data are no failed refit.
+
+    def record(solution: Any) -> Array:
+        return _measure(statistic, solution)[1]
 
     def refit(rng: np.random.Generator, options: Options) -> Array:
-        return _measure(statistic, problem.resample(solution, rng, method).solve_with(options))[1]
+        return record(posed.resample(solution, rng, method).solve_with(options))
 
-    drawn = replicate(refit, replicates, seed, n_jobs, options)
+    batch = posed.batch(solution, method, None if statistic is None else record, options)
+    drawn = replicate(refit, replicates, seed, n_jobs, options, batch)
     return Bootstrap(
         names=names,
         estimate=estimate,
@@ -242,13 +291,9 @@ def bootstrap(
 def _measure(
     statistic: Callable[[Any], Any] | None, solution: Any
 ) -> tuple[tuple[Any, ...], Array]:
-    if statistic is not None:
-        found = statistic(solution)
-    else:
-        found = (
-            solution.estimates() if hasattr(solution, "estimates") else {"value": solution.value}
-        )
-    named = isinstance(found, Mapping) or (np.ndim(found) == 1 and hasattr(found, "keys"))
+    found = solution.estimates() if statistic is None else statistic(solution)
+    labels = list(found) if isinstance(found, Mapping) else labels_of(found)
+    named = labels is not None and np.ndim(found) < 2
     try:
         values = np.ravel(
             np.array(list(found.values()) if isinstance(found, Mapping) else found, float)
@@ -258,5 +303,5 @@ def _measure(
     if found is None or (named and values.size != len(found)):
         raise InputError("statistic must give a number, a vector or a dictionary of single numbers")
     if named:
-        return tuple(found.keys()), values
+        return tuple(labels), values
     return ("statistic",) if values.size == 1 else tuple(range(values.size)), values

@@ -16,6 +16,7 @@ from cigopt.models import shortcut, tall
 from cigopt.models.families.base import Family
 from cigopt.models.families.exponential import ExponentialFamily, link_for
 from cigopt.models.glm_rows import matrix_rows
+from cigopt.models.glm_stack import GLMStack
 from cigopt.models.likelihood import Likelihood, Model
 from cigopt.models.links import LINKS, Derivatives, Link
 from cigopt.models.new_rows import NewRows
@@ -369,6 +370,9 @@ class GLMLikelihood(ResponseLikelihood):
 
     def resample(self, rng: np.random.Generator) -> Self:
         return self.with_tally(resample_frequencies("weights", self.tally(), rng))
+
+    def stack(self, alpha: Array, penalty: Any, method: str) -> GLMStack | None:
+        return GLMStack.of(self, alpha, penalty, method)
 
     def tally(self) -> Array:
         return self.model.weights

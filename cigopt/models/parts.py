@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from cigopt.errors import InputError
+from cigopt.solvers.newton.stack import Stack
 from cigopt.util.linalg import Polyhedron
 from cigopt.util.validation import Array
 
@@ -58,6 +59,10 @@ class Sampler:
     def resample(self, rng: np.random.Generator) -> "Likelihood":
         """The likelihood of cases drawn with replacement."""
         raise InputError("these data have no cases to resample; use the parametric bootstrap")
+
+    def stack(self, alpha: Array, penalty: Any, method: str) -> Stack | None:
+        """Many refits about `alpha` as one array problem, if this penalty and method allow it."""
+        return None
 
     def tally(self) -> Array:
         """How many independent cases each row or cell holds, for cross-validation."""

@@ -83,7 +83,7 @@ def test_a_users_problem_joins_through_the_mixin():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"problem": PLAIN.solve()}, "problem must be"),
+        ({"problem": TOY}, "problem must be"),
         ({"replicates": 0}, "replicates"),
         ({"method": "wild"}, "method"),
         ({"n_jobs": 0}, "n_jobs"),

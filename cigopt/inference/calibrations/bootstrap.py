@@ -34,6 +34,7 @@ class Simulated(Calibration):
         return ChiSquare().span(curve)
 
     def _draw(self, curve: Curve, null: Point | None) -> Replicates:
-        drawn = replicate(curve.replicate(null), self.count, self.seed, self.n_jobs, curve.options)
+        task, batch = curve.replicate(null), curve.batch(null)
+        drawn = replicate(task, self.count, self.seed, self.n_jobs, curve.options, batch)
         curve.rules[drawn.calibration] = None
         return drawn

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 import cvxpy as cp
 import numpy as np
 
+from cigopt.core.batch import Streams
 from cigopt.errors import InputError
 from cigopt.models.families.argument import WithArgument
 from cigopt.models.links import LINKS, Derivatives, Link
@@ -75,7 +76,7 @@ class ExponentialFamily(WithArgument):
 
     def at_bounds(self, y: Array) -> tuple[Array, Array]:
         """The units whose likelihood stays positive at the least, and the greatest, mean."""
-        return np.zeros(y.size, dtype=bool), np.zeros(y.size, dtype=bool)
+        return np.zeros(y.shape, dtype=bool), np.zeros(y.shape, dtype=bool)
 
     def expectation(self, mean: Array) -> Array:
         """E(y)."""
@@ -133,6 +134,10 @@ class ExponentialFamily(WithArgument):
     @abstractmethod
     def draw(self, mean: Array, rng: np.random.Generator) -> Array:
         """One response for each unit."""
+
+    def draws(self, mean: Array, streams: Streams) -> Array:
+        """What each stream would `draw`, in rows."""
+        return np.array([self.draw(mean, rng) for rng in streams])
 
 
 def link_for(family: ExponentialFamily, link: str | Link | None) -> Link:

@@ -42,7 +42,7 @@ class Poisson(ExponentialFamily):
         return not self.truncated and super().has_cone_form(link)
 
     def at_bounds(self, y: Array) -> tuple[Array, Array]:
-        return y == int(self.truncated), np.zeros(y.size, dtype=bool)
+        return y == int(self.truncated), np.zeros(y.shape, dtype=bool)
 
     def expectation(self, mean: Array) -> Array:
         count = self.exposure * mean
