@@ -1,7 +1,7 @@
 """Generalized linear models. With a non-canonical link, each is a curved exponential family."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import cvxpy as cp
@@ -14,7 +14,7 @@ from cigopt.data.labels import Rows, column_labels
 from cigopt.errors import InputError
 from cigopt.models import shortcut, tall
 from cigopt.models.families.base import Family
-from cigopt.models.families.exponential import ExponentialFamily, link_for
+from cigopt.models.families.exponential import ExponentialFamily, Slopes, link_for
 from cigopt.models.glm_rows import matrix_rows
 from cigopt.models.glm_stack import GLMStack
 from cigopt.models.likelihood import Likelihood, Model
@@ -83,14 +83,16 @@ class GLM(Model):
             family = family.with_link(link)
         rows, family = family.aligned(Rows("X", X))
         self.family: Any = family.for_units(size)
-        given = {"offset": (offset, 0.0), "weights": (weights, 1.0), "precision": (precision, 1.0)}
+        zeros, ones = read_only(np.zeros(size)), constant(1.0, size)
+        given = {
+            "offset": (offset, zeros),
+            "weights": (weights, ones),
+            "precision": (precision, ones),
+        }
         columns = []
         for name, (value, default) in given.items():
-            if value is None:
-                columns.append(constant(default, size))
-            else:
-                rows, value = rows.align(name, value)
-                columns.append(check.per_unit(name, value, size))
+            rows, value = rows.align(name, value)
+            columns.append(default if value is None else check.per_unit(name, value, size))
         self.rows, (self.offset, self.weights, self.precision) = rows, columns
         if precision is not None:
             family.check_precision(check.non_negative("precision", self.precision))
@@ -230,10 +232,13 @@ class GLMLikelihood(ResponseLikelihood):
         narrow = model._replace(X=model.X[:, columns], names=names, columns=names, weights=weights)
         return self._like(narrow)
 
-    def of_rows(self, rows: Array | slice) -> Self:
+    def of_rows(self, rows: Array) -> Self:
         """Enough of a likelihood for the loss of these rows and its derivatives."""
-        taken = {name: getattr(self, name)[rows] for name in ("X", "y", "offset", "weights")}
-        return self._replace(family=self.family.for_units(self.y.size, rows), **taken)
+        taken = {
+            name: getattr(self, name).take(rows, 0) for name in ("X", "y", "offset", "weights")
+        }
+        family = self.family.for_units(self.y.size, rows)
+        return self._replace(family=family, size=taken["X"].size, **taken)
 
     def start(self) -> Array:
         """Weighted least squares on the link's scale, moved inside the domain if need be."""
@@ -316,15 +321,29 @@ class GLMLikelihood(ResponseLikelihood):
 
     def slopes_at(self, alpha: Array) -> Derivatives:
         """The first two derivatives of the loss in each row's predictor."""
-        return self._latest.get("slopes", alpha, lambda at: self.slopes(self.predictor(at)))
+        return self._latest.get("slopes", alpha, self._slopes_at)
+
+    def _slopes_at(self, alpha: Array) -> Derivatives:
+        eta = self.predictor(alpha)
+        if len(parts := tall.blocks(eta.size)) == 1:
+            return self.slopes(eta)
+        first, second = np.empty(eta.size), np.empty(eta.size)
+        for part in parts:
+            first[part], second[part] = self.slopes(eta[part], part)
+        return first, second
+
+    def slopes(self, eta: Array, rows: slice = tall.EVERY_ROW) -> Derivatives:
+        """`slopes_at`, from the predictors of all the rows or of a run of them."""
+        first, second = self._unit_slopes(eta, rows)
+        if self.convex and not self.uncurved:  # Rounding can leave a curvature just below zero.
+            second = np.maximum(second, 0)
+        if not self.is_weighted:
+            return first, second
+        return self.weights[rows] * first, self.weights[rows] * second
 
     @cached_property
-    def slopes(self) -> Callable[[Array], Derivatives]:
-        """`slopes_at`, as a function of the predictors."""
-        each = self.family.slopes(self.y, self.link)
-        if self.uncurved and not np.count_nonzero(self.weights != 1):
-            return each
-        return partial(_weighted, each, self.weights, self.convex)
+    def _unit_slopes(self) -> Slopes:
+        return self.family.slopes(self.y, self.link)
 
     def _expression(self, alpha: cp.Expression) -> cp.Expression:
         eta = self.X @ alpha + self.offset if self.offset.any() else self.X @ alpha
@@ -401,10 +420,3 @@ class GLMLikelihood(ResponseLikelihood):
                 [sign * (halfspace - self.offset[rows]) for sign, halfspace, rows in sides]
             ),
         )
-
-
-def _weighted(
-    slopes: Callable[[Array], Derivatives], weights: Array, is_convex: bool, eta: Array
-) -> Derivatives:
-    first, second = slopes(eta)
-    return weights * first, weights * (np.maximum(second, 0) if is_convex else second)

@@ -33,6 +33,7 @@ class ResponseLikelihood(Likelihood, ExponentialForm, Sampler):
         frequencies: How many identical observations each row stands for.
         precision: What each row's variance is divided by.
         weights: Their product, which multiplies the row's loss.
+        is_weighted: Whether any of those is not 1.
     """
 
     sampler = exponential = itself
@@ -193,6 +194,7 @@ class ResponseLikelihood(Likelihood, ExponentialForm, Sampler):
         """Take the rows in use. An sd or shape that is not given gets a working value."""
         self.y, self.frequencies, self.precision = y, frequencies, precision
         self.family, self.weights = family, frequencies * precision
+        self.is_weighted = bool(np.count_nonzero(self.weights != 1))
         if family.is_estimated:
             self.dispersion = Dispersion(family.working_dispersion(y) * float(precision.mean()))
             self.family = family.with_dispersion(self.dispersion.working)

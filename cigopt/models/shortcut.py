@@ -3,15 +3,12 @@
 A Hessian is kept while steps with it converge quickly. With many rows the first is that of a sample.
 """
 
-from collections.abc import Callable, Sequence
-from itertools import starmap
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.linalg import lapack
 
 from cigopt.models import tall
-from cigopt.models.links import Derivatives
 from cigopt.util.linalg import cholesky
 from cigopt.util.tolerances import WEAK_PIVOT
 from cigopt.util.validation import Array
@@ -26,17 +23,12 @@ SHARE, ROWS, ROWS_EACH = 12, 500, 40
 # Up to this many entries, a Hessian costs little more than a gradient.
 SMALL = 4_000
 # A Hessian is kept if PATIENCE more steps would finish; or far off, unless their rate is SLOW.
-PATIENCE, SLOW = 3, 0.1
+PATIENCE, SLOW = 2, 0.1
 # After TRIAL steps, each must cut the gap by the factor BRISK. Toward infinity it is only e.
 TRIAL, BRISK, STEPS = 5, 5.0, 16
 
-
-class _Block(NamedTuple):
-    """Some rows, with their offset if they have any."""
-
-    X: Array
-    offset: Array | None
-    slopes: Callable[[Array], Derivatives]
+# A point, and the Cholesky factor of a Hessian near it.
+Reached = tuple[Array, Array]
 
 
 def has_sample(glm: "GLMLikelihood") -> bool:
@@ -47,65 +39,54 @@ def has_sample(glm: "GLMLikelihood") -> bool:
 
 def approach(glm: "GLMLikelihood", precision: float) -> Array | None:
     """A point whose gap should be under `precision`, or None if the steps do not settle."""
-    size, width = glm.X.shape
-    if not isinstance(glm.X, np.ndarray) or width > WIDEST:
+    if not isinstance(glm.X, np.ndarray) or glm.X.shape[1] > WIDEST:
         return None
-    if has_sample(glm):
-        # One row from each run, at random, since every k-th row of a sorted design can miss a level.
-        runs = np.arange(size // SHARE)
-        rows = SHARE * runs + np.random.default_rng(0).integers(SHARE, size=runs.size)
-        found = _from_guess(glm.of_rows(rows), width / 100)
-        if found is not None:
-            found = _iterate(_blocks(glm), found[0], np.sqrt(SHARE) * found[1], SLOW, precision)
-    else:
-        found = _from_guess(glm, precision)
-    return None if found is None else found[0]
+    reached = (_from_sample if has_sample(glm) else _from_guess)(glm, precision)
+    return None if reached is None else reached[0]
 
 
-def _blocks(glm: "GLMLikelihood") -> list[_Block]:
-    """Both products with a block, and the arithmetic between them, find it in the cache."""
-    size, step = glm.y.size, tall.rows_in_cache(glm.X)
-    slices = (slice(first, first + step) for first in range(0, size, step))
-    parts, is_offset = (
-        map(glm.of_rows, slices) if size > 2 * step else [glm],
-        np.count_nonzero(glm.offset),
-    )
-    return [_Block(part.X, part.offset if is_offset else None, part.slopes) for part in parts]
+def _from_sample(glm: "GLMLikelihood", precision: float) -> Reached | None:
+    runs, width = np.arange(glm.y.size // SHARE), glm.X.shape[1]
+    # One row from each run, since every k-th row of a sorted design can miss a level.
+    scatter = (runs * runs * 2654435761 >> 16) % SHARE
+    if (near := _from_guess(glm.of_rows(SHARE * runs + scatter), width / 100)) is None:
+        return None
+    rate = 2 * width / runs.size
+    return _iterate(glm, (near[0], np.sqrt(SHARE) * near[1]), SHARE * width / rate, rate, precision)
 
 
-def _from_guess(glm: "GLMLikelihood", precision: float) -> tuple[Array, Array] | None:
+def _from_guess(glm: "GLMLikelihood", precision: float) -> Reached | None:
     """The first step is from means near the responses, as in iterated least squares."""
     first, second = glm.slopes(eta := glm.guess())
-    if (root := cholesky(tall.gram(glm.X, second), WEAK_PIVOT)) is None:
+    aim = second * (eta - glm.offset) - first
+    pull, hessian = tall.sums(glm.X, lambda _, part: (aim[part], second[part]))
+    if (root := cholesky(hessian, WEAK_PIVOT)) is None:
         return None
-    alpha = lapack.dpotrs(root, (second * (eta - glm.offset) - first) @ glm.X)[0]
-    return _iterate(_blocks(glm), alpha, root, 1.0, precision)
+    return _iterate(glm, (lapack.dpotrs(root, pull)[0], root), np.inf, 1.0, precision)
 
 
 def _iterate(
-    blocks: Sequence[_Block], alpha: Array, root: Array, rate: float, precision: float
-) -> tuple[Array, Array] | None:
-    """The last point and the last Hessian's root. A step with `root` multiplies the gap by `rate`."""
-    is_small, before = blocks[0].X.size <= SMALL, np.inf
+    glm: "GLMLikelihood", start: Reached, gap: float, rate: float, precision: float
+) -> Reached | None:
+    """`gap` is that of the step before, and a step with the Hessian at hand multiplies it by `rate`."""
+    (alpha, root), offset, is_small = start, glm.offset, glm.size <= SMALL
+    is_offset = np.count_nonzero(offset)
+
+    def terms(block: Array, part: slice) -> tuple[Array, Any]:
+        linear = block @ alpha
+        first, second = glm.slopes(linear + offset[part] if is_offset else linear, part)
+        return first, second if is_stale else None
+
     for taken in range(STEPS):
-        gradient, curvatures = 0.0, []
-        for X, offset, slopes in blocks:
-            first, second = slopes(X @ alpha if offset is None else X @ alpha + offset)
-            gradient = gradient + first @ X
-            curvatures.append((X, second))
+        is_stale = is_small or rate > SLOW or precision / rate**PATIENCE < gap * rate < 1
+        gradient, hessian = tall.sums(glm.X, terms)
+        if is_stale and (root := cholesky(hessian, WEAK_PIVOT)) is None:  # type: ignore[assignment]
+            return None
         step = lapack.dpotrs(root, gradient)[0]
-        gap = float(step @ gradient)
-        rate = min(gap / before, 1.0) if taken else rate
-        is_stale = gap * rate ** (1 if is_small else PATIENCE) > precision
-        if is_stale and (is_small or gap < 1 or rate > SLOW):
-            fresh = cholesky(sum(starmap(tall.gram, curvatures)), WEAK_PIVOT)
-            if fresh is None:
-                return None
-            root, step, rate = fresh, lapack.dpotrs(fresh, gradient)[0], rate * rate
-            gap = float(step @ gradient)
+        alpha, before, gap = alpha - step, gap, float(step @ gradient)
         if not gap < (before / BRISK if taken >= TRIAL else np.inf):
             return None
-        alpha, before = alpha - step, gap
+        rate = min(gap / before, 1.0) ** (2 if is_stale else 1) if before < np.inf else 1.0
         if gap * rate <= precision:
             return alpha, root
     return None

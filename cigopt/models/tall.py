@@ -1,5 +1,8 @@
 """Products with a design of many rows, in blocks that stay in the processor's cache."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from cigopt.data import design
@@ -9,25 +12,36 @@ from cigopt.util.tolerances import WEAK_PIVOT
 from cigopt.util.validation import Array
 
 # The entries of a block of rows, and the most columns for which blocks gain anything.
-CACHED, NARROW = 100_000, 60
+CACHED, NARROW = 80_000, 60
+EVERY_ROW = slice(None)
 
 
-def rows_in_cache(rows: Array) -> int:
-    """How many rows make a block."""
-    return CACHED // max(rows.shape[1], 10)
+def blocks(size: int, width: int = 10) -> list[slice]:
+    """Runs of the rows of a matrix of that shape."""
+    if size <= (step := CACHED // max(width, 10)):
+        return [EVERY_ROW]
+    return [slice(first, first + step) for first in range(0, size, step)]
 
 
-def gram(rows: Array, weights: Array) -> Array:
-    """rows' diag(weights) rows."""
-    if len(rows) <= (step := rows_in_cache(rows) // 2):
-        return (rows.T * weights) @ rows
-    parts = (slice(first, first + step) for first in range(0, len(rows), step))
-    return sum(np.einsum("ij,i->ji", rows[part], weights[part]) @ rows[part] for part in parts)
+def sums(rows: Array, terms: Callable[[Array, slice], tuple[Array, Any]]) -> tuple[Array, Any]:
+    """a' rows  and  rows' diag(b) rows,  where `terms` gives a and b for each block. b may be None."""
+    if (parts := blocks(*rows.shape)) == [EVERY_ROW]:
+        first, second = terms(rows, EVERY_ROW)
+        return first @ rows, None if second is None else (rows.T * second) @ rows
+    gradient: Any = 0.0
+    hessian: Any = 0.0
+    for part in parts:
+        first, second = terms(block := rows[part], part)
+        gradient += first @ block
+        hessian = None if second is None else hessian + np.einsum("ij,i->ji", block, second) @ block
+    return gradient, hessian
 
 
 def quadratic(rows: Design, slopes: Array, curvatures: Array) -> Quadratic:
     """The model of a sum of functions of  rows @ alpha,  from their derivatives."""
-    gradient, is_narrow = slopes @ rows, isinstance(rows, np.ndarray) and rows.shape[1] <= NARROW
-    if is_narrow and (root := cholesky(gram(rows, curvatures), WEAK_PIVOT)) is not None:
-        return Quadratic(gradient, root)
-    return design.quadratic(gradient, rows, curvatures)
+    if not isinstance(rows, np.ndarray) or rows.shape[1] > NARROW:
+        return design.quadratic(slopes @ rows, rows, curvatures)
+    gradient, hessian = sums(rows, lambda _, part: (slopes[part], curvatures[part]))
+    if (root := cholesky(hessian, WEAK_PIVOT)) is None:
+        return design.quadratic(gradient, rows, curvatures)
+    return Quadratic(gradient, root)

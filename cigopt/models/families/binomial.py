@@ -1,7 +1,6 @@
 """Binomial responses."""
 
 import reprlib
-from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
@@ -11,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from cigopt.core.batch import Streams
 from cigopt.errors import InputError
-from cigopt.models.families.exponential import ExponentialFamily
+from cigopt.models.families.exponential import ExponentialFamily, Slopes
 from cigopt.models.families.levels import declared_levels, is_categorical, read_levels
 from cigopt.models.families.terms import divergence, log_poisson_at_mean, times, weighted_logs
 from cigopt.models.links import Derivatives, Link
@@ -101,15 +100,15 @@ class Binomial(ExponentialFamily):
 
     def loss_derivatives(self, y: Array, link: Link, eta: Array) -> Derivatives:
         if (signs := self._signs(y, link)) is not None:
-            return _binary_slopes(link, signs, -signs, eta)
+            return _binary_slopes(link, signs, eta, slice(None))
         pairs = zip(link.log_mean_derivatives(eta), link.log_rest_derivatives(eta), strict=True)
         first, second = (-times(y, hit) - times(self.trials - y, miss) for hit, miss in pairs)
         return first, second
 
-    def slopes(self, y: Array, link: Link) -> Callable[[Array], Derivatives]:
+    def slopes(self, y: Array, link: Link) -> Slopes:
         if (signs := self._signs(y, link)) is None:
             return super().slopes(y, link)
-        return partial(_binary_slopes, link, signs, -signs)
+        return partial(_binary_slopes, link, signs)
 
     def loss_expression(
         self, y: Array, weights: Array, link: Link, eta: cp.Expression
@@ -153,9 +152,9 @@ class Binomial(ExponentialFamily):
         return None if np.count_nonzero(signs * signs != 1) else signs
 
 
-def _binary_slopes(link: Link, signs: Array, opposite: Array, eta: Array) -> Derivatives:
-    first, second = link.log_mean_derivatives(signs * eta)
-    return opposite * first, -second
+def _binary_slopes(link: Link, signs: Array, eta: Array, rows: slice) -> Derivatives:
+    first, second = link.log_mean_derivatives((signs := signs[rows]) * eta)
+    return -signs * first, -second
 
 
 def _bernoulli(mean: Array, uniform: Array) -> Array:

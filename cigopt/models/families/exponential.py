@@ -19,6 +19,9 @@ from cigopt.models.links import LINKS, Derivatives, Link
 from cigopt.util import validation as check
 from cigopt.util.validation import Array
 
+# The first two derivatives of the loss of a run of rows, from their predictors.
+Slopes = Callable[[Array, slice], Derivatives]
+
 
 class ExponentialFamily(WithArgument):
     """Independent responses from a one-parameter exponential family.
@@ -109,9 +112,13 @@ class ExponentialFamily(WithArgument):
     def loss_derivatives(self, y: Array, link: Link, eta: Array) -> Derivatives:
         """The first two derivatives of `loss` in eta."""
 
-    def slopes(self, y: Array, link: Link) -> Callable[[Array], Derivatives]:
-        """`loss_derivatives` as a function of eta, with any work on the responses done once."""
-        return partial(self.loss_derivatives, y, link)
+    def slopes(self, y: Array, link: Link) -> Slopes:
+        """`loss_derivatives` for one set of responses, so that any work on them is done once."""
+        return partial(self._slopes, y, link)
+
+    def _slopes(self, y: Array, link: Link, eta: Array, rows: slice) -> Derivatives:
+        family = self if eta.size == y.size else self.for_units(y.size, rows)
+        return family.loss_derivatives(y[rows], link, eta)
 
     @abstractmethod
     def loss_expression(
