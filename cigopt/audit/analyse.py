@@ -15,7 +15,7 @@ from cigopt.audit.checks.remainder import remainder
 from cigopt.audit.claim import Claim
 from cigopt.audit.evidence import Evidence
 from cigopt.audit.findings import LISTED, Finding, listed, p_is, worst_first
-from cigopt.audit.readers import native, sklearn, statsmodels
+from cigopt.audit.readers import native, pipelines, statsmodels
 from cigopt.audit.readers.rebuild import library_of
 from cigopt.audit.report import Audit
 from cigopt.data.labels import position_of
@@ -56,8 +56,8 @@ def audit(
     """How far a fit can be trusted, and the intervals to report.
 
     Args:
-        fit: A cigopt fit or its problem; the result of statsmodels' GLM, OLS, WLS, Logit, Probit
-            or Poisson; or a fitted scikit-learn linear estimator.
+        fit: A cigopt fit or its problem; the result of a statsmodels regression; or a fitted
+            scikit-learn linear estimator, or a pipeline or search that ends in one.
         X: With `y` and any `sample_weight`, what a scikit-learn estimator was fitted to.
         parameters: The names or positions of those to report on; by default all.
         time_limit: Seconds, over all the solves.
@@ -68,7 +68,8 @@ def audit(
     level = check.level("confidence_level", confidence_level)
     options = table.options(None, 1e-6, time_limit)
     claim = _read(fit, X, y, sample_weight, options)
-    evidence = Evidence(claim, _positions(parameters, claim.fit.names), level, options)
+    chosen = _positions(parameters, claim.fit.names[: claim.comparable])
+    evidence = Evidence(claim, chosen, level, options)
     findings: list[Finding] = []
     unchecked = {}
     for name, run in CHECKS.items():
@@ -91,7 +92,7 @@ def _read(fit: Any, X: Any, y: Any, sample_weight: Any, options: Options) -> Cla
     if isinstance(fit, tuple) and len(fit) == 3 and X is None and y is None:
         fit, X, y = fit
     if library_of(fit) == "sklearn":
-        return sklearn.read(fit, X, y, sample_weight, options)
+        return pipelines.read(fit, X, y, sample_weight, options)
     if not isinstance(fit, Fit | PenalizedMLE) and library_of(fit) != "statsmodels":
         raise InputError(
             f"fit must be a cigopt fit, a statsmodels result or a scikit-learn linear estimator; "
@@ -124,7 +125,7 @@ def _positions(parameters: Iterable[Hashable] | None, names: tuple[Hashable, ...
 def _with_conclusions(evidence: Evidence, findings: Iterable[Finding]) -> Iterator[Finding]:
     """Each test of 0 whose answer changes is charged to the worst finding that bears on it."""
     names = evidence.table.names
-    waiting = np.flatnonzero(evidence.table.overturned).tolist()
+    waiting = np.flatnonzero(evidence.table.overturned & ~evidence.unidentified).tolist()
     # An estimate that is only a little short of the optimum is the least likely cause.
     for finding in sorted(findings, key=lambda one: (one.kind, one.severity) == SLIGHT):
         explains = finding.severity != "note" and finding.kind != "influence"

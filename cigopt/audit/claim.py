@@ -22,6 +22,7 @@ class Claim:
         fit: The certified solution of the rebuilt problem.
         estimate: The owner's estimate.
         errors: The owner's standard errors.
+        comparable: How many parameters, from the first, the owner writes as `fit` does; by default all.
         df: Their degrees of freedom.
         converged: Whether the owner's optimizer says that it finished.
         retry: What to do if it is not at the optimum.
@@ -37,6 +38,7 @@ class Claim:
     fit: Fit
     estimate: Array
     errors: Array
+    comparable: int | None = None
     df: float = inf
     converged: bool = True
     retry: str = ""

@@ -17,6 +17,8 @@ Kind: TypeAlias = Literal[
 Severity: TypeAlias = Literal["serious", "warning", "note"]
 
 LISTED = 4
+# Past this share of rows with gaps, why values are missing can matter more than sampling error.
+MUCH_MISSING = 0.2
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,11 @@ def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(
         sorted(findings, key=lambda one: (severities.index(one.severity), kinds.index(one.kind)))
     )
+
+
+def severity_of_gaps(share: float) -> Severity:
+    """That of leaving out, or filling in, this share of the rows."""
+    return "warning" if share > MUCH_MISSING else "note"
 
 
 def listed(labels: Iterable[object]) -> str:

@@ -6,8 +6,12 @@ import pytest
 from scipy import sparse, special
 from sklearn import linear_model as lm
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.feature_selection import SelectKBest, VarianceThreshold, f_regression
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 
 import cigopt as cg
 from cigopt.audit.readers.sklearn import read
@@ -21,6 +25,7 @@ Y = 3 * ETA + 2 * RNG.normal(size=90)
 LABELS = np.where(RNG.random(90) < special.expit(ETA), "yes", "no")
 COUNTS, SIZES = RNG.poisson(np.exp(ETA)), RNG.gamma(5, np.exp(ETA) / 5)
 WEIGHTS = RNG.uniform(0.5, 4, 90)
+KINDS = np.array(list("cabd"))[np.digitize(Y, [0, 2, 4])]
 TIGHT = {"tol": 1e-11, "max_iter": 5000}
 
 ESTIMATORS = [
@@ -39,6 +44,9 @@ ESTIMATORS = [
     (lm.LogisticRegression(C=0.3, solver="liblinear", l1_ratio=1, **TIGHT), LABELS),
     (lm.LogisticRegression(C=0.3, solver="saga", l1_ratio=0.5, random_state=0, **TIGHT), LABELS),
     (lm.LogisticRegressionCV(Cs=[0.1, 0.2], cv=2, **TIGHT), LABELS),
+    (lm.LogisticRegression(C=np.inf, **TIGHT), KINDS),
+    (lm.LogisticRegression(C=0.2, class_weight="balanced", **TIGHT), KINDS),
+    (lm.LogisticRegressionCV(Cs=[0.1, 0.2], cv=2, fit_intercept=False, **TIGHT), COUNTS % 3),
     (lm.PoissonRegressor(alpha=0.5, **TIGHT), COUNTS),
     (lm.GammaRegressor(alpha=0.5, **TIGHT), SIZES),
     (lm.TweedieRegressor(alpha=0.5, **TIGHT), Y),
@@ -50,7 +58,7 @@ ESTIMATORS = [
 @pytest.mark.parametrize(("estimator", "y"), ESTIMATORS, ids=lambda one: type(one).__name__)
 def test_the_rebuilt_problem_has_scikit_learns_own_optimum(estimator, y, weights):
     claim = read(clone(estimator).fit(X, y, sample_weight=weights), X, y, weights, Options())
-    assert claim.fit.names[-3:] == ("a", "b", "c")
+    assert [name[-1] for name in claim.fit.names[-3:]] == ["a", "b", "c"]
     assert claim.fit.alpha == pytest.approx(claim.estimate, abs=2e-5)
 
 
@@ -95,8 +103,12 @@ def test_a_strong_penalty_is_named_and_left_out_of_the_interval():
         (lambda: (lm.Ridge(), X, Y), "not been fitted"),
         (lambda: (lm.Ridge().fit(X, Y),), "X and y are needed"),
         (lambda: (lm.HuberRegressor().fit(X, Y), X, Y), "HuberRegressor cannot be audited"),
-        (lambda: (make_pipeline(StandardScaler(), lm.Ridge()).fit(X, Y), X, Y), "its last step"),
-        (lambda: (lm.LogisticRegression().fit(X, COUNTS % 3), X, COUNTS % 3), "3 classes"),
+        (lambda: (make_pipeline(StandardScaler(), lm.Ridge()), X, Y), "not fitted"),
+        (lambda: (make_pipeline(TargetEncoder(), lm.Ridge()).fit(X, Y), X, Y), "held-out"),
+        (
+            lambda: (lm.LogisticRegression(l1_ratio=1, solver="saga").fit(X, KINDS), X, KINDS),
+            "must be l2",
+        ),
         (lambda: (lm.LogisticRegression().fit(X, LABELS), X, COUNTS), "classes are"),
         (lambda: (lm.Ridge().fit(X, X), X, X), "several responses"),
         (lambda: (lm.TweedieRegressor(power=1.5).fit(X, SIZES), X, SIZES), "power=1.5"),
@@ -124,3 +136,44 @@ def test_class_weights_are_not_taken_for_over_dispersion():
     report = cg.audit(estimator, X, LABELS)
     assert "model" not in [one.kind for one in report.findings]
     assert all("robust" in rule for rule in report.calibrations)
+
+
+def test_a_pipeline_is_audited_as_its_last_step_on_the_columns_that_it_made():
+    table = X.assign(kind=KINDS).set_axis([f"r{i}" for i in range(90)])
+    y = pd.Series(Y + 60 * (np.arange(90) == 7), table.index)
+    columns = make_column_transformer(
+        (StandardScaler(), ["a", "b"]),
+        (OneHotEncoder(drop="first"), ["kind"]),
+        verbose_feature_names_out=False,
+    )
+    inner = GridSearchCV(lm.Ridge(), {"alpha": [1, 2]}, cv=2)
+    pipeline = make_pipeline(columns, "passthrough", inner).fit(table, y)
+    report = cg.audit(pipeline, table, y[::-1])
+    by_hand = cg.audit(inner.best_estimator_, columns.transform(table), y.to_numpy())
+    assert report.names == ("Intercept", "a", "b", "kind_b", "kind_c", "kind_d")
+    assert np.array([report.low, report.high]) == pytest.approx(
+        np.array([by_hand.low, by_hand.high])
+    )
+    assert {one.kind: one.rows for one in report.findings}["influence"] == ("r7",)
+
+
+@pytest.mark.parametrize(
+    ("step", "data", "said"),
+    [
+        (SelectKBest(f_regression, k=2), X, ["warning"]),
+        (make_column_transformer((SelectKBest(f_regression, k=1), ["a", "b"])), X, ["warning"]),
+        (VarianceThreshold(), X, []),
+        (SimpleImputer(), X.mask(X > 2), ["note"]),
+        (SimpleImputer(), X.mask(X > 1).to_numpy(), ["warning"]),
+        (SimpleImputer(), sparse.csr_array(X), []),
+    ],
+)
+def test_a_step_that_looks_at_y_or_fills_gaps_is_a_finding(step, data, said):
+    report = cg.audit(make_pipeline(step, lm.LinearRegression()).fit(data, Y), data, Y)
+    assert [one.severity for one in report.findings if one.kind == "data"] == said
+
+
+def test_a_class_that_is_separated_does_not_make_the_others_fit_perfectly():
+    y = np.where(X.a > 1, "apart", LABELS)
+    message = cg.audit(lm.LogisticRegression().fit(X, y), X, y).findings[0].message
+    assert "90 of 90 rows can have a level ruled out" in message

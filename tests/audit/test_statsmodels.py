@@ -9,6 +9,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy import special
+from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import cigopt as cg
 from cigopt.audit.readers.statsmodels import read
@@ -108,6 +109,54 @@ def test_the_rebuilt_problem_has_statsmodels_own_optimum(name):
     assert claim.robust == (name in ("quasi", "sampling weights", "hc1", "cluster"))
 
 
+SPREAD = D["count"] * D.f
+GRADES = pd.cut(D.y, [-9, 0, 1, 2, 9], labels=list("dcba"))
+TIGHT = {"disp": 0, "method": "newton", "tol": 1e-12}
+SEVERAL_PREDICTORS = {
+    "negative binomial": lambda: sm.NegativeBinomial(SPREAD, X, exposure=D.time).fit(**TIGHT),
+    "multinomial": lambda: sm.MNLogit(D.g, X).fit(**TIGHT),
+    "multinomial formula": lambda: smf.mnlogit("f ~ x + g", D).fit(**TIGHT),
+    "ordered logit": lambda: OrderedModel(GRADES, D[["x", "w"]], distr="logit").fit(**TIGHT),
+    "ordered probit": lambda: OrderedModel(D.f, D[["x"]], offset=D.w / 9).fit(**TIGHT),
+}
+
+
+@pytest.mark.parametrize("name", SEVERAL_PREDICTORS)
+def test_a_model_with_more_than_a_mean_is_reported_in_its_coefficients(name):
+    result = SEVERAL_PREDICTORS[name]()
+    report = cg.audit(result)
+    size = result.model.exog.shape[1] * np.size(result.params) // len(result.params)
+    estimate, errors = (np.ravel(one, "F")[:size] for one in (result.params, result.bse))
+    assert report.fit.loglik == pytest.approx(result.llf, abs=1e-7)
+    assert report.estimate == pytest.approx(estimate, abs=1e-5)
+    assert report.wald_high == pytest.approx(estimate + 1.959964 * errors, abs=1e-5)
+    assert report.fit.standard_errors()[:size] == pytest.approx(errors, rel=1e-3)
+    assert "convergence" not in [one.kind for one in report.findings]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_negative_binomial_of_counts_that_are_not_over_dispersed_has_the_poisson_slopes():
+    report = cg.audit(sm.NegativeBinomial(D.f, X).fit(disp=0))
+    assert report.estimate == pytest.approx(sm.Poisson(D.f, X).fit(disp=0).params.to_numpy())
+    assert "size" in report.findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("model", "alpha"),
+    [
+        (sm.Logit(D.yes, X), 4),
+        (sm.Poisson(D.hits, X), np.array([0, 20])),
+        (sm.NegativeBinomial(SPREAD, X), 8),
+        (sm.MNLogit(D.f, X), np.array([[0, 0], [1, 30]])),
+    ],
+)
+def test_the_lasso_of_a_discrete_model_is_rebuilt(model, alpha):
+    result = model.fit_regularized(alpha=alpha, disp=0, acc=1e-13)
+    claim = read(result, Options())
+    assert claim.fit.alpha == pytest.approx(claim.estimate, abs=1e-4)
+    assert np.ravel(result.params) != pytest.approx(np.ravel(model.fit(disp=0).params), abs=1e-2)
+
+
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
@@ -118,7 +167,7 @@ def test_the_rebuilt_problem_has_statsmodels_own_optimum(name):
         (lambda: glm("size ~ x", F.InverseGaussian()).fit(), "InverseGaussian family"),
         (lambda: glm("count ~ x", F.Poisson()).fit_regularized(alpha=0.1), "its penalty"),
         (lambda: sm.OLS(D.y, X).fit_regularized(alpha=0.1, refit=True), "its penalty"),
-        (lambda: sm.Logit(D.yes, X).fit_regularized(alpha=1, disp=0), "its penalty"),
+        (lambda: sm.NegativeBinomial(D.hits, X, "nb1").fit(disp=0), "must be nb2"),
         (lambda: sm.OLS(D.y, X).fit(cov_type="HAC", cov_kwds={"maxlags": 2}), "cov_type='HAC'"),
         (lambda: sm.OLS(D[["y", "w"]].to_numpy(), X.to_numpy()).fit(), "several responses"),
         (

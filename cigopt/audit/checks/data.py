@@ -3,10 +3,7 @@
 from collections.abc import Iterator
 
 from cigopt.audit.evidence import Evidence
-from cigopt.audit.findings import Finding, counted, listed
-
-# Past this share of rows left out, why they are missing can matter more than sampling error.
-MUCH_MISSING = 0.2
+from cigopt.audit.findings import Finding, counted, listed, severity_of_gaps
 
 
 def data(evidence: Evidence) -> Iterator[Finding]:
@@ -20,11 +17,11 @@ def data(evidence: Evidence) -> Iterator[Finding]:
             f"{'was' if len(dropped) == 1 else 'were'} left out: {listed(dropped)}."
         )
         advice = "The intervals hold if being missing is unrelated to the response."
-        severity = "warning" if len(dropped) > MUCH_MISSING * total else "note"
-        yield Finding("data", severity, message, advice, float(len(dropped)), rows=dropped)  # type: ignore[arg-type]
+        severity = severity_of_gaps(len(dropped) / total)
+        yield Finding("data", severity, message, advice, float(len(dropped)), rows=dropped)
     if names := evidence.plain.aliased:
         message = f"The design does not identify {listed(names)}, since its columns are dependent."
-        advice = "Leave out a redundant column; any value shown for these is arbitrary."
+        advice = "Leave out a redundant column: the data do not decide any value shown for these."
         bears = evidence.names(evidence.unidentified)
         yield Finding("data", "warning", message, advice, float(len(names)), bears)
     if fit.dispersion == 0:

@@ -21,7 +21,9 @@ def existence(evidence: Evidence) -> Iterator[Finding]:
         fixed, noun = np.flatnonzero(fit.fixed), fit.closure.recession.noun
         rows = evidence.claim.labels(fixed)
         which = f" ({listed(rows)})" * (fixed.size < fit.fixed.size)
-        cause = f"{fixed.size:,} of {fit.fixed.size:,} {noun}s{which} can be fitted perfectly, so "
+        # Among several levels, a row may lose one and still be unsure between the others.
+        fate = "can be fitted perfectly" if fit.fitted.ndim == 1 else "can have a level ruled out"
+        cause = f"{fixed.size:,} of {fit.fixed.size:,} {noun}s{which} {fate}, so "
     else:
         cause = "as far as a search can tell, " * (fit.existence.evidence == "probe")
     limits = f"{cause}the likelihood rises without end ({name_limits(fit.alpha, fit.names)})."

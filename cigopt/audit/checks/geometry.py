@@ -27,7 +27,10 @@ def boundary(evidence: Evidence) -> Iterator[Finding]:
     lost = face.basis(one_sided=False).shape[1] - face.basis().shape[1]
     fixes = f", which fixes {lost} of its {held.size} dimensions" * bool(lost)
     message = f"The fit is on a boundary: {' and '.join(face.reasons)}{fixes}."
-    advice = "Wald intervals take that as given, and other data could undo it. Report those here."
+    advice = (
+        "Wald intervals take that as given, though other data could undo it. Report the "
+        "intervals here."
+    )
     bound = {name for name, one in zip(fit.identified.names, held, strict=True) if one}
     names = evidence.names(np.array([name in bound for name in table.names]) | table.differs)
     yield Finding("boundary", "warning", message, advice, float(lost), names)

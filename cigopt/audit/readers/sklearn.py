@@ -13,6 +13,7 @@ from scipy import sparse
 
 from cigopt.audit.claim import Claim
 from cigopt.audit.findings import Finding, counted
+from cigopt.audit.readers.class_ridge import ClassRidge
 from cigopt.audit.readers.native import standard_errors
 from cigopt.audit.readers.rebuild import cannot_rebuild
 from cigopt.data import design
@@ -23,6 +24,7 @@ from cigopt.models.dispersion import KNOWN
 from cigopt.models.families.base import Family
 from cigopt.models.families.binomial import Binomial
 from cigopt.models.families.gamma import Gamma
+from cigopt.models.families.multinomial import Multinomial
 from cigopt.models.families.normal import Normal
 from cigopt.models.families.poisson import Poisson
 from cigopt.models.glm import GLM
@@ -52,21 +54,32 @@ class Objective:
     intercept: float = 0.0
 
 
-def read(estimator: Any, X: Any, y: Any, sample_weight: Any, options: Options) -> Claim:
-    """Rebuild and solve the problem that `estimator.fit(X, y, sample_weight)` posed."""
+def read(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, options: Options, columns: Any = None
+) -> Claim:
+    """Rebuild and solve the problem that `estimator.fit(X, y, sample_weight)` posed.
+
+    `columns` names those of an `X` that has no names of its own.
+    """
     source = _supported(estimator, X, y)
     rows, y = Rows("X", X).align("y", y)
     rows, sample_weight = rows.align("sample_weight", sample_weight)
-    matrix, names = _design(estimator, X)
+    matrix, names = _design(estimator, X, columns)
     size, is_logistic = matrix.shape[0], type(estimator).__name__ in LOGISTIC
     given = check.per_unit("sample_weight", 1 if sample_weight is None else sample_weight, size)
     weights = given = check.non_negative("sample_weight", given)
-    y = _successes(estimator, y, size) if is_logistic else check.vector("y", y, size)
+    y, by_class = (
+        _classes(estimator, y, size) if is_logistic else check.vector("y", y, size),
+        np.ones(1),
+    )
     if is_logistic:
-        weights = given * _class_weights(estimator, y, given)
+        by_class = _class_weights(estimator, y, given)
+        weights = given * by_class[y.astype(int)]
+        if len(by_class) > 2:
+            y = estimator.classes_[y.astype(int)]
     objective = _objective(estimator, float(weights.sum()), source)
     if (used := int(np.count_nonzero(weights))) <= len(names):
-        why = f"{counted(used, 'row')} cannot check {len(names)} parameters"
+        why = f"{counted(used, 'row')} cannot check {len(names)} columns"
         raise cannot_rebuild(source, why)
 
     # Weights of mean 1 keep the log-likelihood on the scale of the number of rows.
@@ -83,12 +96,10 @@ def read(estimator: Any, X: Any, y: Any, sample_weight: Any, options: Options) -
     weighted = np.ptp(weights[weights > 0]) > 0
     # Only least squares has a likelihood under which weights are precisions.
     robust = bool(weighted) and type(estimator).__name__ not in SQUARES
-    coefficients = estimator.coef_
-    intercept = np.ravel(estimator.intercept_)[: int(estimator.fit_intercept)]
     return Claim(
         source=source,
         fit=fit,
-        estimate=np.concatenate([intercept, np.ravel(design.dense(coefficients))], dtype=float),
+        estimate=_estimate(estimator),
         errors=standard_errors(fit, "robust" if robust else "auto"),
         df=(fit.likelihood.dispersion or KNOWN).df,
         converged=_converged(estimator),
@@ -96,17 +107,13 @@ def read(estimator: Any, X: Any, y: Any, sample_weight: Any, options: Options) -
         robust=robust,
         assumes_variance=not robust,
         rows=rows.labels,
-        notes=_notes(y, given, weights),
+        notes=_notes(given, by_class),
     )
 
 
 def _supported(estimator: Any, X: Any, y: Any) -> str:
     name, known = type(estimator).__name__, (*SQUARES, *LOGISTIC, *POWERS)
     source = f"scikit-learn {name}"
-    if name == "Pipeline":
-        raise cannot_rebuild(source, "pass its last step, with pipeline[:-1].transform(X) as X")
-    if hasattr(estimator, "best_estimator_"):
-        raise cannot_rebuild(source, "pass its best_estimator_")
     if name not in known:
         raise cannot_rebuild(source, f"the estimators that can are {', '.join(known)}")
     if not hasattr(estimator, "coef_"):
@@ -115,25 +122,34 @@ def _supported(estimator: Any, X: Any, y: Any) -> str:
         raise InputError(
             f"X and y are needed, since {name} keeps no data: cg.audit(estimator, X, y)"
         )
-    if len(getattr(estimator, "classes_", ())) > 2:
-        raise cannot_rebuild(f"{source} with {len(estimator.classes_)} classes", "it must have two")
-    if np.prod(estimator.coef_.shape) != estimator.n_features_in_:
+    if name in LOGISTIC:
+        _require_one_likelihood(estimator, source)
+    elif np.prod(estimator.coef_.shape) != estimator.n_features_in_:
         raise cannot_rebuild(source, "it has several responses; fit and audit one at a time")
-    if getattr(estimator, "multi_class", None) == "multinomial":
-        raise cannot_rebuild(f"{source} with multi_class='multinomial'", "leave that option out")
     if not getattr(estimator, "refit", True):
         raise cannot_rebuild(f"{source} with refit=False", "an average of fits is no optimum")
     return source
 
 
-def _design(estimator: Any, X: Any) -> tuple[Any, list[Any]]:
+def _require_one_likelihood(estimator: Any, source: str) -> None:
+    form = getattr(estimator, "multi_class", None)
+    if len(estimator.classes_) == 2:
+        if form == "multinomial":
+            raise cannot_rebuild(f"{source} with multi_class={form!r}", "leave that option out")
+    elif form == "ovr" or estimator.solver == "liblinear":
+        raise cannot_rebuild(f"{source} of each class against the rest", "it has no one likelihood")
+    elif (objective := _logistic(estimator)).strength and objective.share:
+        raise cannot_rebuild(f"{source} of several classes", "its penalty must be l2, or none")
+
+
+def _design(estimator: Any, X: Any, columns: Any) -> tuple[Any, list[Any]]:
     """The columns in the estimator's order, after a column of ones if it has an intercept."""
     matrix, width = design.design("X", X), estimator.n_features_in_
     if matrix.shape[1] != width:
         raise InputError(
             f"X has {matrix.shape[1]} columns, but the estimator was fitted to {width}"
         )
-    names = list(column_labels(X, width, "x"))
+    names = list(column_labels(X, width, "x")) if column_names(X) or not columns else columns
     if (fitted := getattr(estimator, "feature_names_in_", None)) is not None:
         if column_names(X) is not None:
             if absent := [name for name in fitted if name not in names]:
@@ -149,20 +165,29 @@ def _design(estimator: Any, X: Any) -> tuple[Any, list[Any]]:
     return join([np.ones((matrix.shape[0], 1)), matrix]), [first, *names]
 
 
-def _successes(estimator: Any, y: Any, size: int) -> Array:
-    """1 for the second of the two classes."""
-    labels, classes = np.ravel(np.asarray(y, dtype=object)), estimator.classes_.tolist()
-    if strays := [label for label in dict.fromkeys(labels.tolist()) if label not in classes]:
-        raise InputError(f"y holds {strays[0]!r}, but the estimator's classes are {classes}")
-    return check.vector("y", labels == classes[1], size)
+def _classes(estimator: Any, y: Any, size: int) -> Array:
+    """The position of each row's class among the estimator's."""
+    labels = np.ravel(np.asarray(y, dtype=object)).tolist()
+    places = {label: k for k, label in enumerate(estimator.classes_.tolist())}
+    if strays := [label for label in dict.fromkeys(labels) if label not in places]:
+        raise InputError(f"y holds {strays[0]!r}, but the estimator's classes are {list(places)}")
+    return check.vector("y", [places[label] for label in labels], size)
 
 
 def _class_weights(estimator: Any, y: Array, sample_weight: Array) -> Array:
-    rule, classes = estimator.class_weight, y.astype(int)
-    if rule == "balanced":
-        totals = np.bincount(classes, sample_weight, 2)
-        return totals.sum() / 2 / totals[classes]
-    return np.array([(rule or {}).get(label, 1.0) for label in estimator.classes_])[classes]
+    """One for each class."""
+    if (rule := estimator.class_weight) == "balanced":
+        totals = np.bincount(y.astype(int), sample_weight, len(estimator.classes_))
+        return totals.mean() / totals
+    return np.array([(rule or {}).get(label, 1.0) for label in estimator.classes_])
+
+
+def _estimate(estimator: Any) -> Array:
+    """Several classes each have coefficients, of which only the differences are identified."""
+    rows = np.reshape(design.dense(estimator.coef_), (-1, estimator.n_features_in_))
+    if estimator.fit_intercept:
+        rows = np.column_stack([np.ravel(estimator.intercept_), rows])
+    return np.ravel(rows[1:] - rows[0] if len(rows) > 1 else rows).astype(float)
 
 
 def _objective(estimator: Any, total: float, source: str) -> Objective:
@@ -190,7 +215,9 @@ def _logistic(estimator: Any) -> Objective:
     share = {"l1": 1.0, "l2": 0.0}.get(penalty, _chosen(estimator, "l1_ratio"))
     # liblinear penalizes the intercept, as the coefficient of a constant column.
     intercept = 1 / estimator.intercept_scaling if estimator.solver == "liblinear" else 0.0
-    return Objective(Binomial(), "logit", 1 / (inverse if penalty else inf), share, intercept)
+    classes = estimator.classes_.tolist()
+    family = Binomial() if len(classes) == 2 else Multinomial(classes)
+    return Objective(family, "logit", 1 / (inverse if penalty else inf), share, intercept)
 
 
 def _chosen(estimator: Any, name: str) -> float:
@@ -203,6 +230,8 @@ def _penalty(objective: Objective, unit: float, slopes: Array) -> Any:
     """In log-likelihood, of which one unit is `unit` of the estimator's summed loss."""
     c, share = objective.strength / unit, objective.share
     weights = np.where(slopes, 1.0, objective.intercept)
+    if objective.family.designs > 1:
+        return ClassRidge(c / 2, objective.family.designs + 1, weights)
     lasso, ridge = Lasso(c * share, weights), Ridge(c * (1 - share) / 2, weights)
     return ridge if share == 0 else lasso if share == 1 else lasso + ridge
 
@@ -213,7 +242,7 @@ def _converged(estimator: Any) -> bool:
     return used is None or most is None or np.size(used) > 1 or bool(np.max(used) < most)
 
 
-def _notes(y: Array, given: Array, weights: Array) -> tuple[Finding, ...]:
+def _notes(given: Array, by_class: Array) -> tuple[Finding, ...]:
     notes = []
     if (given > 1).any() and not (given % 1).any():
         message = (
@@ -222,10 +251,10 @@ def _notes(y: Array, given: Array, weights: Array) -> tuple[Finding, ...]:
         )
         advice = "If it holds frequencies, audit cg.GLM(..., weights=) for narrower intervals."
         notes.append(Finding("data", "note", message, advice, float(given.sum())))
-    if (weights != given).any():
-        odds = (weights @ y / (weights @ (1 - y))) / (given @ y / (given @ (1 - y)))
-        if not np.isclose(odds, 1):
-            message = f"class_weight multiplies the fitted odds by about {odds:.3g}."
-            advice = "Do not read the intercept or the probabilities as those of the population."
-            notes.append(Finding("data", "note", message, advice, float(odds)))
+    if not np.isclose(odds := float(by_class.max() / by_class[by_class > 0].min()), 1):
+        message = (
+            f"class_weight multiplies the odds of one class against another by about {odds:.3g}."
+        )
+        advice = "Do not read the intercept or the probabilities as those of the population."
+        notes.append(Finding("data", "note", message, advice, odds))
     return tuple(notes)

@@ -1,92 +1,62 @@
-"""The results of statsmodels' GLM, OLS, WLS, Logit, Probit and Poisson."""
+"""The results of statsmodels' regressions."""
 
 from collections.abc import Hashable
-from math import inf, sqrt
+from math import inf
 from typing import Any
 
 import numpy as np
 
 from cigopt.audit.claim import Claim
-from cigopt.audit.findings import Finding
+from cigopt.audit.findings import counted
 from cigopt.audit.readers.rebuild import cannot_rebuild, library_of
+from cigopt.audit.readers.statsmodels_models import MODELS, given_scale
 from cigopt.fitting.estimable import Estimable
-from cigopt.models.families.base import Family
-from cigopt.models.families.binomial import Binomial
-from cigopt.models.families.exponential import ExponentialFamily
-from cigopt.models.families.gamma import Gamma
-from cigopt.models.families.negative_binomial import NegativeBinomial
-from cigopt.models.families.normal import Normal
-from cigopt.models.families.poisson import Poisson
 from cigopt.models.glm import GLM
-from cigopt.models.links import LINKS, Link
-from cigopt.models.responses import is_whole
 from cigopt.solvers.records import Options
+from cigopt.terms.penalties import Lasso
 from cigopt.util.validation import Array
 
-# The family and the link of each model that has no `family` of its own.
-PLAIN_MODELS = {
-    "OLS": ("Gaussian", "identity"),
-    "WLS": ("Gaussian", "identity"),
-    "Logit": ("Binomial", "logit"),
-    "Probit": ("Binomial", "probit"),
-    "Poisson": ("Poisson", "log"),
-}
-FAMILIES = ("Gaussian", "Binomial", "Poisson", "Gamma", "NegativeBinomial")
-LINK_NAMES = {"inversepower": "inverse", "inverse_power": "inverse"}
 COVARIANCES = ("nonrobust", "fixed scale", "fixed_scale", "hc0", "hc1", "hc2", "hc3", "cluster")
 RETRY = "Use the estimates here, or fit again with a larger maxiter and Newton's method."
+UNRECORDED = (
+    "it does not record its penalty. Audit cg.glm(..., penalty=cg.Lasso(c * L1_wt) + "
+    "cg.Ridge(c * (1 - L1_wt) / 2)), where c is alpha times the number of rows, over the variance if "
+    "the responses are normal"
+)
 
 
 def read(result: Any, options: Options) -> Claim:
     """Rebuild and solve the problem of a statsmodels result."""
     model, source = _supported(result)
-    estimate = np.asarray(result.params, dtype=float)
-    if type(model).__name__ == "GLM":
-        family, link = _family_name(model.family, source), _link(model.family.link)
-        source = f"{source} ({family}, {link.name} link)"
-    else:
-        family, name = PLAIN_MODELS[type(model).__name__]
-        link = LINKS[name]
-    frequencies, precision, notes = _weights(model)
-    y, scale = np.asarray(model.endog, dtype=float), _given_scale(result)
-    law: Family
-    if family == "Binomial":
-        law, y, frequencies, precision = _binomial(y, frequencies, precision)
-    elif family == "Poisson":
-        law = Poisson()
-    elif family == "NegativeBinomial":
-        if link.name != "log":
-            raise cannot_rebuild(source, "this family can have only the log link")
-        law = NegativeBinomial(1 / model.family.alpha)
-    elif family == "Gaussian":
-        law = Normal(None if scale is None else sqrt(scale))
-    else:
-        law = Gamma(None if scale is None else 1 / scale)
-    is_quasi = family not in ("Gaussian", "Gamma") and (result.scale != 1 or scale not in (None, 1))
-    is_free = bool(notes) or result.cov_type.lower().startswith(("hc", "cluster"))
+    law, (size, width) = MODELS[type(model).__name__](model, result), model.exog.shape
     # statsmodels keeps the logarithm of an exposure.
     parts = (getattr(model, name, None) for name in ("offset", "exposure"))
     offset = sum(np.asarray(part, dtype=float) for part in parts if part is not None)
     rebuilt = GLM(
         model.exog,
-        law,
-        link if isinstance(law, ExponentialFamily) else None,
+        law.family,
+        law.link,
         offset,
-        frequencies,
-        precision,
-        names=model.exog_names,
+        law.frequencies,
+        law.precision,
+        names=model.exog_names[:width],
     )
-    cluster, problem = _cluster(result, source), _constrained(Estimable(rebuilt, y), result)
-    _require_same_means(rebuilt, link, result, source)
+    estimate = np.asarray(result.params, dtype=float).flatten("F")
+    estimate[rebuilt.blocks.size :] = law.own
+    cluster, problem = _cluster(result, source), _as_posed(rebuilt, law.y, result)
+    _require_same_means(rebuilt, estimate, result, source)
     fit = problem.solve_with(options)
-    with np.errstate(invalid="ignore"):
-        errors = np.sqrt(np.diagonal(result.cov_params())) if _has_errors(result) else np.nan
+    has_scale = type(law.family).__name__ in ("Normal", "Gamma")
+    is_quasi = not has_scale and (result.scale != 1 or given_scale(result) not in (None, 1))
+    is_free = bool(law.notes) or result.cov_type.lower().startswith(("hc", "cluster"))
     rows, dropped = _rows(model)
+    title = getattr(model, "formula", None) or model.endog_names
     return Claim(
-        source=source,
+        source=f"{title} ({source}{law.detail}, {counted(size, 'row')})",
         fit=fit,
         estimate=estimate,
-        errors=errors + np.zeros(estimate.size),
+        errors=_errors(result),
+        comparable=rebuilt.blocks.size,
         df=float(getattr(result, "df_resid_inference", result.df_resid)) if result.use_t else inf,
         converged=_converged(result),
         retry=RETRY,
@@ -95,7 +65,7 @@ def read(result: Any, options: Options) -> Claim:
         cluster=cluster,
         rows=rows,
         dropped=dropped,
-        notes=notes,
+        notes=law.notes,
     )
 
 
@@ -108,14 +78,13 @@ def _supported(result: Any) -> tuple[Any, str]:
     name = type(model).__name__
     source = f"statsmodels {name}"
     # A subclass may have changed the likelihood.
-    if name not in ("GLM", *PLAIN_MODELS) or library_of(model) != "statsmodels":
-        raise cannot_rebuild(source, f"the models that can are GLM, {', '.join(PLAIN_MODELS)}")
-    if kind.startswith(("Regularized", "L1")) or getattr(result, "regularized", False):
-        why = "it does not record its penalty. State the fit as cg.glm(..., penalty=cg.Lasso(c))"
-        raise cannot_rebuild(f"a result of {name}.fit_regularized", why)
+    if name not in MODELS or library_of(model) != "statsmodels":
+        raise cannot_rebuild(source, f"the models that can are {', '.join(MODELS)}")
+    if kind.startswith("Regularized") or getattr(result, "regularized", False):
+        raise cannot_rebuild(f"a result of {name}.fit_regularized", UNRECORDED)
     if model.exog is None or model.endog is None:
         raise cannot_rebuild(source, "it holds no data, as after remove_data(); fit it again")
-    if np.ndim(result.params) != 1:
+    if model.endog.ndim != 1:
         raise cannot_rebuild(source, "it has several responses; fit and audit one at a time")
     if not hasattr(result, "cov_type"):
         raise cannot_rebuild(source, "it has no covariance; fit it again without skip_hessian")
@@ -123,78 +92,6 @@ def _supported(result: Any) -> tuple[Any, str]:
         why = "only independent rows or clusters are allowed for, and not serial correlation"
         raise cannot_rebuild(f"{source} with cov_type={result.cov_type!r}", why)
     return model, source
-
-
-def _family_name(family: Any, source: str) -> str:
-    name = type(family).__name__
-    if name not in FAMILIES or library_of(family) != "statsmodels":
-        why = f"the families that can are {', '.join(FAMILIES)}"
-        raise cannot_rebuild(f"{source} with the {name} family", why)
-    return name
-
-
-class Borrowed(Link):
-    """A statsmodels link that has no counterpart here."""
-
-    def __init__(self, link: Any) -> None:
-        self.link = link
-
-    @property
-    def name(self) -> str:
-        return type(self.link).__name__.lower()
-
-    def predictor(self, mean: Any) -> Any:
-        # statsmodels clips a mean at an end of its range, which would hide that eta is unbounded.
-        eta, ends = self.link(mean), (self.link(np.array([0.0, 1.0, 2.0])))
-        if ends[1] == ends[2]:
-            return np.where((mean == 0) | (mean == 1), np.copysign(inf, eta), eta)
-        return eta
-
-    def mean(self, eta: Array) -> Array:
-        return self.link.inverse(eta)
-
-
-def _link(link: Any) -> Link:
-    name = type(link).__name__.lower()
-    name = LINK_NAMES.get(name, name)
-    return LINKS[name] if name in LINKS and library_of(link) == "statsmodels" else Borrowed(link)
-
-
-def _weights(model: Any) -> tuple[Array, Array, tuple[Finding, ...]]:
-    """The frequencies and the precisions."""
-    ones, name = np.ones(len(model.endog)), type(model).__name__
-    if name != "GLM":
-        return ones, ones * (model.weights if name == "WLS" else 1), ()
-    frequencies, precision = ones * model.freq_weights, ones * model.var_weights * model.n_trials
-    if is_whole(frequencies):
-        return np.rint(frequencies), precision, ()
-    note = Finding(
-        "data",
-        "warning",
-        f"freq_weights are not whole, so they cannot be frequencies. statsmodels counts "
-        f"{frequencies.sum():,.6g} cases, and the audit {np.count_nonzero(frequencies):,}.",
-        "They are read as sampling weights: report the intervals here.",
-        float(frequencies.sum()),
-        tuple(model.exog_names),
-    )
-    return ones, frequencies * precision, (note,)
-
-
-def _binomial(y: Array, frequencies: Array, precision: Array) -> tuple[Family, Array, Array, Array]:
-    """statsmodels holds proportions, and their trials may have come as either kind of weight."""
-    ones = np.ones(y.size)
-    for trials, copies in ((precision, frequencies), (precision * frequencies, ones)):
-        if is_whole(trials) and is_whole(trials * y):
-            return Binomial(np.rint(trials)), np.rint(trials * y), copies, ones
-    return Binomial(), y, frequencies, precision
-
-
-def _given_scale(result: Any) -> float | None:
-    """The dispersion, if the user fixed it."""
-    if result.cov_type.startswith("fixed"):
-        return float(result.cov_kwds["scale"])
-    given = getattr(result.model, "scaletype", None)
-    return given if isinstance(given, float) and given == result.scale else None
 
 
 def _cluster(result: Any, source: str) -> Any:
@@ -206,18 +103,25 @@ def _cluster(result: Any, source: str) -> Any:
     return groups
 
 
-def _constrained(problem: Estimable, result: Any) -> Estimable:
-    """With the equalities of `fit_constrained`."""
+def _as_posed(model: GLM, y: Any, result: Any) -> Estimable:
+    """With the lasso of `fit_regularized`, or the equalities of `fit_constrained`."""
+    problem = Estimable(model, y)
+    if type(result).__name__.startswith("L1"):
+        weights = np.ravel(result.mle_settings["alpha"], "F") + np.zeros(len(problem.names))
+        if weights[model.blocks.size :].any():
+            raise cannot_rebuild("a fit with a penalty on its dispersion", "leave that unpenalized")
+        return problem.replace(penalty=Lasso(1, weights)) if weights.any() else problem
     if (held := getattr(result, "constraints", None)) is None:
         return problem
     matrix, values = np.array(held.coefs), np.ravel(held.constants)
     return problem.subject_to(fit_constrained=lambda v: matrix @ v.alpha == values)
 
 
-def _require_same_means(model: GLM, link: Link, result: Any, source: str) -> None:
+def _require_same_means(model: GLM, estimate: Array, result: Any, source: str) -> None:
     """The rebuilt model must give the result's own means at the result's own estimate."""
+    mean = model.family.fitted if model.link is None else model.link.mean
     with np.errstate(all="ignore"):
-        ours = link.mean(model.X @ np.asarray(result.params) + model.offset)
+        ours = mean(*model.predictors(model.X, model.offset, estimate))
         theirs = np.asarray(result.predict(), dtype=float)
     usable = np.isfinite(ours) & np.isfinite(theirs)
     slack = 1e-6 * np.abs(theirs[usable]).max(initial=0)
@@ -227,9 +131,12 @@ def _require_same_means(model: GLM, link: Link, result: Any, source: str) -> Non
         )
 
 
-def _has_errors(result: Any) -> bool:
-    """False if the Hessian could not be inverted."""
-    return result.normalized_cov_params is not None or hasattr(result, "cov_params_default")
+def _errors(result: Any) -> Array:
+    try:
+        with np.errstate(invalid="ignore"):
+            return np.sqrt(np.diagonal(result.cov_params()))
+    except ValueError:  # Its Hessian could not be inverted.
+        return np.full(np.size(result.params), np.nan)
 
 
 def _converged(result: Any) -> bool:
