@@ -3,6 +3,7 @@
 A Hessian is kept while steps with it converge quickly. With many rows the first is that of a sample.
 """
 
+from math import isqrt
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
 
 # With more columns, the steps that are wasted where there is no estimate cost too much.
 WIDEST = 200
-# The sample is one row in SHARE, if that leaves at least ROWS, and ROWS_EACH for each column.
-SHARE, ROWS, ROWS_EACH = 12, 500, 40
+# A sample takes one row from each run. The runs grow as the root of the rows for each column.
+SHORTEST, LONGEST, ROWS_EACH = 3, 16, 30
 # Up to this many entries, a Hessian costs little more than a gradient.
 SMALL = 4_000
 # A Hessian is kept if PATIENCE more steps would finish; or far off, unless their rate is SLOW.
@@ -33,8 +34,12 @@ Reached = tuple[Array, Array]
 
 def has_sample(glm: "GLMLikelihood") -> bool:
     """Whether there are so many rows that a sample of them leads most of the way."""
+    return _run(glm) >= SHORTEST
+
+
+def _run(glm: "GLMLikelihood") -> int:
     size, width = glm.X.shape
-    return bool(size >= SHARE * max(ROWS, ROWS_EACH * width))
+    return min(isqrt(size // (ROWS_EACH * max(width, 15))), LONGEST)
 
 
 def approach(glm: "GLMLikelihood", precision: float) -> Array | None:
@@ -46,13 +51,14 @@ def approach(glm: "GLMLikelihood", precision: float) -> Array | None:
 
 
 def _from_sample(glm: "GLMLikelihood", precision: float) -> Reached | None:
-    runs, width = np.arange(glm.y.size // SHARE), glm.X.shape[1]
-    # One row from each run, since every k-th row of a sorted design can miss a level.
-    scatter = (runs * runs * 2654435761 >> 16) % SHARE
-    if (near := _from_guess(glm.of_rows(SHARE * runs + scatter), width / 100)) is None:
+    run, width = _run(glm), glm.X.shape[1]
+    runs = np.arange(glm.y.size // run)
+    # The place in the run varies, since every k-th row of a sorted design can miss a level.
+    scatter = (runs * runs * 2654435761 >> 16) % run
+    if (near := _from_guess(glm.of_rows(run * runs + scatter), width / 100)) is None:
         return None
     rate = 2 * width / runs.size
-    return _iterate(glm, (near[0], np.sqrt(SHARE) * near[1]), SHARE * width / rate, rate, precision)
+    return _iterate(glm, (near[0], np.sqrt(run) * near[1]), run * width / rate, rate, precision)
 
 
 def _from_guess(glm: "GLMLikelihood", precision: float) -> Reached | None:
@@ -70,7 +76,7 @@ def _iterate(
 ) -> Reached | None:
     """`gap` is that of the step before, and a step with the Hessian at hand multiplies it by `rate`."""
     (alpha, root), offset, is_small = start, glm.offset, glm.size <= SMALL
-    is_offset = np.count_nonzero(offset)
+    is_offset, is_stale = np.count_nonzero(offset), False
 
     def terms(block: Array, part: slice) -> tuple[Array, Any]:
         linear = block @ alpha
@@ -78,7 +84,8 @@ def _iterate(
         return first, second if is_stale else None
 
     for taken in range(STEPS):
-        is_stale = is_small or rate > SLOW or precision / rate**PATIENCE < gap * rate < 1
+        pays = precision / rate**PATIENCE < gap * rate < 2
+        is_stale = is_small or rate > SLOW or (pays and not is_stale)
         gradient, hessian = tall.sums(glm.X, terms)
         if is_stale and (root := cholesky(hessian, WEAK_PIVOT)) is None:  # type: ignore[assignment]
             return None

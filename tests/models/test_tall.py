@@ -10,7 +10,7 @@ from tests.support import with_intercept
 
 RNG = np.random.default_rng(5)
 x, SIZE = RNG.normal(size=8000), 8000
-RARE = np.arange(SIZE) < 3
+RARE = np.isin(np.arange(SIZE), [1, 2, 3])
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ RARE = np.arange(SIZE) < 3
 @pytest.mark.parametrize("name", ["Binomial", "Poisson"])
 def test_the_fit_is_that_of_statsmodels(name, column, has_pilot):
     X, y = with_intercept(x, column), np.random.default_rng(0).binomial(1, special.expit(x - 1))
-    y[:3] = 0, 1, 1
+    y[RARE] = 0, 1, 1
     fit = cg.PenalizedMLE(cg.GLM(X, getattr(cg, name)()), y).solve()
     peer = sm.GLM(y, X, getattr(sm.families, name)()).fit(tol=1e-13)
     assert [*fit.alpha, *fit.standard_errors()] == pytest.approx([*peer.params, *peer.bse], 1e-6)
