@@ -32,7 +32,7 @@ from cigopt.util.linalg import Polyhedron, Quadratic
 from cigopt.util.validation import Array
 
 # The gap of a start that is found from a sample of the rows.
-ROUGH = 1e-2
+ROUGH = 1e-3
 
 
 class GLM(Model):
