@@ -1,7 +1,8 @@
 """One problem at many strengths of its penalty, and the range of strengths that matters."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -30,27 +31,26 @@ def penalty_of(problem: WideProblem) -> Penalty:
     return problem.penalty
 
 
-def along(
-    problem: WideProblem, strengths: Iterable[float], options: Options
-) -> Iterator[Existence]:
+def along(problem: WideProblem, strengths: Array, options: Options) -> Iterator[Existence]:
     """The solution at each strength in turn, each searched from the one before.
 
     A positive factor changes no direction of recession, so a proof of existence is made only once.
     """
     penalty, proved = penalty_of(problem), False
-    workspace = None if problem.elastic is None else problem.working_set()
-    for strength in strengths:
-        problem = problem._replace(penalty=penalty.with_strength(float(strength)))
+    warm: dict[str, Any] = {}
+    is_wide = problem.elastic is not None and strengths.size
+    workspace = problem.working_set(strengths.size) if is_wide else None
+    for strength in strengths.tolist():
+        problem = problem._replace(penalty=penalty.with_strength(strength), **warm)
         if proved:
-            found: Existence = Attained.of(
-                problem, problem._replace(workspace=workspace).answer(options)
-            )
+            answer = problem._replace(workspace=workspace).answer(options)
+            found: Existence = Attained.of(problem, answer)
         else:
             found = decide_wide(problem, options)
             proved = found.exists and found.evidence == "certificate"
         yield found
         if found.exists:
-            problem = problem._replace(start=found.point, starts=())
+            warm = {"start": found.point, "starts": ()}
 
 
 def solve_at(problem: WideProblem, strengths: Array, options: Options) -> list[Existence]:
@@ -97,7 +97,7 @@ def _vanishing_strength(problem: WideProblem, options: Options) -> float | None:
     problem = problem._replace(start=None, starts=())
     if not 0 < (guess := 1e3 * pull(problem.sparse_start * ~held)) < np.inf:
         return None
-    [null] = along(problem, [guess], options)
+    [null] = along(problem, np.array([guess]), options)
     return None if null.point[held].any() else (1 + 1e-9) * pull(null.point) or None
 
 

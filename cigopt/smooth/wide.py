@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -12,7 +12,8 @@ from cigopt.errors import SolverFailure
 from cigopt.models.glm import GLMLikelihood
 from cigopt.smooth.active_set import AT_KINK, ActiveSet, Restriction
 from cigopt.smooth.problem import SmoothProblem
-from cigopt.solvers.newton import loop as newton
+from cigopt.solvers.newton.cross_products import CrossProducts
+from cigopt.solvers.newton.signs import Elastic
 from cigopt.solvers.newton.working_set import WorkingSet
 from cigopt.solvers.records import Answer, Options
 from cigopt.util.validation import Array
@@ -23,6 +24,8 @@ NARROW = 20
 ON_A_PATH = 1e-12
 # A predictor this far from its response has too little curvature, or too much, to steer by.
 FAR = 8.0
+# All the cross-products of this many columns cost about as much as one solve on their rows.
+PASSES = 16
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class WideProblem(SmoothProblem):
     workspace: WorkingSet | None = None
 
     @cached_property
-    def elastic(self) -> tuple[Array, Array] | None:
+    def elastic(self) -> Elastic | None:
         """The penalty's weights on |alpha| and on alpha^2 / 2, if the working set applies."""
         likelihood, domain = self.likelihood, self.likelihood.domain
         if self.penalty is None or self.conditions or len(likelihood.names) <= NARROW:
@@ -56,10 +59,11 @@ class WideProblem(SmoothProblem):
         unbounded = domain.closed is None and domain.barrier is None
         if not (isinstance(likelihood, GLMLikelihood) and likelihood.convex and unbounded):
             return None
-        return self.penalty.elastic(len(likelihood.names))
+        weights = self.penalty.elastic(len(likelihood.names))
+        return weights and Elastic(*weights)
 
-    def working_set(self) -> WorkingSet:
-        """A fresh one for this likelihood."""
+    def working_set(self, solves: int = 1) -> WorkingSet:
+        """A fresh one, for so many solves of this likelihood."""
         glm = cast(GLMLikelihood, self.likelihood)
 
         def value(linear: Array) -> float:
@@ -70,6 +74,9 @@ class WideProblem(SmoothProblem):
             first, second = glm.family.loss_derivatives(glm.y, glm.link, linear + glm.offset)
             return glm.weights * first, glm.weights * np.maximum(second, 0)
 
+        (size, width), is_quadratic = glm.X.shape, glm.uncurved and glm.link.name == "identity"
+        if is_quadratic and width <= min(size / 2, PASSES * (solves - 1)):
+            return CrossProducts(glm.X, value, slopes, self.sparse_start)
         return WorkingSet(glm.X, value, slopes)
 
     def direct(self, options: Options) -> Answer:
@@ -82,21 +89,17 @@ class WideProblem(SmoothProblem):
         # QR factors of all the columns are slow, but keep digits that cross-products lose.
         return SmoothProblem.direct(self._replace(start=self.likelihood.start()), options)
 
-    def _on_working_set(self, elastic: tuple[Array, Array], options: Options) -> Answer:
+    def _on_working_set(self, elastic: Elastic, options: Options) -> Answer:
         loss, glm = self.workspace or self.working_set(), cast(GLMLikelihood, self.likelihood)
-        guesses = [self.sparse_start]
-        if (foreseen := loss.foresee(*elastic)) is not None:
-            guesses.append(foreseen)
-        elif glm.link.name != "identity":
+        start = self.sparse_start
+        if loss.expansion is None and glm.link.name != "identity":
             aim = glm.link.predictor(glm.family.guess(glm.y)) - glm.offset
-            if np.abs(aim - loss.product(guesses[0])).max() > FAR:
-                guesses.append(
-                    _descend(_least_squares(glm, aim), elastic, guesses, options, 1e-2).x
-                )
+            if np.abs(aim - loss.product(start)).max() > FAR:
+                near = _least_squares(glm, aim).solve(elastic, start, options, 1e-2).point["alpha"]
+                start = min(start, near, key=lambda x: loss.loss(x) + elastic(x))
         precision = self.precision if self.workspace is None else max(self.precision, ON_A_PATH)
-        found = _descend(loss, elastic, guesses, options, precision)
-        point = {"alpha": found.x, "linear": loss.product(found.x)}
-        return Answer(point, glm.saturated - found.value, found.gap, 0.0, effort=found.effort)
+        found = loss.solve(elastic, start, options, precision)
+        return Answer(found.point, glm.saturated - found.value, found.gap, 0.0, effort=found.effort)
 
     def face(self, alpha: Array, gap: float, binding: Any) -> ActiveSet:
         if self.elastic is None:
@@ -114,7 +117,7 @@ class WideProblem(SmoothProblem):
 
     def gradient(self, alpha: Array) -> Array:
         """That of the loss."""
-        loss: newton.Loss = self.likelihood if self.elastic is None else self.working_set()
+        loss = self.likelihood if self.elastic is None else self.working_set()
         return loss.derivatives(alpha).gradient
 
     def information_rows(self, alpha: Array, columns: Array) -> Array:
@@ -139,22 +142,6 @@ class WideProblem(SmoothProblem):
         if (part := self.unpenalized_part) is not None:
             start[sum(self.elastic) == 0] = part.start()
         return start
-
-
-def _descend(
-    loss: WorkingSet,
-    elastic: tuple[Array, Array],
-    guesses: list[Array],
-    options: Options,
-    precision: float,
-) -> newton.Descent:
-    """Newton's method from the best of the guesses."""
-
-    def penalty(x: Array) -> float:
-        return float(elastic[0] @ np.abs(x) + elastic[1] @ (x * x) / 2)
-
-    start = min(guesses, key=lambda x: loss.loss(x) + penalty(x))
-    return newton.minimize(loss, penalty, start, partial(loss.step, *elastic), options, precision)
 
 
 def _least_squares(glm: GLMLikelihood, aim: Array) -> WorkingSet:

@@ -165,3 +165,22 @@ def test_a_smoother_with_a_parameter_for_each_response_finds_its_sd():
         cg.GLM(np.eye(80), cg.Normal()), np.sin(x) + noise, cg.Roughness(1e3)
     ).solve()
     assert fit.dispersion == pytest.approx(noise.var(), rel=0.2)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("penalty", [cg.Lasso(1), cg.Lasso(1) + cg.Ridge(2)], ids=repr)
+def test_a_path_from_cross_products_agrees_with_the_cone_program(form, penalty):
+    X, y = sample(90, 24)
+    model = cg.GLM(form(X), cg.Normal(np.linspace(1, 2, 90)), None, X[:, 5], np.arange(90) % 3)
+    for fit in cg.PenalizedMLE(model, y, penalty, unpenalized=FIRST).path([20, 5, 0.5]).fits[1:]:
+        assert "linear" not in fit.existence.answer.point
+        assert fit.value == pytest.approx(fit.problem.to_cvxpy().solve("CLARABEL"), abs=1e-5)
+        assert_allclose(fit.fitted, X @ fit.alpha + X[:, 5])
+
+
+def test_a_path_goes_back_to_the_rows_where_cross_products_lose_the_digits():
+    X, y = sample(90, 24)
+    y = y + 1e7 * X[:, 1]
+    last = cg.PenalizedMLE(cg.GLM(X, cg.Normal(1)), y, cg.Lasso(1)).path([1e8, 1e4, 1]).fits[-1]
+    squares = np.square(y - X @ last.alpha).sum()
+    assert last.loglik == pytest.approx(-squares / 2 - 45 * np.log(2 * np.pi), abs=1e-6)

@@ -1,11 +1,17 @@
-"""Wide lassos, ridges and their sums. The oracle picks the optimum, and then the penalty's weights
-that balance the score there: exactly on its support, and with room to spare elsewhere."""
+"""Lassos, ridges and their sums. The oracle picks the optimum, and then the penalty's weights
+that balance the score there: exactly on its support, and with room to spare elsewhere.
+
+That for Firth's penalty is the closed form of a saturated model.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse, special, stats
 
 import cigopt as cg
 from tests.stress.case import Case
+from tests.stress.runner import agrees
 
 LAWS = {
     "normal": (cg.Normal(1), lambda eta: eta, lambda mean: stats.norm(mean)),
@@ -24,8 +30,7 @@ def _columns(rng, size, width):
     return X * 10 ** (rng.choice([0, 4]) * rng.uniform(-1, 1, width))
 
 
-def wide(rng):
-    size, width = int(10 ** rng.uniform(0.8, 2.1)), int(10 ** rng.uniform(1.35, 2.6))
+def _planted(rng, size, width):
     family, inverse, law = LAWS[rng.choice(list(LAWS))]
     X, kind = _columns(rng, size, width), rng.choice(["lasso", "net", "ridge"])
     lengths = np.linalg.norm(X, axis=0) + (~X.any(axis=0))
@@ -50,4 +55,45 @@ def wide(rng):
     return Case(cg.PenalizedMLE(model, y, penalty), value)
 
 
-GENERATORS = {"wide penalized GLM": wide}
+def wide(rng):
+    return _planted(rng, int(10 ** rng.uniform(0.8, 2.1)), int(10 ** rng.uniform(1.35, 2.6)))
+
+
+def narrow(rng):
+    return _planted(rng, int(10 ** rng.uniform(0.8, 2.1)), rng.integers(3, 21))
+
+
+def path(rng):
+    """The planted optimum is met on the way down from stronger penalties."""
+    width = rng.integers(21, 50)
+    case = _planted(rng, int(width * 10 ** rng.uniform(-0.3, 1)), width)
+
+    def check(fit):
+        last = case.problem.path(np.geomspace(rng.choice([1.1, 30]), 1, 6)).fits[-1]
+        assert agrees(case, last.value), (last.value, case.value)
+
+    return replace(case, check=check)
+
+
+def firth(rng):
+    """In a saturated model the penalty adds a half to each count, in any basis."""
+    size = rng.integers(1, 12)
+    X = np.linalg.qr(rng.standard_normal((size, size)))[0] * 10 ** rng.uniform(-3, 3, size)
+    trials = rng.integers(1, rng.choice([3, 1000]), size)
+    y = rng.binomial(trials, special.expit(rng.normal(0, 3, size)))
+    family, mean = cg.Binomial(trials), (y + 0.5) / (trials + 1)
+    if rng.random() < 0.5:
+        family, mean = cg.Poisson(), y + 0.5
+
+    def check(fit):
+        np.testing.assert_allclose(fit.fitted, mean, 2e-3)
+
+    return Case(cg.PenalizedMLE(cg.GLM(X, family), y, cg.Firth()), check=check)
+
+
+GENERATORS = {
+    "wide penalized GLM": wide,
+    "narrow penalized GLM": narrow,
+    "penalized path": path,
+    "Firth": firth,
+}

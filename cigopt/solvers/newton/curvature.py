@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
 from cigopt.data import design
 from cigopt.data.design import Design
 from cigopt.errors import SolverFailure
-from cigopt.solvers.newton.pile import Pile
 from cigopt.util.linalg import cholesky
 from cigopt.util.tolerances import DAMPING, WEAK_PIVOT
 from cigopt.util.validation import Array
 
 # A factor is updated, and not made again, if it has this many columns
-WORTH_UPDATING = 60
+WORTH_UPDATING = 150
 # and no more than this share of them are to be held at zero.
 MOST_HELD = 0.08
 
@@ -40,7 +40,7 @@ class _Factor:
         held = np.zeros((len(root), is_held.sum()), order="F")
         if held.size:
             held[is_held, np.arange(held.shape[1])] = 1
-            held = np.linalg.qr(lapack.dtrtrs(root, held, trans=1)[0])[0]
+            held = lapack.dorgqr(*lapack.dgeqrf(lapack.dtrtrs(root, held, trans=1)[0])[:2])[0]
 
         def solve(right: Array) -> Array:
             spread = np.zeros(len(root))
@@ -52,46 +52,57 @@ class _Factor:
 
 
 class Curvature:
-    """The Hessian  C diag(weights) C'  of some columns, the rows of C, to which more may be added.
+    """The Hessian  C diag(weights) C'  of some `columns`, the rows of C, to which more may be added.
 
     It is formed only while there are at most about as many columns as weights.
     """
 
-    def __init__(self, height: int) -> None:
-        self._pile = Pile(height)
-        self.reset(np.zeros(height))
+    def __init__(self, columns: Design, weights: Array) -> None:
+        self.columns = self._room = columns
+        self.reweigh(weights)
 
-    def reset(self, weights: Array) -> None:
-        """Start again, with these weights and no columns."""
-        self.weights, self._roots = weights, np.sqrt(weights)
-        self._pile.clear()
-        self._gram: Array | None = np.zeros((0, 0))
+    def reweigh(self, weights: Array) -> None:
+        """Take other weights."""
+        self.weights, self._gram = weights, np.zeros((0, 0))
         self._factor: _Factor | None = None
         self._last: tuple[bytes, Solve] | None = None
 
-    def extend(self, columns: Design) -> None:
-        """Take in those of `columns` that come after the ones it has."""
-        old, (count, height) = self._scaled.shape[0], columns.shape
-        if count == old:
+    def add(self, columns: Design) -> None:
+        """Take in more columns. Dense ones are kept with room to spare, so that few are copied."""
+        old, count = self.columns.shape[0], self.columns.shape[0] + columns.shape[0]
+        if not old or sparse.issparse(columns):
+            self.columns = self._room = design.stack([self.columns, columns]) if old else columns
             return
-        new = self._pile.add(columns[old:], self._roots)
-        if self._gram is not None and count <= 2 * height + 100:
-            gram = np.empty((count, count))
-            gram[:old, :old], gram[old:, old:] = self._gram, design.dense(new @ new.T)
-            if old:
-                gram[:old, old:] = design.dense(self._scaled[:old] @ new.T)
-                gram[old:, :old] = gram[:old, old:].T
-            self._gram = gram
-        else:
-            self._gram = None
+        if count > len(self._room):
+            self._room = np.empty((2 * count, columns.shape[1]))
+            self._room[:old] = self.columns
+        self._room[old:count] = columns
+        self.columns = self._room[:count]
 
-    @property
-    def _scaled(self) -> Design:
-        return self._pile.rows
+    def keep(self, kept: Array, weights: Array) -> None:
+        """Drop the columns outside this mask, and `reweigh`."""
+        if not kept.all():
+            self.columns = self._room = self.columns[kept.nonzero()[0]]
+        self.reweigh(weights)
 
     def times(self, vector: Array) -> Array:
         """The Hessian times `vector`."""
-        return self._scaled @ (vector @ self._scaled) if self._gram is None else self._gram @ vector
+        if (gram := self._whole()) is None:
+            return self.columns @ (self.weights * (vector @ self.columns))
+        return gram @ vector
+
+    def _whole(self) -> Array | None:
+        old, (count, height) = len(self._gram), self.columns.shape
+        if count > 2 * height + 100:
+            return None
+        if count > old:
+            gram, new = np.empty((count, count)), self.columns[old:]
+            gram[:old, :old], gram[old:, old:] = self._gram, _products(new, new, self.weights)
+            if old:
+                gram[old:, :old] = _products(new, self.columns[:old], self.weights)
+                gram[:old, old:] = gram[old:, :old].T
+            self._gram = gram
+        return self._gram
 
     def solver(self, chosen: Array, ridge: Array) -> Solve:
         """What solves with the rows and columns `chosen` of the Hessian plus diag(ridge)."""
@@ -105,10 +116,14 @@ class Curvature:
                 self._last = key, solve
         return self._last[1]
 
-    def _block(self, rows: Array, columns: Array) -> Array:
-        if self._gram is None:
-            return design.dense(self._scaled[rows] @ self._scaled[columns].T)
-        return self._gram.take(rows, 0).take(columns, 1)
+    def block(self, rows: Array, columns: Array) -> Array:
+        """A copy of part of the Hessian."""
+        if (gram := self._whole()) is None:
+            return _products(self.columns[rows], self.columns[columns], self.weights)
+        return gram.take(rows, 0).take(columns, 1)
+
+    def _scaled(self, chosen: Array) -> Design:
+        return design.scale_columns(self.columns[chosen], np.sqrt(self.weights))
 
     def _updated(self, chosen: Array, ridge: Array) -> _Factor | None:
         """The last factor, bordered by the chosen columns that it lacks, if that is sound and pays."""
@@ -123,8 +138,8 @@ class Curvature:
             return None
         if not new.size:
             return old
-        border = lapack.dtrtrs(old.root, self._block(new, old.columns).T, trans=1)[0]
-        corner = self._block(new, new) + np.diag(ridge[new])
+        border = lapack.dtrtrs(old.root, self.block(new, old.columns).T, trans=1)[0]
+        corner = self.block(new, new) + np.diag(ridge[new])
         tail = cholesky(corner - border.T @ border, 0.0)
         if tail is None or (tail.diagonal() ** 2 <= WEAK_PIVOT**2 * corner.diagonal()).any():
             return None
@@ -133,21 +148,21 @@ class Curvature:
         return _Factor(np.append(old.columns, new), ridge, root)
 
     def _by_columns(self, chosen: Array, ridge: Array) -> Solve:
-        hessian, own = self._block(chosen, chosen), ridge[chosen]
+        hessian, own = self.block(chosen, chosen), ridge[chosen]
         hessian.flat[:: chosen.size + 1] += own
         if (root := cholesky(hessian.T, WEAK_PIVOT)) is not None:
             self._factor = _Factor(chosen, ridge, root)
         elif np.count_nonzero(own == 0) > self.weights.size:  # Singular, until a column leaves.
             root = cholesky(hessian + np.diag(DAMPING**2 * hessian.diagonal()), 0.0)
         if root is None:  # Nearly dependent columns keep their digits only in a QR factor.
-            rows = design.stack([self._scaled[chosen].T, np.diag(np.sqrt(own))[own > 0]])
+            rows = design.stack([self._scaled(chosen).T, np.diag(np.sqrt(own))[own > 0]])
             root = design.quadratic(own, rows, np.ones(rows.shape[0])).root
         return partial(_solve, root)
 
     def _by_rows(self, chosen: Array, ridge: Array) -> Solve:
         """Woodbury's identity, and a Schur complement for the columns that have no ridge."""
         held = ridge > 0
-        wide, flat = self._scaled[chosen[held]], design.dense(self._scaled[chosen[~held]])
+        wide, flat = self._scaled(chosen[held]), design.dense(self._scaled(chosen[~held]))
         spread = design.scale_rows(wide, ridge[held] ** -0.5)
         root = cholesky(design.dense(spread.T @ spread) + np.eye(self.weights.size), 1e-7)
         if root is None:
@@ -167,4 +182,14 @@ class Curvature:
 
 
 def _solve(root: Array, right: Array) -> Array:
-    return lapack.dpotrs(root, right)[0]
+    return lapack.dtrtrs(root, lapack.dtrtrs(root, right, trans=1)[0])[0]
+
+
+def _products(one: Design, other: Design, weights: Array) -> Array:
+    """one diag(weights) other'. BLAS halves the work if both of its factors are one array."""
+    if weights[0] == weights[-1] and (weights == weights[0]).all():
+        return weights[0] * design.dense(one @ other.T)
+    if one is other:
+        one = other = design.scale_columns(one, np.sqrt(weights))
+        return design.dense(one @ other.T)
+    return design.dense(design.scale_columns(one, weights) @ other.T)
