@@ -71,8 +71,7 @@ class WideProblem(SmoothProblem):
             return total if total < np.inf else np.inf
 
         def slopes(linear: Array) -> tuple[Array, Array]:
-            first, second = glm.family.loss_derivatives(glm.y, glm.link, linear + glm.offset)
-            return glm.weights * first, glm.weights * np.maximum(second, 0)
+            return glm.slopes(linear + glm.offset)
 
         (size, width), is_quadratic = glm.X.shape, glm.uncurved and glm.link.name == "identity"
         if is_quadratic and width <= min(size / 2, PASSES * (solves - 1)):
@@ -93,10 +92,10 @@ class WideProblem(SmoothProblem):
         loss, glm = self.workspace or self.working_set(), cast(GLMLikelihood, self.likelihood)
         start = self.sparse_start
         if loss.expansion is None and glm.link.name != "identity":
-            aim = glm.link.predictor(glm.family.guess(glm.y)) - glm.offset
+            aim = glm.guess() - glm.offset
             if np.abs(aim - loss.product(start)).max() > FAR:
                 near = _least_squares(glm, aim).solve(elastic, start, options, 1e-2).point["alpha"]
-                start = min(start, near, key=lambda x: loss.loss(x) + elastic(x))
+                start = min(start, near, key=lambda x: loss.loss(x) + elastic.value(x))
         precision = self.precision if self.workspace is None else max(self.precision, ON_A_PATH)
         found = loss.solve(elastic, start, options, precision)
         return Answer(found.point, glm.saturated - found.value, found.gap, 0.0, effort=found.effort)

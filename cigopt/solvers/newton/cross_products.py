@@ -48,6 +48,6 @@ class CrossProducts(WorkingSet):
             whitened = blas.dtrsv(self._root, penalty.least_slope(x, gradient), trans=1)
             gap = whitened @ whitened + ROUNDING * (self._lengths @ np.abs(move)) ** 2
             if gap <= options.tolerance / 10:
-                value = loss + (pull + gradient) @ move / 2 + penalty(x)
+                value = loss + (pull + gradient) @ move / 2 + penalty.value(x)
                 return Answer({"alpha": x}, value, gap, 0.0, effort=Effort(1))
         return super().solve(penalty, start, options, precision)

@@ -95,7 +95,7 @@ def minimize(
         effort += Effort(1, step.effort.compile_time)
         move = step.target - x
         slope = float(model.gradient @ move) + penalty(step.target) - rough
-        hessian = float(np.square(model.root @ move).sum())
+        hessian = model.curvature(move)
         noise = 1e-13 * (abs(smooth) + abs(rough)) + 1e-14
         gap = max(abs(slope) - noise, hessian)
         if not np.isfinite(gap):

@@ -22,7 +22,7 @@ class Elastic(NamedTuple):
     absolute: Array
     squared: Array
 
-    def __call__(self, x: Array) -> float:
+    def value(self, x: Array) -> float:
         return float(self.absolute @ np.abs(x) + self.squared @ (x * x) / 2)
 
     def least_slope(self, x: Array, gradient: Array) -> Array:
@@ -69,7 +69,7 @@ class _Search:
             return joining
         joining = joining[(self.absolute[joining] / np.abs(self.slope[joining])).argsort()]
         is_flat = self.squared == 0
-        room = max((self.curvature.weights.size - np.count_nonzero(~zero & is_flat)) // 4, 1)
+        room = max((self.curvature.weights.size - int(np.count_nonzero(~zero & is_flat))) // 4, 1)
         return joining[:room] if np.count_nonzero(is_flat[joining]) > room else joining
 
     def descend(self, joining: Array) -> tuple[Array, float, Array]:

@@ -68,8 +68,10 @@ class WorkingSet:
         """
         if self.expansion is not None:
             foreseen = self._step(penalty, *self.expansion).target
-            start = min(start, foreseen, key=lambda x: self.loss(x) + penalty(x))
-        found = minimize(self, penalty, start, partial(self._step, penalty), options, precision)
+            start = min(start, foreseen, key=lambda x: self.loss(x) + penalty.value(x))
+        found = minimize(
+            self, penalty.value, start, partial(self._step, penalty), options, precision
+        )
         point = {"alpha": found.x, "linear": self.product(found.x)}
         return Answer(point, found.value, found.gap, 0.0, effort=found.effort)
 
