@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cigopt.data.labels import by_name, labels_of
-from cigopt.errors import InputError, SolverFailure
+from cigopt.errors import InputError
 from cigopt.models.likelihood import Likelihood
+from cigopt.solvers.newton.curvature import Curvature
+from cigopt.solvers.newton.signs import Elastic, settle
 from cigopt.terms.penalty import Graded, Penalty
 from cigopt.util import validation as check
 from cigopt.util.linalg import Quadratic, triangular_factor, with_diagonal
@@ -129,8 +131,10 @@ class Norm(_Weighted):
     def proximal(self, alpha: Array, model: Quadratic) -> Array:
         """Off the kink this is a ridge step, whose strength solves strength * |w alpha| = 1."""
         weights = self.c * self.weights_for(alpha.size)
-        free = weights == 0
-        kink = _minimise_over(free, alpha, model, np.zeros(alpha.size))
+        kink = np.where(free := weights == 0, alpha, 0.0)
+        if free.any():
+            root = triangular_factor(model.root[:, free])
+            kink[free] += Quadratic(_slope(alpha, model, kink)[free], root).newton_step
         pull = _slope(alpha, model, kink)[~free] / weights[~free]
         if np.linalg.norm(pull) <= 1:
             return kink
@@ -169,30 +173,8 @@ class Lasso(_Weighted):
         return self.c * self.weights_for(size), np.zeros(size)
 
     def proximal(self, alpha: Array, model: Quadratic) -> Array:
-        """An active-set search over sign patterns, which gives exact zeros."""
-        weights = self.c * self.weights_for(alpha.size)
-        free, signs, current = weights == 0, np.sign(alpha), None
-        for _ in range(100 + 20 * alpha.size):
-            active = free | (signs != 0)
-            target = _minimise_over(active, alpha, model, weights * signs)
-            flipped = active & ~free & (target * signs <= 0)
-            if not flipped.any():
-                current, slope = target, _slope(alpha, model, target)
-                pull = np.abs(slope) / np.where(active, np.inf, weights)
-                joining = pull.argmax()
-                if pull[joining] <= 1 + 1e-10:
-                    return current
-                signs[joining] = -np.sign(slope[joining])
-            elif current is None:
-                signs[flipped] = 0
-            else:
-                shares = np.where(flipped, current / (current - target), np.inf)
-                leaving = shares.argmin()
-                if not shares[leaving] > 0:  # Only rounding made it want to join.
-                    return current
-                current = current + shares[leaving] * (target - current)
-                current[leaving] = signs[leaving] = 0
-        raise SolverFailure("the lasso's active set did not settle")
+        curvature = Curvature(model.root.T, np.ones(alpha.size))
+        return settle(curvature, model.gradient, Elastic(*self.elastic(alpha.size)), alpha)[0]
 
 
 def _with_ridge(alpha: Array, model: Quadratic, roots: Array) -> Quadratic:
@@ -203,12 +185,3 @@ def _with_ridge(alpha: Array, model: Quadratic, roots: Array) -> Quadratic:
 def _slope(alpha: Array, model: Quadratic, point: Array) -> Array:
     """The gradient at `point` of `model`, a quadratic about `alpha`."""
     return model.gradient + (model.root @ (point - alpha)) @ model.root
-
-
-def _minimise_over(free: Array, alpha: Array, model: Quadratic, tilt: Array) -> Array:
-    """Minimise `model` plus a linear `tilt`, with the parameters that are not `free` at zero."""
-    point = np.where(free, alpha, 0.0)
-    if free.any():
-        slope = (_slope(alpha, model, point) + tilt)[free]
-        point[free] += Quadratic(slope, triangular_factor(model.root[:, free])).newton_step
-    return point
