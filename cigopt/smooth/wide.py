@@ -18,7 +18,7 @@ from cigopt.solvers.newton.working_set import WorkingSet
 from cigopt.solvers.records import Answer, Options
 from cigopt.util.validation import Array
 
-# Up to this many columns, factoring the whole Hessian costs less than choosing among them.
+# With rows enough, factoring the Hessian of this many columns costs less than choosing among them.
 NARROW = 20
 # The last step is still taken, so this gap leaves an error of about 1e-8 standard errors.
 ON_A_PATH = 1e-12
@@ -54,12 +54,13 @@ class WideProblem(SmoothProblem):
     def elastic(self) -> Elastic | None:
         """The penalty's weights on |alpha| and on alpha^2 / 2, if the working set applies."""
         likelihood, domain = self.likelihood, self.likelihood.domain
-        if self.penalty is None or self.conditions or len(likelihood.names) <= NARROW:
+        if self.penalty is None or self.conditions or not isinstance(likelihood, GLMLikelihood):
             return None
+        size, width = likelihood.X.shape
         unbounded = domain.closed is None and domain.barrier is None
-        if not (isinstance(likelihood, GLMLikelihood) and likelihood.convex and unbounded):
+        if width <= min(NARROW, size) or not (likelihood.convex and unbounded):
             return None
-        weights = self.penalty.elastic(len(likelihood.names))
+        weights = self.penalty.elastic(width)
         return weights and Elastic(*weights)
 
     def working_set(self, solves: int = 1) -> WorkingSet:
