@@ -115,7 +115,7 @@ class _Tracer:
 
     def __init__(self, curve: FitCurve, cut: float) -> None:
         self.curve, self.fits, self.cut = curve, curve.fits, cut
-        rows = curve.target.jacobian(curve.alpha) @ self.fits.basis
+        rows = self.fits.whitened(curve.target.jacobian(curve.alpha))
         self.axes = sqrt(cut * curve.shortfall) * triangular_factor(rows.T).T
 
     def held(self, places: Array) -> Array:

@@ -23,6 +23,7 @@ from cigopt.smooth.dimension import count_inequalities, face_dimension
 from cigopt.smooth.linear import LinearConstraints, LinearlyConstrained
 from cigopt.smooth.problem import SmoothProblem
 from cigopt.smooth.profile import ProfileCurve
+from cigopt.smooth.together import Together
 from cigopt.solvers.records import Options
 from cigopt.util.validation import Array
 
@@ -84,6 +85,7 @@ class FitCurve(FacedCurve):
         caveats = (*(() if fit.exists else (NO_ESTIMATE,)), *fit.face.reasons)
         problem, start = problem or fit.existence.problem, fit.point if start is None else start
         self._is_own_problem = problem is fit.existence.problem
+        self._kept = fit._kept if self._is_own_problem and start is fit.point else {}
         is_linear = problem.penalty is None and target.matrix is not None
         if problem.constraints and is_linear and options.refine:
             rows = LinearConstraints.read(problem, problem.constraints, start, fit.face.scale)
@@ -112,7 +114,7 @@ class FitCurve(FacedCurve):
     @property
     def has_shape(self) -> bool:
         """Whether there is a dispersion for which the F law is not exact."""
-        return self._higher_order.precision is not None
+        return bool(self.problem.likelihood.dispersion and self._higher_order.precision)
 
     def default_rule(self) -> Calibration:
         return rules.default_rule(self)
@@ -139,11 +141,13 @@ class FitCurve(FacedCurve):
                 return "the likelihood gives no term for each case"
         return None
 
-    def full_statistic(self, point: Point) -> float:
-        return self._higher_order.statistic(point)
+    def corrected(self, point: Point) -> tuple[float, float]:
+        if point.answer is None:
+            return super().corrected(point)
+        return self._higher_order.at(self.target, point)
 
-    def log_correction(self, point: Point) -> float:
-        return self._higher_order.log_gamma(point, self.full_statistic(point))
+    def adjust(self, points: Array, rows: Array, statistics: Array, log_held: Array) -> Array:
+        return self._higher_order.adjusted(points, rows, statistics, log_held)
 
     def exact_tails(self, value: float) -> tuple[float, float, float]:
         return self._tails(value)
@@ -158,12 +162,19 @@ class FitCurve(FacedCurve):
         curve.residual_df = residual_df
         return curve
 
-    @cached_property
+    @property
+    def together(self) -> Together:
+        if "together" not in self._kept:
+            self._kept["together"] = super().together
+        return self._kept["together"]
+
+    @property
     def _higher_order(self) -> HigherOrder:
-        face = self.fit.face
-        is_held = any(not one.one_sided for one in face.restrictions)
-        free = face.basis(one_sided=False) if is_held else None
-        return HigherOrder(self.problem.likelihood, self.target, self.alpha, self.model, free)
+        if "higher order" not in self._kept:
+            is_held = any(not one.one_sided for one in self.face.restrictions)
+            free = self.face.basis(one_sided=False) if is_held else None
+            self._kept["higher order"] = HigherOrder(self.together.nearby, self.fits.least, free)
+        return self._kept["higher order"]
 
     @cached_property
     def _tails(self) -> Tails:

@@ -1,241 +1,206 @@
 """What r* needs of a likelihood: how it changes between the estimate and a held fit.
 
-Equation for equation this is Skovgaard (2001, section 3), whose gamma is r / u for one target. In a
-canonical family it needs only the two observed informations. A curved one adds the covariances of
-the scores, and any other likelihood their sums over its cases (Severini 1999).
+This is Skovgaard (2001, section 3), whose gamma is r / u for one target. In a canonical family it
+needs only the two observed informations. A curved one adds the covariances S and q of the scores,
+and any other likelihood their sums over its cases (Severini 1999).
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
 from functools import cached_property
 from math import log, nan
+from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+from numpy.linalg import solve
 
 from cigopt.data import design
 from cigopt.errors import InputError
 from cigopt.fitting.information import hessian_on
 from cigopt.inference.curve import Point
 from cigopt.inference.target import Target
-from cigopt.models.likelihood import Likelihood
+from cigopt.models.dispersion import KNOWN
+from cigopt.models.nearby import Nearby
 from cigopt.smooth.hypothesis import HYPOTHESIS
+from cigopt.smooth.together import LOG_HELD
 from cigopt.util.linalg import Quadratic, cholesky
 from cigopt.util.validation import Array
 
 # The largest |r* - r| that is believed of one parameter, and what each further one adds to it.
 LARGEST, FOR_EACH_PARAMETER = 0.5, 0.25
-
-
-@dataclass(frozen=True)
-class Pair:
-    """The estimate and a held fit, in coordinates in which the estimate's observed information is 1.
-
-    Attributes:
-        covariance, change: S and q.
-        expected, expected_held: The expected information at each.
-        observed: That of the estimate, which is not 1 once a dispersion has joined.
-        observed_held: The Hessian of the held fit's Lagrangian.
-        score, rows: The score and the target's Jacobian at the held fit.
-    """
-
-    covariance: Array
-    change: Array
-    expected: Array
-    expected_held: Array
-    observed: Array
-    observed_held: Array
-    score: Array
-    rows: Array
+# Gauss and Legendre's rule on (0, 1), and then the far end with no weight.
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(5)
+NODES, WEIGHTS = np.append((1 + _NODES) / 2, 1.0), np.append(_WEIGHTS / 2, 0.0)
 
 
 class HigherOrder:
-    """The corrections for one target. `free` spans what equalities leave, or is None for all."""
+    """The corrections around one estimate, whose loss is `least`.
 
-    def __init__(
-        self,
-        likelihood: Likelihood,
-        target: Target,
-        alpha: Array,
-        model: Quadratic,
-        free: Array | None,
-    ) -> None:
-        self.likelihood, self.target, self.alpha, self.model = likelihood, target, alpha, model
-        self.free, self.precision = free, likelihood.likeliest_precision(alpha)
-        self._profiled: tuple[Point | None, float] = None, 0.0
-        self._log_scale: float | None = None  # log(sqrt(det J) / det I) at the estimate.
+    `free` spans what equalities leave, or is None for all. Matrices are on a basis of that space in
+    which the estimate's observed information is 1.
+    """
 
-    def statistic(self, point: Point) -> float:
-        """-2 log R, with any shape profiled out."""
-        if self.precision is None or point.answer is None:
-            return point.statistic
-        if self._profiled[0] is not point:
-            fall = self._loglik - self.likelihood.loglik(point.answer.point["alpha"])
-            self._profiled = point, max(2 * fall, 0.0)
-        return self._profiled[1]
+    def __init__(self, nearby: Nearby, least: float, free: Array | None) -> None:
+        self.nearby, self.least, self.free = nearby, least, free
+        self.likelihood, self.alpha, self.model = nearby.likelihood, nearby.centre, nearby.model
+        self.precision = self.likelihood.likeliest_precision(least)
+        self._shortfall = (self.likelihood.dispersion or KNOWN).shortfall
+        self._size = self.alpha.size if free is None else free.shape[1]
 
-    def log_gamma(self, point: Point, statistic: float) -> float:
-        """NaN where it is undefined, as when the held fit is no regular optimum.
+    def adjusted(self, points: Array, rows: Array, statistics: Array, log_held: Array) -> Array:
+        """The size of r* at each of several held fits, as `together.Adjust` describes them."""
+        statistics, log_shape = self._with_shape(statistics, 1)
+        log_u = self._log_numerators(points, rows) - log_held / 2 - log_shape
+        roots = np.sqrt(statistics)
+        return np.asarray(roots - self._capped(np.log(roots) - log_u, roots) / roots)
 
-        It is capped, since near a boundary the expansion fails and could give any number.
-        """
-        count = (self.alpha.size if self.free is None else self.free.shape[1]) + bool(
-            self.precision
-        )
-        cap = (LARGEST + FOR_EACH_PARAMETER * (count - 1)) * np.sqrt(statistic * len(self.target))
-        try:
-            return float(np.clip(self._uncapped(point, statistic), -cap, cap))
-        except (np.linalg.LinAlgError, InputError):
-            return nan
-
-    def _uncapped(self, point: Point, statistic: float) -> float:
+    def at(self, target: Target, point: Point) -> tuple[float, float]:
+        """`Curve.corrected`."""
         assert point.answer is not None
-        held, form = point.answer.point["alpha"], self.likelihood.exponential
+        size, found, held = len(target), point.answer.point, point.answer.point["alpha"]
+        duals = np.ravel(point.answer.duals[HYPOTHESIS])
         with np.errstate(all="ignore"):
-            model = point.answer.point.get("model") or self.likelihood.derivatives(held)
-            covariances = form.score_covariances(self.alpha, held) if form else None
-            is_plain = self.free is None and self.precision is None and len(self.target) == 1
-            if (
-                self._is_natural
-                and covariances is None
-                and is_plain
-                and self.target.matrix is not None
-            ):
-                return self._canonical(point, model, statistic)
-            pair = self._pair(held, model, covariances, np.ravel(point.answer.duals[HYPOTHESIS]))
-            pair = self._with_dispersion(pair, held)
-            if self._log_scale is None:
-                self._log_scale = _log_det(pair.observed) / 2 - _log_det(pair.expected)
-            return _log_gamma(pair, statistic, self._log_scale)
+            (statistic,), log_shape = self._with_shape(np.array([point.statistic]), size)
+            try:
+                if size > 1:
+                    log_gamma = self._joint(target, found, duals, statistic)
+                else:
+                    rows = -np.sign(duals) * target.jacobian(held)
+                    log_held = found.get(LOG_HELD) or self._log_held(target, found, duals, rows[0])
+                    log_u = self._log_numerators(held[None], rows) - log_held / 2
+                    log_gamma = np.log(statistic) / 2 - log_u
+            except (np.linalg.LinAlgError, InputError):
+                return statistic, nan
+            return statistic, self._capped(log_gamma + log_shape, np.sqrt(statistic * size)).item()
 
-    def _canonical(self, point: Point, model: Quadratic, statistic: float) -> float:
-        """u = (estimate - value) sqrt(det J / det J0), from the triangular factors at hand."""
-        row = self.target.jacobian(self.alpha)[0]
-        if model.indefinite is not None or self.model.indefinite is not None:
-            return nan
-        log_roots = np.log(np.abs(model.root.diagonal() / self.model.root.diagonal())).sum()
-        variance = np.square(row @ model.basis).sum() / (row @ self.alpha - point.value) ** 2
-        return float(log_roots + np.log(statistic * variance) / 2)
+    def _capped(self, log_gamma: Any, roots: Any) -> Any:
+        """Near a boundary the expansion fails, and could give any number."""
+        cap = (LARGEST + FOR_EACH_PARAMETER * (self._size + bool(self.precision) - 1)) * roots
+        return np.minimum(np.maximum(log_gamma, -cap), cap)
+
+    def _with_shape(self, statistics: Array, size: int) -> tuple[Array, Any]:
+        """The statistics with any shape profiled out, and what that adds to log(gamma).
+
+        The shape is a factor on the loss, and is orthogonal to the other parameters. The profiled
+        log-likelihood falls at the rate of the likeliest factor, which is nearly a multiple of
+        1 / loss, so that its integral over log(loss) needs few nodes.
+        """
+        if self.precision is None:
+            return statistics, 0.0
+        spans = np.log1p(statistics * self._shortfall / (2 * self.least))
+        losses = self.least * np.exp(spans[:, None] * NODES)
+        there = self.likelihood.likeliest_precision(losses)
+        assert there is not None
+        (factor, information), (factors, informations) = self.precision, there
+        log_ratio = (self._size - size) * np.log(factor / factors[:, -1]) + (size - 2) * log(factor)
+        log_ratio += np.log(informations[:, -1] / information)
+        return 2 * spans * ((factors * losses) @ WEIGHTS), log_ratio / 2
+
+    def _log_held(self, target: Target, found: Mapping[str, Any], duals: Array, row: Array) -> Any:
+        """The log determinant of the Lagrangian's Hessian on the hypothesis, times |row|^2."""
+        held, model = self._held(found)
+        is_definite = model.indefinite is None and self.model.indefinite is None
+        if is_definite and self.free is None and target.matrix is not None:
+            along = row @ model.axes
+            return 2 * np.log(model.pivots / self.model.pivots).sum() + np.log(along @ along)
+        row, observed = row @ self._basis, self._lagrangian(target, held, model, duals)
+        # It is the same whatever curvature is added across the hypothesis.
+        observed += np.outer(row, row) / (row @ row)
+        return _log_det(observed) + np.log(row @ solve(observed, row))
+
+    def _log_numerators(self, points: Array, rows: Array) -> Array:
+        """log(-row S^-1 q det S / det I). In a canonical family that is the distance held."""
+        if (moments := self._moments(points)) is None:
+            return np.log(np.vecdot(rows, points - self.alpha))
+        moves = solve(moments[0], moments[1][..., None])[..., 0]
+        along = np.log(-np.vecdot(rows @ self._basis, moves))
+        return np.asarray(along + _log_det(moments[0]) - self._expected[1])
+
+    def _joint(
+        self, target: Target, found: Mapping[str, Any], duals: Array, statistic: float
+    ) -> Any:
+        held, model = self._held(found)
+        size, rows = len(target), target.jacobian(held) @ self._basis
+        score, nuisance = duals @ rows, np.linalg.qr(rows.T, "complete")[0][:, size:]
+        if (moments := self._moments(held[None])) is None:
+            covariance = expected = np.eye(self._size)
+            change = (self.model.root @ self._basis).T @ self.model.root @ (self.alpha - held)
+            expected_held = hessian_on(model, self._basis)
+        else:
+            covariance, change = moments[0][0], moments[1][0]
+            expected, expected_held = self._expected[0], self._information(held)
+        observed = nuisance.T @ self._lagrangian(target, held, model, duals) @ nuisance
+        # What the observed information at the held fit would be, had that been the estimate.
+        moved = expected_held @ solve(covariance, solve(expected, covariance))
+        return (
+            (_log_det(expected_held) + _log_det(expected)) / 2
+            - _log_det(covariance)
+            + (_log_det(observed) - _log_det(nuisance.T @ moved @ nuisance)) / 2
+            + size / 2 * np.log(score @ solve(moved, score))
+            - (size / 2 - 1) * np.log(statistic)
+            - np.log(score @ solve(covariance, change))
+        )
+
+    def _held(self, found: Mapping[str, Any]) -> tuple[Array, Quadratic]:
+        return found["alpha"], found.get("model") or self.likelihood.derivatives(found["alpha"])
+
+    def _lagrangian(self, target: Target, held: Array, model: Quadratic, duals: Array) -> Array:
+        basis, observed = self._basis, hessian_on(model, self._basis)
+        if target.matrix is not None:
+            return observed
+        return observed + basis.T @ target.hessian(held, duals) @ basis
+
+    def _moments(self, points: Array) -> tuple[Array, Array] | None:
+        """S and q at each point; None in a canonical family."""
+        if self._is_empirical:
+            scores, logliks, counts = self._at_estimate
+            weighted, others = scores.T * counts, [*map(self._cases, points)]
+            covariances = np.array([weighted @ other[0] for other in others])
+            return covariances, np.array([weighted @ (logliks - other[1]) for other in others])
+        if (found := self.nearby.score_covariances(points)) is None:
+            return None
+        return self._basis.T @ found[0] @ self._basis, found[1] @ self._basis
+
+    def _information(self, alpha: Array) -> Array:
+        """The covariance of the score."""
+        if (form := self.likelihood.exponential) is None:
+            scores, _, counts = self._cases(alpha)
+            return (scores.T * counts) @ scores
+        rows = form.information_root(alpha) @ self._basis
+        return rows.T @ rows
+
+    def _cases(self, alpha: Array) -> tuple[Array, Array, Array]:
+        if (cases := self.likelihood.cases(alpha)) is None or cases.logliks is None:
+            raise np.linalg.LinAlgError("the likelihood has no cases")
+        return design.dense(cases.scores @ self._basis), cases.logliks, cases.frequencies
 
     @cached_property
-    def _is_natural(self) -> bool:
-        """Whether the scores' covariances are known, and need not be summed over cases."""
+    def _at_estimate(self) -> tuple[Array, Array, Array]:
+        return self._cases(self.alpha)
+
+    @cached_property
+    def _expected(self) -> tuple[Array, Any]:
+        information = self._information(self.alpha)
+        return information, _log_det(information)
+
+    @cached_property
+    def _is_empirical(self) -> bool:
+        """Whether the scores' covariances are unknown, and must be summed over cases."""
         if self.likelihood.exponential is not None:
-            return True
+            return False
         cases = self.likelihood.cases(self.alpha)
-        return cases is not None and cases.is_canonical
-
-    @cached_property
-    def _loglik(self) -> float:
-        return self.likelihood.loglik(self.alpha)
+        return cases is None or not cases.is_canonical
 
     @cached_property
     def _basis(self) -> Array:
+        if self.free is None and self.model.indefinite is None:
+            return self.model.basis
         free = self.model.basis if self.free is None else self.free
-        root = cholesky(hessian_on(self.model, free), 1e-7)
-        if root is None:
+        if (root := cholesky(hessian_on(self.model, free), 1e-7)) is None:
             raise np.linalg.LinAlgError("the observed information is not positive definite")
         return free @ Quadratic(np.zeros(len(root)), root).basis
 
-    @cached_property
-    def _expected(self) -> Array:
-        return self._information(self.alpha)
 
-    def _information(self, alpha: Array) -> Array:
-        assert self.likelihood.exponential is not None
-        rows = self.likelihood.exponential.information_root(alpha) @ self._basis
-        return rows.T @ rows
-
-    def _pair(
-        self, held: Array, model: Quadratic, covariances: tuple[Array, Array] | None, duals: Array
-    ) -> Pair:
-        basis, observed = self._basis, hessian_on(model, self._basis)
-        one = np.eye(len(observed))
-        if not self._is_natural:
-            moments = self._empirical(held)
-        elif covariances is None:
-            moments = one, basis.T @ self.model.hessian @ (self.alpha - held), one, observed
-        else:
-            expected_held = self._information(held) if len(self.target) > 1 else one
-            moments = (
-                basis.T @ covariances[0] @ basis,
-                covariances[1] @ basis,
-                self._expected,
-                expected_held,
-            )
-        if self.target.matrix is None:
-            observed = observed + basis.T @ self.target.hessian(held, duals) @ basis
-        rows = self.target.jacobian(held) @ basis
-        return Pair(*moments, one, observed, duals @ rows, rows)
-
-    def _empirical(self, held: Array) -> tuple[Array, Array, Array, Array]:
-        here, there = self.likelihood.cases(self.alpha), self.likelihood.cases(held)
-        if here is None or there is None or here.logliks is None or there.logliks is None:
-            raise np.linalg.LinAlgError("the likelihood has no cases")
-        first, second = (design.dense(one.scores @ self._basis) for one in (here, there))
-        weighted, change = first.T * here.frequencies, here.logliks - there.logliks
-        held_information = (second.T * here.frequencies) @ second
-        return weighted @ second, weighted @ change, weighted @ first, held_information
-
-    def _with_dispersion(self, pair: Pair, held: Array) -> Pair:
-        """With the factor on the loss as one more parameter, which is orthogonal to the rest."""
-        if self.precision is None or (there := self.likelihood.likeliest_precision(held)) is None:
-            return pair
-        (factor, information), (held_factor, held_information) = self.precision, there
-        covariance = _bordered(held_factor * pair.covariance, information)
-        covariance[:-1, -1] = -pair.change
-        observed_held = _bordered(held_factor * pair.observed_held, held_information)
-        observed_held[:-1, -1] = observed_held[-1, :-1] = -pair.score
-        return replace(
-            pair,
-            covariance=covariance,
-            change=np.append(held_factor * pair.change, (factor - held_factor) * information),
-            expected=_bordered(factor * pair.expected, information),
-            expected_held=_bordered(held_factor * pair.expected_held, held_information),
-            observed=_bordered(factor * pair.observed, information),
-            observed_held=observed_held,
-            score=np.append(held_factor * pair.score, 0.0),
-            rows=np.column_stack([pair.rows, np.zeros(len(pair.rows))]),
-        )
-
-
-def _log_gamma(pair: Pair, statistic: float, log_scale: float) -> float:
-    size, (move, log_covariance) = len(pair.rows), _solve(pair.covariance, pair.change)
-    if size == 1:  # The held fit's expected information cancels.
-        row = pair.rows[0]
-        # The determinant on the hypothesis is the same whatever curvature is added across it.
-        reach, log_held = _solve(pair.observed_held + row[:, None] * row / (row @ row), row)
-        log_u = np.log(row @ move * np.sign(pair.score @ row)) + log_covariance + log_scale
-        return float((log(statistic) + log_held + np.log(row @ reach)) / 2 - log_u)
-    solve, nuisance = np.linalg.solve, np.linalg.qr(pair.rows.T, "complete")[0][:, size:]
-    log_held = _log_det(nuisance.T @ pair.observed_held @ nuisance) / 2
-    # What the observed information at the held fit would be, had that been the estimate.
-    moved = pair.expected_held @ solve(
-        pair.covariance, pair.observed @ solve(pair.expected, pair.covariance)
-    )
-    return float(
-        (_log_det(pair.expected_held) + _log_det(pair.expected)) / 2
-        - log_covariance
-        + log_held
-        - _log_det(nuisance.T @ moved @ nuisance) / 2
-        + size / 2 * np.log(pair.score @ solve(moved, pair.score))
-        - (size / 2 - 1) * log(statistic)
-        - np.log(pair.score @ move)
-    )
-
-
-def _bordered(matrix: Array, corner: float) -> Array:
-    larger = np.zeros((len(matrix) + 1,) * 2)
-    larger[:-1, :-1], larger[-1, -1] = matrix, corner
-    return larger
-
-
-def _solve(matrix: Array, vector: Array) -> tuple[Array, float]:
-    """The solution, and the logarithm of the determinant, which is NaN unless that is positive."""
-    factors, pivots, solution, _ = lapack.dgesv(matrix, vector)
-    diagonal = factors.diagonal()
-    flips = np.count_nonzero(diagonal < 0) + np.count_nonzero(pivots != np.arange(vector.size))
-    return solution, nan if flips % 2 else float(np.log(np.abs(diagonal)).sum())
-
-
-def _log_det(matrix: Array) -> float:
-    return _solve(matrix, matrix[0])[1] if matrix.size else 0.0
+def _log_det(matrices: Array) -> Any:
+    """NaN unless the determinant is positive."""
+    signs, logs = np.linalg.slogdet(matrices)
+    return logs + np.log(signs)

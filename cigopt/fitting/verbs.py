@@ -1,5 +1,6 @@
 """The verbs of a fit and of its problem."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 from cigopt.fitting.constraint_test import test_constraint
@@ -39,6 +40,11 @@ class FitVerbs(Verbs):
         fit = cast("Fit", self.subject(options))
         if fit.existence.problem.penalty is None:
             return fit
-        if "_unpenalized" not in vars(fit):
-            vars(fit)["_unpenalized"] = fit.problem._replace(penalty=None).solve_with(options)
-        return cast("Fit", vars(fit)["_unpenalized"])
+        if "unpenalized" not in fit._kept:
+            fit._kept["unpenalized"] = fit.problem._replace(penalty=None).solve_with(options)
+        return cast("Fit", fit._kept["unpenalized"])
+
+    @cached_property
+    def _kept(self) -> dict[str, Any]:
+        """What one verb has worked out that the next may use."""
+        return {}

@@ -155,13 +155,16 @@ class Curve(ABC):
         """Why r* does not apply, or None if it does."""
         return "it is for the parameters of a fitted model"
 
-    def full_statistic(self, point: Point) -> float:
-        """-2 log R, with any dispersion profiled out where `statistic` holds it fixed."""
-        return point.statistic
+    def corrected(self, point: Point) -> tuple[float, float]:
+        """-2 log R with any shape profiled out, and log(r / u), which is NaN if it is undefined.
 
-    def log_correction(self, point: Point) -> float:
-        """log(r / u), or for a joint target the logarithm of Skovgaard's gamma; NaN if undefined."""
-        return nan
+        For a joint target that is the logarithm of Skovgaard's gamma.
+        """
+        return point.statistic, nan
+
+    def direct_end(self, side: int, cut: float, adjusted: bool = False) -> float | None:
+        """Where the statistic, or r* squared if `adjusted`, is `cut`; None if that takes a search."""
+        return None
 
     def face_df(self, point: Point | None) -> int | None:
         """max(1, dim F - dim F0); None if neither the estimate nor `point` meets an inequality."""

@@ -3,6 +3,7 @@
 from math import inf
 from typing import Any
 
+import numpy as np
 from scipy import special
 
 from cigopt.util import validation as check
@@ -22,7 +23,8 @@ def pvalue(statistic: Any, df: int = 1, residual_df: float = inf) -> Any:
     """The tail probability of the law that `cutoff` uses."""
     if residual_df < inf:
         return special.fdtrc(df, residual_df, statistic / df)
-    return special.chdtrc(df, statistic)
+    # The two are equal, and the first is much the quicker.
+    return special.erfc(np.sqrt(statistic / 2)) if df == 1 else special.chdtrc(df, statistic)
 
 
 def law_name(df: int = 1, residual_df: float = inf) -> str:

@@ -19,6 +19,7 @@ from cigopt.models.glm_rows import matrix_rows
 from cigopt.models.glm_stack import GLMStack
 from cigopt.models.likelihood import Likelihood, Model
 from cigopt.models.links import LINKS, Derivatives, Link
+from cigopt.models.nearby import Nearby, NearbyGLM
 from cigopt.models.new_rows import NewRows
 from cigopt.models.parts import Domain, Geometry
 from cigopt.models.recession import RowCone
@@ -296,6 +297,12 @@ class GLMLikelihood(ResponseLikelihood):
     def _latest(self) -> Latest:
         """A loss, its derivatives and the information are mostly asked for at one point in turn."""
         return Latest()
+
+    def nearby(self, alpha: Array, model: Quadratic) -> Nearby:
+        is_plain = self.convex and model.indefinite is None and isinstance(self.X, np.ndarray)
+        return (NearbyGLM if is_plain and self.link in LINKS.values() else Nearby)(
+            self, alpha, model
+        )
 
     def jacobian(self, alpha: Array) -> Any:
         return self.X

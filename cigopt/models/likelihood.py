@@ -11,6 +11,7 @@ from cigopt.data.labels import Rows, column_labels
 from cigopt.errors import InputError
 from cigopt.models.differences import differences, require_agreement
 from cigopt.models.dispersion import Dispersion
+from cigopt.models.nearby import Nearby
 from cigopt.models.new_rows import NewRows
 from cigopt.models.parts import Cases, Domain, ExponentialForm, Sampler
 from cigopt.models.recession import RecessionCone
@@ -124,8 +125,12 @@ class Likelihood(Frozen):
         """This likelihood with its `dispersion` estimated at `alpha`, a fit of that dimension."""
         return self
 
-    def likeliest_precision(self, alpha: Array) -> tuple[float, float] | None:
-        """The factor on `loss` that is likeliest at `alpha`, and the information about it.
+    def nearby(self, alpha: Array, model: Quadratic) -> Nearby:
+        """This likelihood at many points near its optimum `alpha`, where `model` is its own."""
+        return Nearby(self, alpha, model)
+
+    def likeliest_precision(self, loss: Any) -> tuple[Any, Any] | None:
+        """The likeliest factor on a `loss`, or on each of many, and the information about it.
 
         None if there is no `dispersion`, or if the F law allows for it exactly.
         """

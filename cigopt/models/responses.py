@@ -72,16 +72,20 @@ class ResponseLikelihood(Likelihood, ExponentialForm, Sampler):
         held = design.scale_rows(self.jacobian(other), np.where(live, slope, 0.0))
         return design.dense(rows.T @ held), np.where(live, change, 0.0) @ rows
 
-    def likeliest_precision(self, alpha: Array) -> tuple[float, float] | None:
+    def likeliest_precision(self, loss: Any) -> tuple[Any, Any] | None:
         if self.dispersion is None:
             return None
-        deviance = 2 * self.loss(alpha) * self.dispersion.working
-        best = self.family.likeliest_dispersion(deviance, self.frequencies, self.precision)
-        each = self.family.precision_information(best, self.precision)
-        if each is None:
-            return None
-        working = self.dispersion.working
-        return working / best, float(self.frequencies @ each) / working**2
+        working, rows = self.dispersion.working, self._by_precision
+        best = self.family.likeliest_dispersion(2 * loss * working, *rows)
+        information = self.family.precision_information(best, *rows)
+        return None if information is None else (working / best, information / working**2)
+
+    @cached_property
+    def _by_precision(self) -> tuple[Array, Array]:
+        """The frequencies and the precisions, as one row if those are all the same."""
+        if (self.precision == self.precision[0]).all():
+            return self.frequencies.sum(keepdims=True), self.precision[:1]
+        return self.frequencies, self.precision
 
     def simulate(self, alpha: Array, rng: np.random.Generator) -> Any:
         response = self.response.copy()
@@ -148,7 +152,7 @@ class ResponseLikelihood(Likelihood, ExponentialForm, Sampler):
         if self.dispersion.estimate == 0 or loss == 0:
             return np.inf
         deviance = 2 * loss * self.dispersion.working
-        best = self.family.likeliest_dispersion(deviance, self.frequencies, self.precision)
+        best = self.family.likeliest_dispersion(deviance, *self._by_precision)
         return self._at(Dispersion(best)).saturated - deviance / (2 * best)
 
     def with_dispersion(self, alpha: Array, dimension: int) -> Self:

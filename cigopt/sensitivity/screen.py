@@ -143,7 +143,9 @@ class _Tests:
     def against_likeliest(self, fit: Fit) -> float:
         """Pearson's dispersion against the likeliest, in a family where the two differ."""
         likelihood, reduction = live_part(fit)
-        if (found := likelihood.likeliest_precision(reduction @ fit.point)) is None:
+        if (
+            found := likelihood.likeliest_precision(likelihood.loss(reduction @ fit.point))
+        ) is None:
             return np.nan
         (factor, information), rows = found, self.rows
         spread = 2 + 2 * rows.bend / factor

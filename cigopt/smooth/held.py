@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from cigopt.core.sequential import Coordinates
 from cigopt.errors import Infeasible, InputError, SolverFailure
 from cigopt.inference.curve import Point
 from cigopt.inference.target import Target
@@ -30,11 +29,8 @@ class HeldFits:
 
     Attributes:
         model: The loss near `alpha`.
-        errors: Roughly a standard error for each parameter.
         origin: The target at `alpha`.
         units: Its standard errors.
-        tangent: How the held fit moves with the value held, at `alpha`.
-        bend: How far it strays from that line for each unit of the statistic, once an end is known.
     """
 
     def __init__(
@@ -45,15 +41,25 @@ class HeldFits:
         self.shortfall = (self.likelihood.dispersion or KNOWN).shortfall
         with np.errstate(all="ignore"):
             self.model, self.least = problem.at_optimum(alpha)
-        is_plain = self.model.indefinite is None
-        self.basis = basis = self.model.basis if is_plain else Coordinates(alpha, self.model).basis
-        self.errors = np.sqrt(np.square(basis).sum(axis=1))
-        self.target = target = target.scaled(self.errors)
-        self.origin, rows = target.value(alpha), target.jacobian(alpha) @ basis
-        _require_regular(target, self.origin, rows)
-        self.units = np.sqrt(np.square(rows).sum(axis=1))
-        self.bend = np.zeros(alpha.size)
-        self.tangent = basis @ _right_inverse(rows / self.units[:, None]) / self.units
+        self.target = target = target.scaled(self.errors) if target.matrix is None else target
+        self.origin, self._rows = target.value(alpha), self.whitened(target.jacobian(alpha))
+        self.units = np.sqrt(np.vecdot(self._rows, self._rows))
+        _require_regular(target, self.origin, self._rows, self.units)
+
+    def whitened(self, rows: Array) -> Array:
+        """Slopes in alpha, as slopes in units of roughly a standard error."""
+        return rows @ self.model.axes if self.model.indefinite is None else rows * self.model.scale
+
+    @cached_property
+    def errors(self) -> Array:
+        """Roughly a standard error for each parameter."""
+        return self.model.errors if self.model.indefinite is None else self.model.scale
+
+    @cached_property
+    def tangent(self) -> Array:
+        """How the held fit moves with the value held, at `alpha`."""
+        moves, model = _right_inverse(self._rows / self.units[:, None]) / self.units, self.model
+        return model.axes @ moves if model.indefinite is None else model.scale[:, None] * moves
 
     def point(self, value: Any, answer: Answer | None) -> Point:
         """The statistic of a held fit, and its slope in the first entry of the value."""
@@ -215,8 +221,8 @@ def _meet(target: Target, start: Array, way: Array, value: float) -> Array | Non
     return None
 
 
-def _require_regular(target: Target, value: Array, rows: Array) -> None:
-    if not (np.isfinite(value.sum() + rows.sum()) and rows.any(axis=1).all()):
+def _require_regular(target: Target, value: Array, rows: Array, units: Array) -> None:
+    if not (isfinite(sum((value + units).tolist())) and units.all()):
         raise InputError(
             f"{target.name} must be finite at the estimate, with a slope that is not 0"
         )

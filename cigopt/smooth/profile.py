@@ -1,6 +1,7 @@
 """The profile of any target of a smooth problem."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from math import inf, isfinite, isnan, nan, sqrt
 from typing import Any
 
@@ -11,14 +12,16 @@ from cigopt.inference.curve import Curve, Measure, Point, plain
 from cigopt.inference.search import find_end
 from cigopt.inference.target import Target
 from cigopt.models.dispersion import KNOWN
-from cigopt.smooth.direct_end import direct_end
 from cigopt.smooth.held import HeldFits
 from cigopt.smooth.path import Lost, Path, Stop
 from cigopt.smooth.problem import SmoothProblem
+from cigopt.smooth.together import Together
 from cigopt.solvers.records import Answer, Options
 from cigopt.util.validation import Array
 
 SET_BY_LIMIT = Stop.EDGE.value
+# The values of a grid whose held fits are found together.
+BATCH = 64
 
 
 class ProfileCurve(Curve):
@@ -55,8 +58,12 @@ class ProfileCurve(Curve):
         self.estimate = float(origin[0]) if self.df == 1 else origin
         self.unit = float(self.fits.units[0])
         self._is_convex = likelihood.convex and target.matrix is not None
+        is_bare = self._is_smooth and not problem.constraints and self.shortfall == 1
+        self._is_direct = is_bare and options.refine and self.df == 1
         self._solved = [(origin, alpha)]
         self._paths: dict[int, Path] = {}
+        self._ends: dict[tuple[float, bool], Array] = {}
+        self._ahead: dict[float, Answer | None] = {}
         self._last: Point | None = None
 
     @property
@@ -77,10 +84,36 @@ class ProfileCurve(Curve):
         self._last = point if point.answer else self._last
         return point
 
+    def sweep(self, grid: Array, read: Callable[[Point], Any]) -> Array:
+        if self._is_convex and self._is_direct and self.together.nearby.is_batched:
+            for part in np.array_split(grid, 1 + grid.size // BATCH):
+                self._ahead |= zip(part.tolist(), self._held_together(part), strict=True)
+        return super().sweep(grid, read)
+
+    @cached_property
+    def together(self) -> Together:
+        """The direct route to held fits and ends."""
+        likelihood = self.problem.likelihood
+        return Together(likelihood.nearby(self.alpha, self.model), self.fits.least)
+
+    def direct_end(self, side: int, cut: float, adjusted: bool = False) -> float | None:
+        if not self._is_direct:
+            return None
+        if (ends := self._ends.get((cut, adjusted))) is None:
+            adjust = self.adjust if adjusted else None
+            with np.errstate(all="ignore"):
+                ends = self.together.ends(self.target, cut, adjust, self.options)
+            self._ends[cut, adjusted] = ends
+        return None if isnan(end := float(ends[int(side > 0)])) else end
+
+    def adjust(self, points: Array, rows: Array, statistics: Array, log_held: Array) -> Array:
+        """A `together.Adjust`, for a curve that has one."""
+        return np.full(len(points), nan)
+
     def ray(self, direction: Array) -> Path:
         """The profile of a joint target from its estimate, where t is 0, along `direction`."""
         fits = self.fits
-        unit = sqrt(self.shortfall) / np.linalg.norm(self.model.root @ fits.tangent @ direction)
+        unit = sqrt(self.shortfall) / sqrt(self.model.curvature(fits.tangent @ direction))
         return Path(fits, fits.origin, direction, 0.0, float(unit), self._is_smooth, False)
 
     def _path(self, side: int) -> Path:
@@ -109,11 +142,8 @@ class ProfileCurve(Curve):
     def end(self, side: int, cut: float, measure: Measure = plain) -> float:
         if not self.shortfall:
             return self.centre
-        is_plain = self._is_smooth and not self.problem.constraints and self.options.refine
-        if is_plain and self.shortfall == 1:
-            with np.errstate(all="ignore"):
-                if (end := direct_end(self.fits, side, cut, measure)) is not None:
-                    return end
+        if measure is plain and (end := self.direct_end(side, cut)) is not None:
+            return end
         return self.end_beyond(self.centre, self.guess(side, cut * self.shortfall), cut, measure)
 
     def end_beyond(self, inside: float, guess: float, cut: float, measure: Measure) -> float:
@@ -163,6 +193,10 @@ class ProfileCurve(Curve):
 
     def _solve(self, held: Array) -> Answer | None:
         """The best fit with the target at `held`, or None if there is no such point."""
+        is_direct = self._is_convex and self._is_direct
+        if is_direct and (answer := self._ahead.get(held[0]) or self._held_together(held)[0]):
+            self._solved.append((held, answer.point["alpha"]))
+            return answer
         fits, loss = self.fits, self.problem.likelihood.loss
         near, start, ahead = self._predict(held)
         with np.errstate(all="ignore"):
@@ -182,6 +216,10 @@ class ProfileCurve(Curve):
             fits.refuse_if_better(answer)
             self._solved.append((held, answer.point["alpha"]))
         return answer
+
+    def _held_together(self, values: Array) -> list[Answer | None]:
+        with np.errstate(all="ignore"):
+            return self.together.held(self.target, values, self.options)
 
     def _predict(self, held: Array) -> tuple[Array, Array, Array]:
         """The nearest value solved, its optimum, and where the path points to for `held`."""

@@ -55,7 +55,12 @@ class Faces(Calibration):
             last.extend([(point, df)] * isfinite(statistic))
             return widest / cut * statistic, widest / cut * slope
 
-        end = curve.end(side, widest, measure)
+        first = laws.cutoff(level, self.least or curve.df, curve.residual_df)
+        end = curve.direct_end(side, laws.cutoff(level) if roots else first, roots is not None)
+        if end is None:
+            end = curve.end(side, widest, measure)
+        else:
+            measure(curve.evaluate(end))
         if last and last[-1][1] is None and roots is not None and roots.may_cross(side, level):
             return roots.end(side, level)
         # Past a rejected stretch, a face with more degrees of freedom may accept again.

@@ -69,20 +69,19 @@ class Roots:
     def end(self, side: int, level: float) -> float:
         """Where side * r* reaches the normal quantile, which may be across the estimate."""
         curve, cut = self.curve, laws.cutoff(level)
-        # The first-order search is asked for the root at which the last adjustment puts the end.
-        shifted = sqrt(cut) - side * self._seen[-1][2] if self._seen else sqrt(cut)
+        if (end := curve.direct_end(side, cut, adjusted=True)) is not None:
+            curve.rules[R_STAR] = None
+            return end
 
         def measure(point: Point) -> tuple[float, float]:
-            statistic, slope = self.measure(side)(point)
+            found = self.measure(side)(point)
             if isfinite(point.statistic) and self.may_cross(side, level):
                 raise _Across
-            return statistic * shifted**2 / cut, slope * shifted**2 / cut
+            return found
 
         if not self.may_cross(side, level):
             with suppress(_Across):
-                return curve.end(side, shifted**2, measure)
-        if (end := self._by_newton(side * sqrt(cut))) is not None:
-            return end
+                return curve.end(side, cut, measure)
         inside, step = curve.centre, -side * curve.unit * max(1.0, side * self._seen[-1][2])
         for _ in range(60):
             if not side * self.root(curve.evaluate(inside))[0] > sqrt(cut) / 2:
@@ -90,19 +89,6 @@ class Roots:
             inside, step = inside + step, 2 * step
         guess, measured = inside + side * curve.unit, curve.measured(self.measure(side))
         return find_end(measured, inside, guess, side * inf, cut, curve.options)
-
-    def _by_newton(self, quantile: float) -> float | None:
-        """Where r* is `quantile`, if Newton's method gets there with no safeguard."""
-        curve = self.curve
-        value = curve.centre + curve.unit * (quantile - self._seen[-1][2])
-        for _ in range(8):
-            root, slope = self.root(curve.evaluate(value))
-            if not (abs(root - quantile) < 2 and slope > 0):
-                break
-            value += (quantile - root) / slope
-            if abs(root - quantile) <= curve.options.tolerance:
-                return float(value)
-        return None
 
     def may_cross(self, side: int, level: float) -> bool:
         """Whether the last adjustment could put the end on this side across the estimate."""
@@ -143,10 +129,10 @@ class Roots:
     def _adjusted(self, point: Point) -> tuple[float, float]:
         """r, and r* - r."""
         offset = point.value - self.curve.centre
-        root = copysign(sqrt(self.curve.full_statistic(point)), offset)
+        statistic, log_ratio = self.curve.corrected(point)
+        root = copysign(sqrt(statistic), offset)
         if abs(offset) < 0.99 * BRIDGE * self.curve.unit:
             return root, 0.0
-        log_ratio = self.curve.log_correction(point)
         if not (isfinite(log_ratio) and root):
             self.curve.rules[UNADJUSTED] = None
             return root, 0.0
@@ -162,10 +148,10 @@ class Roots:
 
     def _joint_pvalue(self, point: Point) -> float:
         curve = self.curve
-        statistic = inf if point.statistic == inf else curve.full_statistic(point)
+        statistic, log_ratio = curve.corrected(point)
         curve.rules[SKOVGAARD] = None
         if BRIDGE**2 < statistic < inf:
-            if isfinite(log_ratio := curve.log_correction(point)):
+            if isfinite(log_ratio):
                 statistic *= max(1 - log_ratio / statistic, 0.0) ** 2
             else:
                 curve.rules[UNADJUSTED] = None

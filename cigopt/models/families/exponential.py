@@ -65,12 +65,12 @@ class ExponentialFamily(WithArgument):
         """
         return self, precision
 
-    def likeliest_dispersion(self, deviance: float, frequencies: Array, precision: Array) -> float:
-        """The maximum likelihood dispersion, given the deviance at dispersion 1."""
+    def likeliest_dispersion(self, deviance: Any, frequencies: Array, precision: Array) -> Any:
+        """The maximum likelihood dispersion, given a deviance, or each of many, at dispersion 1."""
         return deviance / float(frequencies.sum())
 
-    def precision_information(self, dispersion: float, precision: Array) -> Array | None:
-        """Each row's information about 1 / dispersion, unless the F law makes it needless."""
+    def precision_information(self, dispersion: Any, frequencies: Array, precision: Array) -> Any:
+        """The information about 1 / dispersion, or None if the F law makes it needless."""
         return None
 
     def working_dispersion(self, y: Array) -> float:

@@ -40,30 +40,23 @@ class Gamma(ExponentialFamily):
     def with_precision(self, precision: Array) -> tuple[Self, Any]:
         return self._replace(shape=self.shape * precision), 1.0
 
-    def likeliest_dispersion(self, deviance: float, frequencies: Array, precision: Array) -> float:
+    def likeliest_dispersion(self, deviance: Any, frequencies: Array, precision: Array) -> Any:
         """The root of  sum w (log(a) - digamma(a)) = deviance / 2,  with  a = w / dispersion."""
-        if (precision == precision[0]).all():
-            frequencies, precision = frequencies.sum(keepdims=True), precision[:1]
         # The sum is convex in the dispersion, and this is beyond the root, so Newton's steps close in.
         dispersion = super().likeliest_dispersion(deviance, frequencies, precision)
         for _ in range(100):
-            shape = precision / dispersion
-            miss = (frequencies * precision) @ (
-                0.5 / shape - stirling_remainder(shape, 1)
-            ) - deviance / 2
-            step = (
-                dispersion**2
-                * miss
-                / (frequencies @ self.precision_information(dispersion, precision))
-            )
-            dispersion -= float(step)
-            if not abs(step) > 1e-9 * dispersion:
+            shape = precision / np.asarray(dispersion)[..., None]
+            total = (0.5 / shape - stirling_remainder(shape, 1)) @ (frequencies * precision)
+            information = self.precision_information(dispersion, frequencies, precision)
+            share = dispersion * (total - deviance / 2) / information
+            dispersion = dispersion * (1 - share)
+            if not np.abs(share).max() > 1e-6:
                 break
         return dispersion
 
-    def precision_information(self, dispersion: float, precision: Array) -> Array:
-        shape = (precision[:1] if (precision == precision[0]).all() else precision) / dispersion
-        return precision**2 * (0.5 / shape**2 + stirling_remainder(shape, 2))
+    def precision_information(self, dispersion: Any, frequencies: Array, precision: Array) -> Any:
+        shape = precision / np.asarray(dispersion)[..., None]
+        return (0.5 / shape**2 + stirling_remainder(shape, 2)) @ (frequencies * precision**2)
 
     def check_response(self, name: str, y: Array) -> None:
         check.require(name, y, y > 0, "be positive for a gamma response")

@@ -67,7 +67,7 @@ def stirling_remainder(x: Any, order: int = 0) -> Array:
     """log Gamma(x) - (x - 1/2) log(x) + x - log(2 pi) / 2,  or its first or second derivative."""
     x = np.atleast_1d(x)
     small = x < SERIES_FROM
-    if x.size == 1 and small.all():
+    if x.size <= 200 and small.all():
         return _exact_remainder(x, order)
     inverse = 1 / np.maximum(x, SERIES_FROM)
     result: Array = polyval(inverse * inverse, STIRLING[order]) * inverse ** (1 + order)
