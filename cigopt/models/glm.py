@@ -18,7 +18,7 @@ from cigopt.models.families.exponential import ExponentialFamily, Slopes, link_f
 from cigopt.models.glm_rows import matrix_rows
 from cigopt.models.glm_stack import GLMStack
 from cigopt.models.likelihood import Likelihood, Model
-from cigopt.models.links import LINKS, Derivatives, Link
+from cigopt.models.links import LINKS, Derivatives, Link, predictor_range
 from cigopt.models.nearby import Nearby, NearbyGLM
 from cigopt.models.new_rows import NewRows
 from cigopt.models.parts import Domain, Geometry
@@ -72,7 +72,6 @@ class GLM(Model):
         size, width = self.X.shape
         check.within_limit("X", width, limits.DESIGN_COLUMNS, "columns")
         check.instance("family", family, Family, "a sampling family, such as cg.Poisson()")
-        family.require_numbers()
         self.columns = column_labels(X, width, "alpha") if names is None else tuple(names)
         if len(self.columns) != width:
             raise InputError(f"names has {len(self.columns)} labels for {width} columns")
@@ -80,8 +79,9 @@ class GLM(Model):
         self.link: Any = None
         if isinstance(family, ExponentialFamily):
             self.link = link_for(family, link)
-        elif link is not None:
-            family = family.with_link(link)
+        else:
+            family.require_numbers()
+            family = family if link is None else family.with_link(link)
         rows, family = family.aligned(Rows("X", X))
         self.family: Any = family.for_units(size)
         zeros, ones = read_only(np.zeros(size)), constant(1.0, size)
@@ -176,7 +176,7 @@ class GLM(Model):
     @property
     def predictor_range(self) -> tuple[float, float]:
         """The range of the linear predictor."""
-        return self.link.range_for(self.family.bounds)
+        return predictor_range(self.link, self.family.bounds)
 
     def __repr__(self) -> str:
         rows, columns = self.X.shape

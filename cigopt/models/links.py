@@ -1,6 +1,7 @@
 """Link functions, with the logarithms of the mean computed so that tails keep their digits."""
 
 from abc import ABC, abstractmethod
+from functools import cache
 from typing import Any, TypeAlias
 
 import cvxpy as cp
@@ -45,18 +46,6 @@ class Link(ABC):
     @abstractmethod
     def mean(self, eta: Array) -> Array:
         """Its inverse."""
-
-    def range_for(self, means: tuple[float, float]) -> tuple[float, float]:
-        """The predictors that give the means of this range."""
-        if means not in (known := vars(self).setdefault("_ranges", {})):
-            with np.errstate(all="ignore"):
-                ends = self.predictor(np.array(means))
-            ends = np.where(
-                np.abs(ends) > 1e15, np.copysign(np.inf, ends), ends
-            )  # As tan(pi / 2) is.
-            low, high = np.sort(np.where(np.isnan(ends), -np.inf, ends))
-            known[means] = max(float(low), self.floor), float(high)
-        return known[means]
 
     def mean_derivatives(self, eta: Array) -> Derivatives:
         """The first two derivatives of `mean`."""
@@ -284,3 +273,19 @@ class CLogLog(Link):
 LINKS: dict[str, Link] = {
     link.name: link for link in (Identity(), Log(), Sqrt(), Inverse(), Logit(), Probit(), CLogLog())
 }
+
+
+def predictor_range(link: Link, means: tuple[float, float]) -> tuple[float, float]:
+    """The predictors that give the means of this range."""
+    return (_remembered_range if link in LINKS.values() else _range)(link, means)
+
+
+def _range(link: Link, means: tuple[float, float]) -> tuple[float, float]:
+    with np.errstate(all="ignore"):
+        ends = link.predictor(np.array(means))
+    ends = np.where(np.abs(ends) > 1e15, np.copysign(np.inf, ends), ends)  # As tan(pi / 2) is.
+    low, high = np.sort(np.where(np.isnan(ends), -np.inf, ends))
+    return max(float(low), link.floor), float(high)
+
+
+_remembered_range = cache(_range)

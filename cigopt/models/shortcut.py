@@ -10,8 +10,6 @@ import numpy as np
 from scipy.linalg import lapack
 
 from cigopt.models import tall
-from cigopt.util.linalg import cholesky
-from cigopt.util.tolerances import WEAK_PIVOT
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
@@ -66,9 +64,8 @@ def _from_guess(glm: "GLMLikelihood", precision: float) -> Reached | None:
     first, second = glm.slopes(eta := glm.guess())
     aim = second * (eta - glm.offset) - first
     pull, hessian = tall.sums(glm.X, lambda _, part: (aim[part], second[part]))
-    if (root := cholesky(hessian, WEAK_PIVOT)) is None:
-        return None
-    return _iterate(glm, (lapack.dpotrs(root, pull)[0], root), np.inf, 1.0, precision)
+    root, alpha, is_singular = lapack.dposv(hessian, pull)
+    return None if is_singular else _iterate(glm, (alpha, root), np.inf, 1.0, precision)
 
 
 def _iterate(
@@ -87,11 +84,12 @@ def _iterate(
         pays = precision / rate**PATIENCE < gap * rate < 2
         is_stale = is_small or rate > SLOW or (pays and not is_stale)
         gradient, hessian = tall.sums(glm.X, terms)
-        if is_stale and (root := cholesky(hessian, WEAK_PIVOT)) is None:  # type: ignore[assignment]
-            return None
-        step = lapack.dpotrs(root, gradient)[0]
+        if is_stale:
+            root, step, is_singular = lapack.dposv(hessian, gradient)
+        else:
+            step, is_singular = lapack.dpotrs(root, gradient)
         alpha, before, gap = alpha - step, gap, float(step @ gradient)
-        if not gap < (before / BRISK if taken >= TRIAL else np.inf):
+        if is_singular or not gap < (before / BRISK if taken >= TRIAL else np.inf):
             return None
         rate = min(gap / before, 1.0) ** (2 if is_stale else 1) if before < np.inf else 1.0
         if gap * rate <= precision:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from math import sqrt
 from typing import Any
 
 import cvxpy as cp
@@ -20,7 +21,7 @@ NO_ESTIMATE = "the maximum likelihood estimate does not exist"
 
 def closeness_of(gap: float) -> float:
     """How many standard errors from its optimum an answer with this gap may be."""
-    return float(np.clip(10 * np.sqrt(gap), 1e-8, 1e-3))
+    return min(max(10 * sqrt(abs(gap)), 1e-8), 1e-3)
 
 
 def binds(name: str) -> str:

@@ -52,7 +52,7 @@ def is_private(value: Any) -> bool:
 
 def snapshot(value: Any) -> Any:
     """An array, table, list or dictionary as it is now, whatever its owner does to it later."""
-    if isinstance(value, list | tuple) and value and isinstance(value[0], list | np.ndarray):
+    if isinstance(value, (list, tuple)) and value and isinstance(value[0], list | np.ndarray):
         return [snapshot(row) for row in value]
     return value.copy() if hasattr(type(value), "copy") else value
 

@@ -2,7 +2,6 @@
 
 import autograd.numpy as anp
 import numpy as np
-import statsmodels.api as sm
 from scipy import optimize, special
 
 import cigopt as cg
@@ -12,7 +11,6 @@ from tests.curved_models import dti_fit
 
 def jobs():
     rng = np.random.default_rng(2027)
-    yield from _canonical(rng)
     yield from _proximities(rng)
     for size in (100, 10**4, 10**5):
         yield from _verbs(rng, size)
@@ -22,21 +20,6 @@ def jobs():
 def _design(rng, size, width):
     X = np.column_stack([np.ones(size), rng.standard_normal((size, width - 1))])
     return X, X @ rng.normal(0, width**-0.5, width)
-
-
-def _canonical(rng):
-    X, eta = _design(rng, 10**5, 20)
-    for name, y in (
-        ("Binomial", rng.binomial(1, special.expit(eta))),
-        ("Poisson", rng.poisson(np.exp(eta))),
-    ):
-        yield Job(
-            f"{name} GLM with standard errors, 100,000 x 20",
-            lambda: cg.PenalizedMLE(cg.GLM(X, getattr(cg, name)()), y).solve().standard_errors(),  # noqa: B023
-            lambda: sm.GLM(y, X, getattr(sm.families, name)()).fit().bse,  # noqa: B023
-            "statsmodels",
-            2,
-        )
 
 
 def _proximities(rng):

@@ -8,9 +8,11 @@ import tempfile
 import tracemalloc
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
+from timeit import repeat
 from typing import Any
 
 import numpy as np
@@ -38,6 +40,18 @@ class Job:
     peer_name: str = ""
     target: float | None = None
     error: Callable[[Any, Any], float] | None = None
+
+
+def fastest(peers):
+    """The name and the function of the quickest of these peers, by a trial of each."""
+    trials = {}
+    for name, run in peers.items():
+        with suppress(NoPeer), warnings.catch_warnings(action="ignore"):
+            trials[name] = min(repeat(run, number=1, repeat=2))
+            if trials[name] < 0.05:
+                trials[name] = min(repeat(run, number=1, repeat=10))
+    name = min(trials, key=trials.get)
+    return {"peer": peers[name], "peer_name": name}
 
 
 def largest_difference(ours, theirs):

@@ -4,6 +4,8 @@ The oracle climbs a log-likelihood written from the textbook, on a tame design, 
 problem gets the same design with its columns mixed and in wild units.
 """
 
+from operator import itemgetter
+
 import numpy as np
 from scipy import optimize, special
 
@@ -28,11 +30,14 @@ def _case(rng, X, family, y, weights, logliks, starts, link=None, offset=None):
 
     settings = {"jac": "3-point", "options": {"gtol": 1e-8, "maxiter": 2000}}
     with np.errstate(all="ignore"):
-        best = min(optimize.minimize(loss, start, **settings).fun for start in starts)
+        found = min((optimize.minimize(loss, x, **settings) for x in starts), key=itemgetter("fun"))
+        # Under separation the climb flattens out and stops early, so go on from further out.
+        while (further := optimize.minimize(loss, 2 * found.x, **settings)).fun < found.fun - 1e-9:
+            found = further
     width = X.shape[1]
     mixing = np.triu(rng.normal(size=(width, width)) * (rng.random() < 0.3), 1) + np.eye(width)
     wild = X @ mixing * 10 ** rng.uniform(-6, 6, width)
-    return Case(cg.PenalizedMLE(cg.GLM(wild, family, link, offset, weights), y), -best)
+    return Case(cg.PenalizedMLE(cg.GLM(wild, family, link, offset, weights), y), -found.fun)
 
 
 def negative_binomial(rng):

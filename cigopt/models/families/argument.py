@@ -8,6 +8,7 @@ import numpy as np
 from cigopt.data.labels import Rows, labels_of
 from cigopt.models.families.base import BuiltIn
 from cigopt.util import validation as check
+from cigopt.util.frozen import constant
 
 
 class WithArgument(BuiltIn):
@@ -39,9 +40,11 @@ class WithArgument(BuiltIn):
         if value is None or isinstance(value, str):
             return self
         # It was checked when the family was made.
-        is_spread = np.shape(value) == (size,)
-        spread = value if is_spread else check.per_unit(self.argument, value, size, infinite=True)
-        return self._replace(**{self.argument: spread[rows]})
+        if not np.ndim(value):
+            value = constant(value, size)
+        elif value.shape != (size,):
+            value = check.vector(self.argument, value, size, infinite=True)
+        return self._replace(**{self.argument: value[rows]})
 
     def aligned(self, rows: Rows) -> tuple[Rows, Self]:
         if self.index is None:

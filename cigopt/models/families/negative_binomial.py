@@ -4,6 +4,7 @@ The density is in the saddle-point form of Loader (2000), which keeps its digits
 and all the way to the Poisson limit.
 """
 
+from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
 from typing import Any, Self
@@ -84,10 +85,9 @@ class NegativeBinomial(WithArgument):
         own = -(mean / total) * size * ((y + size) / total)
         if not self.is_estimated:
             return [size * miss], [[own]]
-        both, across = y + size, miss * mean / total
-        bend = stirling_remainder(both, 2) - stirling_remainder(size, 2)
-        bend = bend + miss**2 / both - y * (size + both) / (2 * (size * both) ** 2)
-        slope = _count_score(y, size) - _log_ratio(y, mean, size)[1]
+        across = miss * mean / total
+        bend = _by_count(_count_bend, y, size) + miss**2 / (y + size)
+        slope = _by_count(_count_score, y, size) - _log_ratio(y, mean, size)[1]
         return [size * miss, slope], [[own, across], [across, bend]]
 
     @property
@@ -105,9 +105,7 @@ class NegativeBinomial(WithArgument):
         return self._likeliest_size if self.is_estimated else None
 
     def saturated(self, y: Array, *eta: Array) -> Array:
-        size = self._size(eta)
-        remainders = stirling_remainder(y + size) - stirling_remainder(size)
-        return log_poisson_at_mean(y) + remainders - np.log1p(y / size) / 2
+        return _by_count(_count_term, y, self._size(eta))
 
     def fitted(self, *eta: Array) -> Array:
         return np.exp(eta[0])
@@ -165,14 +163,37 @@ class NegativeBinomial(WithArgument):
 def _log_ratio(y: Array, mean: Array, size: Any) -> tuple[Array, Array]:
     """log(1 + u)  and  u - log(1 + u),  where  1 + u = (y + size) / (mean + size)."""
     u = (y - mean) / (mean + size)
-    log_ratio = np.where(
-        u > -0.5, np.log1p(np.maximum(u, -0.5)), np.log((y + size) / (mean + size))
-    )
-    series = u * u * (1 / 2 - u * (1 / 3 - u * (1 / 4 - u * (1 / 5 - u / 6))))
-    return log_ratio, np.where(np.abs(u) < 2e-3, series, u - log_ratio)
+    log_ratio = np.log1p(np.maximum(u, -0.5))
+    if (low := np.flatnonzero(u < -0.5)).size:
+        log_ratio[low] = np.log(((y + size) / (mean + size))[low])
+    excess = u - log_ratio
+    if (small := np.flatnonzero(np.abs(u) < 2e-3)).size:
+        u = u[small]
+        excess[small] = u * u * (1 / 2 - u * (1 / 3 - u * (1 / 4 - u * (1 / 5 - u / 6))))
+    return log_ratio, excess
+
+
+def _by_count(term: Callable[[Array, Any], Array], y: Array, size: Any) -> Array:
+    """term(y, size). Counts repeat, so under one size they are looked up in a table."""
+    if np.ndim(size) or not y.size or (top := y.max()) > y.size / 2:
+        return term(y, size)
+    whole = y.astype(np.intp)
+    return term(y, size) if (whole != y).any() else term(np.arange(top + 1), size)[whole]
+
+
+def _count_term(y: Array, size: Any) -> Array:
+    """The log density where the mean is the count."""
+    remainders = stirling_remainder(y + size) - stirling_remainder(size)
+    return log_poisson_at_mean(y) + remainders - np.log1p(y / size) / 2
 
 
 def _count_score(y: Array, size: Any) -> Array:
-    """The derivative of `saturated` in the size."""
+    """Its derivative in the size."""
     remainders = stirling_remainder(y + size, 1) - stirling_remainder(size, 1)
     return remainders + y / (2 * size * (y + size))
+
+
+def _count_bend(y: Array, size: Any) -> Array:
+    """Its second derivative."""
+    remainders = stirling_remainder(y + size, 2) - stirling_remainder(size, 2)
+    return remainders - y * (y + 2 * size) / (2 * (size * (y + size)) ** 2)
