@@ -1,12 +1,14 @@
 """Fits along the strength of a penalty."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cigopt.core.result import Result, frame
+from cigopt.existence.verdict import Existence
 from cigopt.fitting.fit import Fit
 from cigopt.util.validation import Array
 
@@ -20,11 +22,18 @@ class FitPath(Result):
 
     Attributes:
         c: The strengths: a built-in penalty's c, or the factor on a sum or on a user's own.
-        fits: The fit at each.
+        solutions: The certified solution at each.
+        dress: Makes the fit from a strength and its solution.
     """
 
     c: Array
-    fits: tuple[Fit, ...]
+    solutions: tuple[Existence, ...]
+    dress: Callable[[float, Existence], Fit]
+
+    @cached_property
+    def fits(self) -> tuple[Fit, ...]:
+        """The fit at each strength. Each has fitted values, so they are made on first use."""
+        return tuple(map(self.dress, self.c.tolist(), self.solutions))
 
     @property
     def names(self) -> tuple[Hashable, ...]:
@@ -34,7 +43,7 @@ class FitPath(Result):
     @property
     def alpha(self) -> Array:
         """The estimates: a row for each strength."""
-        return np.array([fit.alpha for fit in self.fits])
+        return np.array([found.alpha for found in self.solutions])
 
     @property
     def nonzero(self) -> Array:

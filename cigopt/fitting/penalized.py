@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any, Self
 
@@ -126,7 +126,8 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
             solver: As for `solve`, like `tolerance` and `time_limit`, which covers all the fits.
         """
         path = self._path(c, table.options(solver, tolerance, time_limit))
-        _warn_of_limits(path.fits)
+        if not all(found.exists for found in path.solutions):
+            _warn_of_limits(path.fits)
         return path
 
     def cross_validate(
@@ -154,17 +155,19 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
         return CrossValidation(path=path, by_fold=by_fold, held_out=held_out)
 
     def _path(self, c: ArrayLike | None, options: Options) -> FitPath:
-        smooth, fits = self._prepared(options), []
+        smooth = self._prepared(options)
         if c is None:
             c = default_strengths(smooth, options)
         given = check.positive("c", check.vector("c", c if np.ndim(c) else [c]))
-        for strength, found in zip(given, solve_at(smooth, given, options), strict=True):
-            penalty = penalty_of(smooth).with_strength(float(strength))
-            start = found.point if found.exists else self.start
-            twin = self._replace(penalty=penalty, start=start)
-            vars(twin)["_smooth"] = smooth._replace(penalty=penalty, start=start, starts=())
-            fits.append(twin._fit(found, options))
-        return FitPath(c=given, fits=tuple(fits))
+        solutions = tuple(solve_at(smooth, given, options))
+        return FitPath(c=given, solutions=solutions, dress=partial(self._fit_at, options))
+
+    def _fit_at(self, options: Options, strength: float, found: Existence) -> Fit:
+        penalty = penalty_of(self._smooth).with_strength(strength)
+        start = found.point if found.exists else self.start
+        twin = self._replace(penalty=penalty, start=start)
+        vars(twin)["_smooth"] = self._smooth._replace(penalty=penalty, start=start, starts=())
+        return twin._fit(found, options)
 
     def _fit(self, existence: Existence, options: Options) -> Fit:
         likelihood, model = self.likelihood, self.model

@@ -41,7 +41,10 @@ FAINT = 0.02
 class PenaltyPath(FitPath):
     """A g-model's `fits` at each strength `c` of its penalty."""
 
-    fits: tuple["PriorFit", ...]
+    if TYPE_CHECKING:
+
+        @cached_property
+        def fits(self) -> tuple["PriorFit", ...]: ...
 
     @property
     def g(self) -> Array:
@@ -171,7 +174,7 @@ class PriorFit(Fit, PriorEstimate):
         given = penalty.own_strength() * 2.0 ** np.arange(-4, 5) if c is None else c
         problem = self.problem._replace(penalty=penalty, start=self.point)
         path = problem.path(given, solver, tolerance, time_limit)
-        return PenaltyPath(c=path.c, fits=path.fits)
+        return PenaltyPath(c=path.c, solutions=path.solutions, dress=path.dress)
 
     def read_target(self, given: Any, options: Options) -> Target:
         if isinstance(given, Functional):
