@@ -87,7 +87,7 @@ class Together:
             points[live], length = step.taken(reach)
             # A plain end's error is of the third order in the step. An adjusted one shrinks
             # by at least the factor that the step did.
-            error = 30 * length**3 if aim is None else 2 * length**2 / np.minimum(before, 0.1)
+            error = 30 * length**3 if aim is None else length**2 / np.minimum(5 * before, 0.5)
             if (is_done := error <= options.tolerance).any():
                 found = values + step.sd * (reach - step.pull)
                 is_sound = is_done & np.isfinite(step.local.log_dets) & self._is_inside(here)
@@ -113,11 +113,13 @@ class Together:
                 step = _Step(self, here := points[live], rows[live])
                 reach = step.pull + (values[live] - np.vecdot(step.rows, here)) / step.sd
                 points[live], length = step.taken(reach)
-                if (is_done := length <= options.tolerance).any():
-                    log_held = step.log_held
+                # The determinant is from before the step, and changes as little as the step shrank.
+                error = length * np.minimum(length / np.minimum(before, 0.1) ** 2, 1)
+                if (is_done := error <= options.tolerance).any():
+                    log_held, least = step.log_held, self.likelihood.saturated - self.least
                     for i in np.flatnonzero(is_done & ~np.isnan(log_held) & self._is_inside(here)):
                         point = {"alpha": points[live[i]], LOG_HELD: log_held[i]}
-                        loglik = self.likelihood.saturated - float(step.local.losses[i])
+                        loglik = least - float(step.floor[i] + reach[i] ** 2) / 2
                         duals = {HYPOTHESIS: -reach[i] / step.sd[i]}
                         found[live[i]] = Answer(point, loglik, float(length[i] ** 2), 0.0, duals)
                 goes_on = ~is_done & (length <= np.maximum(before, 1.0))
