@@ -5,12 +5,11 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from cigopt.inference.side_by_side import SideBySide
-from cigopt.plots.canvas import BLUE, VERMILION, draw, text
+from cigopt.plots.canvas import BLUE, VERMILION, draw, name_rows
 
 # The axis runs this far each way, in units of the half-width of the interval to report.
 REACH = 2.2
 MOST_ROWS = 30
-LONGEST_LABEL = 32
 WALD, ZERO = "#777777", {"marker": "|", "color": "black", "markersize": 20, "linestyle": ""}
 
 
@@ -23,16 +22,16 @@ def _side_by_side(result: SideBySide, ax: Axes) -> None:
         ours = np.array([result.low[j], result.estimate[j], result.high[j]])
         theirs = np.array([result.wald_low[j], result.claimed[j], result.wald_high[j]])
         centre, unit = _scale(ours, theirs)
-        _bar(ax, row - 0.14, theirs, centre, unit, VERMILION if differs[j] else WALD, 1.5)
-        _bar(ax, row + 0.14, ours, centre, unit, BLUE, 3)
+        _bar(ax, row - 0.17, theirs, centre, unit, VERMILION if differs[j] else WALD, 1.5)
+        _bar(ax, row + 0.17, ours, centre, unit, BLUE, 3)
         if abs(centre) < REACH * unit:
             ax.plot([-centre / unit], [row], **ZERO)  # type: ignore[arg-type]
-    ax.set_yticks(range(shown.size), [text(_short(result.names[j])) for j in shown])
-    ax.set(xlim=(-REACH - 0.6, REACH + 0.6), ylim=(shown.size - 0.4, -0.6), xticks=[])
+    name_rows(ax, (result.names[j] for j in shown))
+    ax.set(xlim=(-REACH - 0.6, REACH + 0.6), xticks=[])
     left_out = len(result.names) - shown.size
     ax.set_xlabel(
         f"{100 * result.confidence_level:g}% intervals, each row on its own scale"
-        + f"; {left_out} more are not shown" * bool(left_out)
+        + f"\n{left_out} more are not shown" * bool(left_out)
     )
     ax.tick_params(left=False)
     ax.spines[:].set_visible(False)
@@ -45,8 +44,9 @@ def _side_by_side(result: SideBySide, ax: Axes) -> None:
     ax.legend(
         keys.values(),
         keys,
-        loc="lower center",
-        bbox_to_anchor=(0.5, 1),
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        handlelength=1.2,
         ncols=4,
         frameon=False,
         fontsize="small",
@@ -77,7 +77,7 @@ def _bar(
         if end != place:
             ax.plot([end], [row], ">" if end > 0 else "<", color=colour, markersize=6)
         ax.annotate(
-            f"{value:.3g}",
+            f"{value:.3g}".replace("-", "\N{MINUS SIGN}").replace("inf", "\N{INFINITY}"),
             (end, row),
             (6 * side, 0),
             textcoords="offset points",
@@ -87,9 +87,3 @@ def _bar(
             va="center",
             bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.5},
         )
-
-
-def _short(label: object) -> str:
-    plain = "".join(letter if letter.isprintable() else " " for letter in str(label))
-    half = LONGEST_LABEL // 2
-    return plain if len(plain) <= LONGEST_LABEL else f"{plain[:half]}...{plain[-half:]}"

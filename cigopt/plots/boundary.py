@@ -14,10 +14,10 @@ from cigopt.existence.recession import Verdict
 from cigopt.graphs.fit import GraphFit
 from cigopt.inference.target import read_contrast
 from cigopt.models.finite import FiniteFamily
-from cigopt.plots.canvas import BLUE, GREEN, GREY, VERMILION, draw, text
+from cigopt.plots.canvas import BLUE, GREEN, GREY, VERMILION, draw, name_rows, text
 from cigopt.util.validation import Array
 
-NEAREST_FACES = 15
+NEAREST_FACES, LARGEST_STEPS = 15, 30
 # The area, in square points, of the disc for a cell that holds all the mass.
 WHOLE_MASS = 2500
 
@@ -83,23 +83,26 @@ def _graph_fit(result: GraphFit, ax: Axes, statistics: Sequence[Any] | None = No
 @draw.register
 def _distances(result: FaceDistances, ax: Axes) -> None:
     table = result.to_frame().head(NEAREST_FACES)
-    places = np.arange(len(table))
-    ax.plot(table["distance"], places, "o", color=BLUE)
-    ax.set_yticks(
-        places, [name if len(name) < 40 else f"{name[:36]} ..." for name in table["vertices"]]
-    )
-    ax.set(xlabel="Fisher distance", ylabel="face, by its vertices", ylim=(len(table), -1))
+    ax.plot(table["distance"], np.arange(len(table)), "o", color=BLUE)
+    name_rows(ax, table["vertices"])
+    ax.set(xlabel="Fisher distance", ylabel="face, by its vertices")
     if (table["distance"] > 0).all() and np.isfinite(table["distance"]).any():
         ax.set_xscale("log")
 
 
 @draw.register
 def _direction(result: Verdict, ax: Axes) -> None:
-    ax.barh(np.arange(len(result.names)), result.direction, color=BLUE)
-    ax.set_yticks(np.arange(len(result.names)), [text(name) for name in result.names])
+    """Past `LARGEST_STEPS` parameters, those that the direction moves most."""
+    shown = np.sort(np.argsort(-np.abs(result.direction), kind="stable")[:LARGEST_STEPS])
+    ax.barh(np.arange(shown.size), result.direction[shown], color=BLUE)
+    name_rows(ax, (result.names[j] for j in shown))
     ax.axvline(0, color="black", linewidth=0.8)
-    ax.yaxis.set_inverted(True)
-    ax.set_xlabel("no direction of recession" if result.exists else "a direction of recession")
+    share = f", in {shown.size} of {len(result.names):,} parameters" * (
+        shown.size < len(result.names)
+    )
+    ax.set_xlabel(
+        "no direction of recession" if result.exists else f"a direction of recession{share}"
+    )
 
 
 def _outline(model: FiniteFamily, chosen: Sequence[Any] | None, ax: Axes, label: object) -> Array:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import ScalarFormatter
 
 from cigopt.errors import InputError
 from cigopt.inference import laws
@@ -31,6 +30,8 @@ def _profile(
     name = text(result.name if label is None else label)
     ax.plot(result.grid[order], heights[order], label=name, **next_style(ax) | style)
     ax.axhline(cut, color="black", linewidth=0.8, linestyle=":")
+    if (level := f"{100 * confidence_level:g}%") not in (one.get_text() for one in ax.texts):
+        ax.text(0.01, cut, level, transform=ax.get_yaxis_transform(), va="bottom", size="small")
     ax.set(xlabel=ax.get_xlabel() or text(result.name), ylabel=ax.get_ylabel() or ylabel)
     if label is not None:
         ax.legend()
@@ -49,7 +50,7 @@ def _performance(result: pd.DataFrame, ax: Axes) -> None:
         shares = np.append(np.arange(reached.size + 1), reached.size) / count
         ax.step([1, *reached, edge], shares, where="post", label=text(solver), **next_style(ax))
     ax.set_xscale("log", base=2)
-    ax.xaxis.set_major_formatter(ScalarFormatter())
+    ax.xaxis.set_major_formatter("{x:g}")
     ax.set(
         xlabel="time, as a multiple of the fastest solver's",
         ylabel="share of problems certified",

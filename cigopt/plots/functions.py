@@ -11,7 +11,8 @@ from cigopt.fitting.contour import Contour
 from cigopt.fitting.fit import Fit
 from cigopt.fitting.functions import FunctionFit
 from cigopt.models.curve_function import CurveFunction
-from cigopt.plots.canvas import BLUE, GREY, draw, next_style, text
+from cigopt.plots.canvas import dots, draw, next_style, text
+from cigopt.plots.regression import regression, residuals_against
 from cigopt.util import validation as check
 from cigopt.util.validation import Array
 
@@ -34,7 +35,7 @@ def _fit(result: FunctionFit, ax: Axes, kind: str | None = None, **options: Any)
     elif kind == "residuals" and x is not None:
         _residuals(result, x, ax, **options)
     else:
-        draw.dispatch(Fit)(result, ax, kind, **options)
+        regression(result, ax, kind, **options)
 
 
 def _abscissa(fit: Fit) -> Array | None:
@@ -79,10 +80,7 @@ def _curve(
                 grid[::BAND_EVERY], ends[:, 0], ends[:, 1], label=name, step="mid", **colours
             )
     ax.plot(grid, curve, label="fit" if label is None else text(label), **style)
-    size = 4 if x.size < 2000 else 1
-    ax.plot(
-        x[shown], y[shown], "o", color=style["color"], markersize=size, rasterized=x.size > 5000
-    )
+    dots(ax, x[shown], y[shown], style["color"])
     ax.set(xlabel=_x_label(fit), ylabel="response", xscale="log" if log_x else "linear")
     ax.legend()
 
@@ -98,12 +96,9 @@ def _between(ends: Array, curve: Array) -> Array:
 def _residuals(
     fit: Fit, x: Array, ax: Axes, residuals: str = "pearson", log_x: bool = False
 ) -> None:
-    ax.axhline(0, color=GREY, linewidth=0.8)
-    size = 4 if x.size < 2000 else 1
-    ax.plot(x, fit.residuals(residuals), "o", color=BLUE, markersize=size, rasterized=x.size > 5000)
+    residuals_against(fit, x, _x_label(fit), ax, residuals)
     if log_x:
         ax.set_xscale("log", nonpositive="mask")
-    ax.set(xlabel=_x_label(fit), ylabel=f"{residuals} residual".replace("pearson", "Pearson"))
 
 
 def _x_label(fit: Fit) -> str:
@@ -118,7 +113,8 @@ def _contour(result: Contour, ax: Axes, label: Any = None, wald: bool = True) ->
     joined = [row for piece in result.pieces for row in (*piece, (np.nan, np.nan))]
     ax.plot(*np.reshape(joined, (-1, 2)).T, label=name, **style)
     if wald:
-        ax.plot(*result.wald.T, ":", color=style["color"], linewidth=1)
+        name = "Wald" if label is None else "_Wald"
+        ax.plot(*result.wald.T, ":", color=style["color"], linewidth=1, label=name)
     ax.plot(*result.estimate, "+", color="black")
     ax.set(xlabel=text(result.names[0]), ylabel=text(result.names[1]))
     ax.legend()

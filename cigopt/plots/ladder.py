@@ -2,9 +2,8 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
-from cigopt.plots.canvas import BLUE, GREY, VERMILION, draw, text
+from cigopt.plots.canvas import BLUE, GREY, VERMILION, draw, name_rows, text
 from cigopt.sensitivity.ladder import Ladder
 from cigopt.sensitivity.row_direction import RowDirection
 from cigopt.util import validation as check
@@ -30,7 +29,7 @@ def _intervals(result: Ladder, ax: Axes) -> None:
             ax.text(np.mean(limits), height, "unavailable", color="grey", ha="center", va="center")
             continue
         low, estimate, high = shown = row.clip(*limits)
-        colour, width = (VERMILION, 3.0) if name == result.reported else (BLUE, 1.5)
+        colour, width = (BLUE, 3.0) if name == result.reported else ("grey", 1.5)
         label = "the interval to report" if name == result.reported else None
         ax.plot([low, high], [height] * 2, color=colour, linewidth=width, label=label)
         ax.plot(estimate, height, "o", color=colour)
@@ -40,8 +39,8 @@ def _intervals(result: Ladder, ax: Axes) -> None:
         ax.axvline(result.value, color="black", linewidth=0.8, linestyle=":")
     working = result.working
     xlabel = f"{text(working.name)}, with its {100 * working.confidence_level:g}% interval"
-    ax.set_yticks(range(len(table)), list(table.index))
-    ax.set(xlim=limits, ylim=(-0.5, len(table) + 0.1), xlabel=ax.get_xlabel() or xlabel)
+    name_rows(ax, table.index)
+    ax.set(xlim=limits, ylim=(len(table) - 0.5, -1.1), xlabel=ax.get_xlabel() or xlabel)
     ax.legend(loc="upper right")
 
 
@@ -51,10 +50,10 @@ def _rows(result: Ladder, ax: Axes) -> None:
     ax.barh(places, table["share"], color=BLUE, label="in the data")
     if table["expected"].notna().any():
         ax.plot(table["expected"], places, "D", color=VERMILION, label="under the working model")
-    ax.set_yticks(places, [text(label) for label in table.index])
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    name_rows(ax, table.index)
+    ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     xlabel = f"share of the variance of {text(result.working.name)}"
-    ax.set(ylim=(len(table) - 0.5, -0.5), xlabel=ax.get_xlabel() or xlabel, ylabel="row")
+    ax.set(xlabel=ax.get_xlabel() or xlabel, ylabel="row")
     ax.legend(loc="lower right")
 
 
@@ -65,10 +64,13 @@ def _direction(result: RowDirection, ax: Axes) -> None:
     growth = np.divide(result.variance - before, before, out=0 * before, where=before > 0)
     ax.vlines(means, 0, growth, color=GREY)
     ax.plot(means, growth, "o", color=BLUE, markersize=3.5)
+    places = np.column_stack([means, growth])
     for i in np.argsort(-growth)[:ROWS_NAMED]:
-        place = means[i], growth[i]
-        ax.annotate(text(result.rows[i]), place, (4, 2), textcoords="offset points", size="small")
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+        # Rows with the same predictors coincide, and so would their names.
+        if np.isclose(places, places[i]).all(axis=1).sum() == 1:
+            name = text(result.rows[i])
+            ax.annotate(name, places[i], (4, 2), textcoords="offset points", size="small")
+    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     ax.set(
         xlabel=ax.get_xlabel() or "fitted mean", ylabel=ax.get_ylabel() or "growth of the variance"
     )

@@ -10,7 +10,17 @@ from cigopt.errors import InputError
 from cigopt.fitting.effect import Effect
 from cigopt.fitting.fit import Fit
 from cigopt.fitting.summary import Summary
-from cigopt.plots.canvas import BLUE, COLOURS, GREY, VERMILION, draw, next_style, text
+from cigopt.plots.canvas import (
+    ACROSS,
+    COLOURS,
+    GREY,
+    VERMILION,
+    dots,
+    draw,
+    name_columns,
+    next_style,
+    text,
+)
 from cigopt.util import validation as check
 from cigopt.util.validation import Array
 
@@ -22,7 +32,7 @@ TREND_GROUPS = 12
 def regression(result: Fit, ax: Axes, kind: str = "coefficients", **options: Any) -> None:
     """`kind` is "coefficients", "residuals", or "effect" with a `column`."""
     if check.choice("kind", kind, ("coefficients", "residuals", "effect")) == "residuals":
-        _residuals(result, ax, **options)
+        residuals_against(result, result.fitted, "fitted value", ax, **options)
     elif kind == "coefficients":
         _coefficients(result.summary(), ax, **options)
     elif "column" in options:
@@ -34,17 +44,15 @@ def regression(result: Fit, ax: Axes, kind: str = "coefficients", **options: Any
 @draw.register
 def _coefficients(result: Summary, ax: Axes, label: Any = None, ratios: bool = True) -> None:
     """An arrow marks an interval with no end. Ratios are drawn on a log scale."""
-    table = result.table
-    if ratios and result.ratio is not None:
+    table, is_ratio = result.table, ratios and result.ratio is not None
+    if is_ratio:
         table = table[table.ratio.notna() | table.ratio_low.notna()]
-    elif table.pvalue.drop("Intercept", errors="ignore").notna().any():
-        table = table[table.pvalue.notna()].drop("Intercept", errors="ignore")
+    else:
+        table = table[table.low.notna() & (table.estimate.notna() | table.pvalue.notna())]
+        table = table.drop("Intercept", errors="ignore") if len(table) > 1 else table
     advice = "Choose some with fit.summary(parameters=[...])"
     check.within_limit("the summary", len(table), MOST_COEFFICIENTS, "rows to draw", advice)
-    is_ratio, points = (
-        ratios and result.ratio is not None,
-        table[["estimate", "low", "high"]].to_numpy(),
-    )
+    points = table[["estimate", "low", "high"]].to_numpy()
     finite = np.append(points[np.isfinite(points)], 0.0)
     margin = 0.1 * (np.ptp(finite) or 1.0)
     shown = np.clip(points, finite.min() - margin, finite.max() + margin)
@@ -74,10 +82,10 @@ def _coefficients(result: Summary, ax: Axes, label: Any = None, ratios: bool = T
         ax.xaxis.set_minor_formatter(NullFormatter())
     ax.set_yticks(range(len(names)), names)
     what = result.ratio if is_ratio else "estimate"
-    ax.set(
-        xlabel=f"{what}, with {100 * result.confidence_level:g}% interval",
-        ylim=(len(names) - 0.4, -0.6),
-    )
+    caption = f"{what}, with {100 * result.confidence_level:g}% interval"
+    if left_out := [name for name in result.table.index.drop(table.index) if name != "Intercept"]:
+        caption += "\n" + text(f"not drawn: {', '.join(map(str, left_out))}", ACROSS)
+    ax.set(xlabel=caption, ylim=(len(names) - 0.4, -0.6))
     if label is not None:
         ax.legend()
 
@@ -95,28 +103,30 @@ def _effect(result: Effect, ax: Axes, label: Any = None) -> None:
             ax.plot(x, part.estimate, label=shown, **style)
             ax.fill_between(x, part.low, part.high, color=colour, alpha=0.2, linewidth=0)
         else:
-            ax.set_xticks(x, [text(value) for value in values])
+            name_columns(ax, x, values)
             ax.set_xlim(-0.5, len(x) - 0.3)
             x = x + 0.08 * len(ax.collections)
             ax.plot(x, part.estimate, "o", color=colour, label=shown)
             ax.vlines(x, part.low, part.high, color=colour)
-    ax.set(xlabel=text(result.column), ylabel="probability" if has_levels else "mean")
+    ax.set(
+        xlabel=text(result.column),
+        ylabel=f"{'probability' if has_levels else 'mean'}, with its interval",
+    )
     if has_levels or label is not None:
         ax.legend()
 
 
-def _residuals(fit: Fit, ax: Axes, residuals: str = "pearson") -> None:
+def residuals_against(fit: Fit, x: Array, name: str, ax: Axes, residuals: str = "pearson") -> None:
     """Pearson's have mean 0 under the model, so a trend in them is a fault in the mean."""
-    values = fit.residuals(residuals)
-    used = np.isfinite(values) & np.isfinite(fit.fitted)
-    x, y = fit.fitted[used], values[used]
+    y = fit.residuals(residuals)
+    used = np.isfinite(x) & np.isfinite(y)
+    x, y = x[used], y[used]
     ax.axhline(0, color=GREY, linewidth=0.8)
-    size = 4 if x.size < 2000 else 1
-    ax.plot(x, y, "o", color=BLUE, markersize=size, alpha=0.6, rasterized=x.size > 5000)
+    dots(ax, x, y, alpha=0.6)
     if (count := min(TREND_GROUPS, x.size // 10)) > 1:
         ax.plot(*_trend(x, y, count), color=VERMILION, label="mean of neighbours")
         ax.legend()
-    ax.set(xlabel="fitted value", ylabel=f"{residuals} residual".replace("pearson", "Pearson"))
+    ax.set(xlabel=name, ylabel=f"{residuals} residual".replace("pearson", "Pearson"))
 
 
 def _trend(x: Array, y: Array, count: int) -> list[Array]:

@@ -14,7 +14,7 @@ from cigopt.errors import InputError
 from cigopt.fitting.fit import Fit
 from cigopt.inference import laws
 from cigopt.models.finite_likelihood import FiniteLikelihood
-from cigopt.plots.canvas import BLUE, GREY, VERMILION, draw, next_style, text
+from cigopt.plots.canvas import BLUE, GREY, VERMILION, draw, name_columns, next_style, text
 from cigopt.plots.regression import regression
 from cigopt.sensitivity.cell_effects import CellEffects
 from cigopt.sensitivity.direction import Direction
@@ -69,7 +69,7 @@ def _extreme(result: VarianceBound, ax: Axes, label: object = None) -> None:
 
 
 @draw.register
-def _distribution(result: Distribution, ax: Axes, label: object = "pi") -> None:
+def _distribution(result: Distribution, ax: Axes, label: object = "solution") -> None:
     if np.isnan(result.pi).any():
         raise InputError("result has no distribution to draw: its mean is outside the hull")
     _over_data(ax, result.data, result.pi, label)
@@ -174,13 +174,16 @@ def _over_data(ax: Axes, data: Counts, pi: Array, label: object) -> None:
 def _by_cell(ax: Axes, data: Counts, heights: Array, label: object) -> None:
     marker = "o" if len(data) <= CROWDED else None
     style: dict[str, Any] = {"marker": marker, "markersize": 3.5, "linewidth": 1} | next_style(ax)
+    gaps = np.diff(data.values)
+    if marker and gaps.size and gaps.max() > 1.5 * gaps.min():
+        style |= {"linestyle": "", "markersize": 6}  # A line would show mass between the cells.
     ax.plot(data.values, heights, label=text(label), **style)
     _name_cells(ax, data)
 
 
 def _name_cells(ax: Axes, data: Counts) -> None:
     if data.labels is not None and len(data) <= 20:
-        ax.set_xticks(data.values, [text(label) for label in data.labels])
+        name_columns(ax, data.values, data.labels)
     elif (data.values % 1 == 0).all():
         ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     ax.set_xlabel(ax.get_xlabel() or "value")
