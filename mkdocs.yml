@@ -41,6 +41,7 @@ nav:
       - stability.md
       - sensitivity.md
       - empirical-likelihood.md
+      - priors.md
   - Problems:
       - constraints.md
       - fitting.md
