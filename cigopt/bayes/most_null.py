@@ -129,7 +129,7 @@ class MostNullPrior(Problem[NullHeavyPrior]):
         Each w bounds the answer by duality. The likelihood is concave, so a mixture of priors on
         either side of the floor, in the proportions that interpolate it, is feasible.
         """
-        sample, null = self.sample, self._position
+        sample, null = self._best.sample, self._position
         best = self._best.answer(replace(options, solver=None))
         floor = best.value - self.deviance / 2
         inside, outside = best.point["g"], self._heaviest(options)
@@ -146,9 +146,7 @@ class MostNullPrior(Problem[NullHeavyPrior]):
             start = (
                 0.99 * start + 0.01 * (np.arange(start.size) == null) if not start[null] else start
             )
-            tilted = self._best._replace(
-                _given=sample.with_known(null, weight), _start=start, constraints=self.constraints
-            )
+            tilted = self._best._replace(sample=sample.with_known(null, weight), _start=start)
             # An error in the likelihood moves the mass by that error over the weight.
             inner = replace(options, tolerance=options.tolerance * max(weight / 10, 1))
             found = tilted.direct(inner) if solver is None else tilted.sequential(inner, solver)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cigopt.bayes.mixture.likelihoods import require_possible
 from cigopt.bayes.mixture.model import Mixture
-from cigopt.bayes.mixture.sample import require_possible
 from cigopt.bayes.mixture.units import Units, blocks
 from cigopt.bayes.most_null import MostNullPrior, NullHeavyPrior
 from cigopt.bayes.prior import PriorEstimate

@@ -164,9 +164,10 @@ def _histogram(fit: PriorEstimate, ax: Axes) -> float:
     if not mixture.has_kernel:
         return 0.0
     kernel = mixture.kernel
-    used = kernel.error(sample.argument) < np.inf
-    gain = kernel.gain(sample.argument[used])
-    own, counts = sample.x[used] / gain, sample.counts[used]
+    units = sample.units
+    used = (kernel.error(units.argument) < np.inf) & (units.counts > 0)
+    gain = kernel.gain(units.argument[used])
+    own, counts = units.x[used] / gain, units.counts[used]
     edges: Any = int(np.clip(np.sqrt(counts.sum()), 10, 60))
     if mixture.is_table or (kernel.discrete and not mixture.is_pooled):
         cells = sample.marginal.data.values / np.max(gain)

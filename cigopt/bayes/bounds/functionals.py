@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cigopt.bayes.mixture.kernels import kernel_for
+from cigopt.bayes.mixture.likelihoods import require_possible
 from cigopt.bayes.mixture.model import Mixture
-from cigopt.bayes.mixture.sample import require_possible
 from cigopt.data.labels import Rows, labels_of
 from cigopt.errors import InputError
 from cigopt.models.families.exponential import ExponentialFamily

@@ -37,6 +37,9 @@ class Kernel(Frozen):
     discrete: ClassVar[bool]
     # Whether x is normal about theta, so that a normal prior has a closed form.
     is_normal: ClassVar[bool] = False
+    # z standard errors from its peak, a log-likelihood has fallen by at least this times z^2.
+    # For counts, that is Hellinger's bound on the divergence.
+    decay: ClassVar[float] = 1 / 4
 
     def __init__(self, family: ExponentialFamily) -> None:
         family.require_numbers()
@@ -103,7 +106,7 @@ class Kernel(Frozen):
 class NormalKernel(Kernel):
     """x ~ N(theta, sd^2). A unit of infinite sd has the same likelihood, 1, at every theta."""
 
-    discrete, is_normal = False, True
+    discrete, is_normal, decay = False, True, 1 / 2
 
     def log_density(self, x: Array, argument: Any, theta: Array) -> Array:
         log = x - theta

@@ -1,4 +1,4 @@
-"""A mixture bound to its data: the matrix of likelihoods from which every prior is judged."""
+"""A mixture bound to its data: its rows, their marginal, and data like them."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from cigopt.bayes.mixture import condensing
+from cigopt.bayes.mixture.likelihoods import Likelihoods
 from cigopt.bayes.mixture.marginal import Marginal, Nodes
 from cigopt.bayes.mixture.model import Mixture, describe_grid
 from cigopt.bayes.mixture.units import Units, blocks
@@ -14,71 +16,44 @@ from cigopt.data.counts import Counts, resample_frequencies
 from cigopt.errors import InputError
 from cigopt.util import limits
 from cigopt.util import validation as check
-from cigopt.util.frozen import Frozen, read_only
+from cigopt.util.frozen import read_only
 from cigopt.util.validation import Array
 
-# Likelihood ratios under exp(-300) are stored as 0: their products would be denormal, and slow.
-NEGLIGIBLE = -300.0
-# At a point that can have no mass, a likelihood ratio past exp(14) would only cost solvers digits.
-CAP = 14.0
+CONDENSED_ROWS = 1_000
+# Rows that are condensed for a grid also serve one that is this many standard errors longer.
+SPARE = 4.0
 
 
-class Sample(Frozen):
-    """The rows that were seen, against the grid.
+class Sample(Likelihoods):
+    """The `units` that were seen, against the grid.
 
-    Args:
-        closed: The grid points that are known to get no mass. Rows are scaled by the others.
+    Very many that share one normal kernel are condensed to fewer rows with the same likelihood.
 
     Attributes:
-        is_capped: Whether an entry at a closed point was lowered to `CAP`.
-        counts: The frequency of each row.
-        matrix: p(x_i | theta_j), a row for each grid point, with each column's largest entry 1.
         table: For data in one table, the log probabilities of all its cells, seen or not.
-        offset: The log-likelihood that this scaling took out.
     """
 
+    _span = np.inf
+
     def __init__(
-        self,
-        mixture: Mixture,
-        units: Units,
-        grid: Array,
-        table: Array | None = None,
-        closed: Array | None = None,
+        self, mixture: Mixture, units: Units, grid: Array, table: Array | None = None
     ) -> None:
         self.mixture, self.units, self.grid = mixture, units, read_only(grid)
         seen = units.counts > 0
         self.x, self.argument, self.counts = units.x[seen], units.argument[seen], units.counts[seen]
         self.total = float(self.counts.sum())
-        advice = "Bin the data with edges=, or use fewer grid points."
-        entries = self.x.size * grid.size
-        check.within_limit(
-            "the mixture", entries, limits.MIXTURE_ENTRIES, "rows times grid points", advice
-        )
-        if mixture.is_table and table is None:
-            table = mixture.log_matrix(np.asarray(mixture.cells), self.argument[0], grid)
-        self.table, self.is_capped = table, False
-        matrix, peaks = np.empty((grid.size, self.x.size)), np.empty(self.x.size)
-        for rows in blocks(self.x.size, grid.size):
-            x, argument = self.x[rows], self.argument[rows]
-            log = (
-                mixture.log_matrix(x, argument, grid)
-                if table is None
-                else table[:, mixture.cell_of(x)]
-            )
-            peaks[rows] = log.max(axis=0)
-            require_possible(self.x[rows], peaks[rows], "data", "every value of the grid")
-            if closed is not None:
-                best = log[~closed].max(axis=0)
-                peaks[rows] = np.where(best > -np.inf, best, peaks[rows])
-                self.is_capped |= bool((log > peaks[rows] + CAP).any())
-                log = np.minimum(log, peaks[rows] + CAP)
-            log -= peaks[rows]
-            if log.min() < NEGLIGIBLE:
-                kept = log > NEGLIGIBLE
-                np.multiply(np.exp(np.maximum(log, NEGLIGIBLE)), kept, out=matrix[:, rows])
-            else:
-                np.exp(log, out=matrix[:, rows])
-        self.matrix, self._peaks, self.offset = read_only(matrix), peaks, float(self.counts @ peaks)
+        if mixture.is_table:
+            if table is None:
+                table = mixture.log_matrix(np.asarray(mixture.cells), self.argument[0], grid)
+            self._logs = table[:, mixture.cell_of(self.x)]
+        self.table = table
+        is_normal = self._has_density and mixture.kernel.is_normal and not mixture.is_pooled
+        if is_normal and self.x.size > CONDENSED_ROWS:
+            sd = self.argument[0]
+            self._span = np.ptp(grid) + SPARE * sd
+            self.x, self.counts = condensing.by_quadrature(self.x, self.counts, sd, self._span)
+            self.argument = np.full(self.x.size, sd)
+        self._check_size(grid)
 
     @cached_property
     def marginal(self) -> Marginal:
@@ -92,33 +67,24 @@ class Sample(Frozen):
 
     def binned(self) -> "Sample":
         """With the likelihood of the cells of `marginal`, which regions of interest see."""
-        counts = self.marginal.data.counts
-        matrix = self.marginal.matrix[counts > 0].T
-        peaks, counts = matrix.max(axis=0), counts[counts > 0]
-        offset = float(counts @ np.log(peaks))
-        return self._replace(
-            matrix=matrix / peaks, counts=counts, offset=offset, marginal=self.marginal
-        )
+        marginal = self.marginal
+        seen = marginal.data.counts > 0
+        with np.errstate(divide="ignore"):
+            logs = np.log(marginal.matrix[seen].T)
+        x, counts = marginal.data.values[seen], marginal.data.counts[seen]
+        return self._replace(_logs=logs, x=x, counts=counts, marginal=marginal)
 
     def on(self, grid: Array) -> "Sample":
         """The same data against another grid."""
-        return Sample(self.mixture, self.units, grid)
+        if self._logs is not None or grid[-1] - grid[0] > self._span:
+            return Sample(self.mixture, self.units, grid)
+        self._check_size(grid)
+        return self._replace(grid=read_only(grid), _closed=None)
 
-    def with_known(self, position: int, count: float) -> "Sample":
-        """With `count` more units, whose theta is known to be the grid point at `position`.
-
-        Only the likelihood has them: the marginal that constraints see is unchanged.
-        """
-        known = np.arange(self.grid.size) == position
-        return self.with_rows(known[:, None], np.array([count]))
-
-    def with_rows(self, likelihoods: Array, counts: Array) -> "Sample":
-        """The same for any more units, with a column of `likelihoods` for each of `counts`."""
-        return self._replace(
-            matrix=np.hstack([self.matrix, likelihoods]),
-            counts=np.append(self.counts, counts),
-            total=self.total + counts.sum(),
-        )
+    def _check_size(self, grid: Array) -> None:
+        entries, unit = self.x.size * grid.size, "rows times grid points"
+        advice = "Bin the data with edges=, or use fewer grid points."
+        check.within_limit("the mixture", entries, limits.MIXTURE_ENTRIES, unit, advice)
 
     def with_data(self, data: Any) -> "Sample":
         """Other data for the same units, on the same grid."""
@@ -157,37 +123,15 @@ class Sample(Frozen):
         mixture = self._for_units(units.row[chosen], None)
         return Sample(mixture, mixture.units(units.values[chosen]), self.grid)
 
-    def loglik(self, g: Array) -> float:
-        """The log-likelihood of the prior `g`."""
-        return self.offset + float(self.counts @ np.log(g @ self.matrix))
-
-    def log_marginal(self, g: Array) -> Array:
-        """log f_i, for each row."""
-        return np.log(g @ self.matrix) + self._peaks
-
-    def grid_ratio_sums(self, log_marginal: Array) -> Array:
-        """sum_i p(x_i | theta) / f_i, at each point of the grid."""
-        return self.matrix @ (self.counts * np.exp(self._peaks - log_marginal))
-
-    def ratio_sums(self, theta: Array, log_marginal: Array) -> Array:
-        """The same at any values of `theta`."""
-        sums = np.zeros(theta.size)
-        for rows in blocks(self.x.size, theta.size):
-            log = self.mixture.log_matrix(self.x[rows], self.argument[rows], theta)
-            log -= log_marginal[rows]
-            sums += np.exp(log.clip(NEGLIGIBLE, -NEGLIGIBLE, out=log), out=log) @ self.counts[rows]
-        return sums
-
     def fitted(self, g: Array) -> Array:
         """The marginal probability of each cell, or for unbinned data its density at each unit."""
         units = self.units
         if self.table is not None:
             return g @ np.exp(self.table)
-        seen, density = units.counts > 0, np.empty(units.x.size)
-        density[seen] = (g @ self.matrix) * np.exp(self._peaks)
-        if not seen.all():
-            unseen = self.mixture.log_matrix(units.x[~seen], units.argument[~seen], self.grid)
-            density[~seen] = g @ np.exp(unseen)
+        density, theta, g = np.empty(units.x.size), self.grid[g > 0], g[g > 0]
+        for rows in blocks(density.size, g.size):
+            log = self.mixture.log_matrix(units.x[rows], units.argument[rows], theta)
+            density[rows] = g @ np.exp(log, out=log)
         return density[units.row]
 
     def simulate(self, g: Array, rng: np.random.Generator) -> Any:
@@ -222,12 +166,12 @@ class Sample(Frozen):
         if grid.size < 3:
             return ()
         density, crowded = g / on_grid.cell_widths(grid), []
-        marginal = g @ self.matrix
+        marginal, ends = self.mixed(g), self.at(np.array([0, grid.size - 1]))
         for end, outward in ((0, -1), (-1, 1)):
             piled = g[end] >= 0.01 and density[end] > density[end - outward]
             if self.mixture.has_kernel:
                 kernel = self.mixture.kernel
-                there = self.counts * g[end] * self.matrix[end] / marginal
+                there = self.counts * g[end] * ends[end] / marginal
                 if grid[end] in kernel.family.bounds or not there.any():
                     continue
                 beyond = kernel.locate(self.x, self.argument) - kernel.stabilise(grid[end])
@@ -239,7 +183,7 @@ class Sample(Frozen):
 
     def unresolved_share(self) -> float:
         """The share of the units that fall between grid points, over 2 standard errors from each."""
-        if not self.mixture.has_kernel or self.mixture.edges is not None or self.grid.size < 3:
+        if not self._has_density or self.grid.size < 3:
             return 0.0
         kernel = self.mixture.kernel
         points, position = kernel.stabilise(self.grid), kernel.locate(self.x, self.argument)
@@ -258,10 +202,3 @@ class Sample(Frozen):
         if (share := self.unresolved_share()) > 0.01:
             lines.append(f"The grid is too coarse for {share:.0%} of the units: refine it")
         return lines
-
-
-def require_possible(x: Array, log_likelihood: Array, name: str, under: str) -> None:
-    """Refuse an observation that has probability zero."""
-    if not log_likelihood.min() > -np.inf:
-        value = x[np.argmin(log_likelihood > -np.inf)]
-        raise InputError(f"{name} has the value {value:g}, which is impossible under {under}")

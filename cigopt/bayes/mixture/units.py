@@ -34,13 +34,20 @@ class Units:
     def merge(
         cls, x: Array, argument: Array, values: Array, weights: Array | None, labels: Any
     ) -> "Units":
-        order = np.lexsort((argument, x)) if argument.ndim else np.argsort(x)
-        x, argument = x[order], np.broadcast_to(argument, x.shape)[order]
-        fresh = np.append(True, (x[1:] != x[:-1]) | (argument[1:] != argument[:-1]))
-        row = np.empty(x.size, dtype=np.intp)
-        row[order] = fresh.cumsum() - 1
-        counts = 1.0 * np.bincount(row, weights)
-        return cls(x[fresh], argument[fresh], counts, row, values, weights, labels)
+        first, row = merged(x, argument) if argument.ndim else merged(x)
+        argument, counts = np.broadcast_to(argument, x.shape), 1.0 * np.bincount(row, weights)
+        return cls(x[first], argument[first], counts, row, values, weights, labels)
+
+
+def merged(*keys: Array) -> tuple[Array, Array]:
+    """The groups of entries with equal keys, in sorted order: one of each, and each entry's group."""
+    order = np.lexsort(keys[::-1]) if len(keys) > 1 else np.argsort(keys[0])
+    fresh, group = np.arange(order.size) == 0, np.empty(order.size, dtype=np.intp)
+    for key in keys:
+        key = key[order]
+        fresh[1:] |= key[1:] != key[:-1]
+    group[order] = fresh.cumsum() - 1
+    return order[fresh], group
 
 
 def blocks(rows: int, width: int) -> Iterator[slice]:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from cigopt.bayes.mixture.sample import NEGLIGIBLE, Sample
-from cigopt.bayes.mixture.units import blocks
+from cigopt.bayes.mixture.sample import Sample
 from cigopt.util.validation import Array
 
 MAX_STEPS = 12
 # In an atom's own standard errors: the step of the finite differences, and its longest move.
 DIFFERENCE, LONGEST_MOVE = 1e-3, 0.3
+STENCIL = np.array([[0, 1, 0], [-0.5, 0, 0.5], [1, -2, 1]]) / DIFFERENCE ** np.c_[[0, 1, 2]]
 # Atoms closer than this, in the same units, may be standing in for one.
 TOO_CLOSE = 0.5
 # Atoms that have far to go get there sooner by an exchange of points. So few damped steps are
@@ -18,7 +18,7 @@ MOST_DAMPED, NEAR_TOP = 2, 0.01
 
 def resolution(sample: Sample, g: Array) -> Array:
     """For each atom of `g`, the standard error of the units that it explains, by mean precision."""
-    rows, weights = sample.matrix[g > 0], sample.counts / (g @ sample.matrix)
+    rows, weights = sample.at(np.flatnonzero(g)), sample.counts / sample.mixed(g)
     precision = sample.mixture.kernel.error(sample.argument) ** -2.0
     return np.sqrt(rows @ (weights * (precision > 0)) / (rows @ (weights * precision)))
 
@@ -84,24 +84,24 @@ def _derivatives(
     sample: Sample, position: Array, masses: Array, error: Array, log_marginal: Array
 ) -> tuple[float, Array, Array]:
     """sum_i log f_i - n sum(g), with its gradient and -Hessian in relative masses and positions."""
-    mixture, size = sample.mixture, masses.size
-    theta = mixture.kernel.restore((position + error * DIFFERENCE * np.c_[[-1, 0, 1]]).ravel())
+    kernel, size = sample.mixture.kernel, masses.size
+    theta = kernel.restore(position + error * DIFFERENCE * np.c_[[-1, 0, 1]])
     sums, information = np.zeros((3, size)), np.zeros((2 * size, 2 * size))
-    value = sample.total * (1 - masses.sum())
-    for rows in blocks(sample.x.size, theta.size):
-        log = mixture.log_matrix(sample.x[rows], sample.argument[rows], theta) - log_marginal[rows]
-        parts = np.exp(log.clip(NEGLIGIBLE / 2, -NEGLIGIBLE, out=log), out=log).reshape(3, size, -1)
-        parts *= masses[:, None]
-        marginal = parts[1].sum(axis=0)
-        value += sample.counts[rows] @ np.log(marginal)
-        left, here, right = np.divide(parts, marginal, out=parts)
-        slope, hessian = (
-            (right - left) / (2 * DIFFERENCE),
-            (left + right - 2 * here) / DIFFERENCE**2,
-        )
-        scores = np.vstack([here, slope]) * np.sqrt(sample.counts[rows])
-        information += scores @ scores.T
-        sums += [one @ sample.counts[rows] for one in (here, slope, hessian)]
+    value, place = sample.total * (1 - masses.sum()), np.arange(2 * size).reshape(2, size)
+    for rows, near in sample.bands(theta[1], log_marginal):
+        parts = sample.ratios(rows, theta[:, near].ravel(), log_marginal)
+        left, here, right = parts = parts.reshape(3, -1, parts.shape[1])
+        counts, own = sample.counts[rows], masses[near]
+        marginal = own @ here
+        value += counts @ np.log(marginal)
+        sums[:, near] += parts @ (counts / marginal)
+        right -= left
+        scores = parts[1:].reshape(-1, marginal.size)
+        scores *= np.sqrt(counts) / marginal
+        information[np.ix_(*[place[:, near].ravel()] * 2)] += scores @ scores.T
+    units = np.append(masses, masses / (2 * DIFFERENCE))
+    information *= np.outer(units, units)
+    sums = masses * (STENCIL @ sums)
     derivatives, hessians = np.diag(sums[1]), np.diag(sums[2])
     information -= np.block([[np.zeros((size, size)), derivatives], [derivatives, hessians]])
     return value, np.append(sums[0] - sample.total * masses, sums[1]), information

@@ -16,6 +16,7 @@ from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
 MAX_EXCHANGES, PARABOLAS, MOST_ATOMS = 40, 3, 600
+ROUGH = 1e-3
 # Under constraints, a grid has settled when cutting its steps in four moves the fit by less.
 SETTLED = 1e-3
 MAX_SPLITS, MOST_JUMPS, WIDENINGS = 6, 20, 3
@@ -39,8 +40,8 @@ class Candidate:
         return Candidate(self.sample.on(grid), g)
 
 
-# Gives the best prior on a candidate's grid, starting from the candidate.
-Solve = Callable[[Candidate], Candidate]
+# Gives the best prior on a sample's grid, from a start if there is one.
+Solve = Callable[[Sample, Array | None], Candidate]
 
 
 def peaks(fit: Candidate, probes: Sample) -> tuple[Array, Array]:
@@ -56,7 +57,7 @@ def peaks(fit: Candidate, probes: Sample) -> tuple[Array, Array]:
         return probes.ratio_sums(kernel.restore(position), log_marginal) - total
 
     points = kernel.stabilise(probes.grid)
-    known = probes.grid_ratio_sums(log_marginal) - total
+    known = probes.grid_sums(probes.scaled(log_marginal)) - total
     padded = np.concatenate([[-np.inf], known, [-np.inf]])
     tops = np.flatnonzero((known > padded[:-2]) & (known >= padded[2:]) & (known > -total / 2))
     gaps = np.diff(points, prepend=points[0], append=points[-1])
@@ -79,9 +80,16 @@ def peaks(fit: Candidate, probes: Sample) -> tuple[Array, Array]:
     return kernel.restore(at), best - 64 * EPS * total
 
 
-def exchange(fit: Candidate, solve: Solve, tolerance: float) -> Candidate:
-    """The free NPMLE, with the maxima of D added to its support until none is above `tolerance`."""
-    probes = fit.sample
+def exchange(probes: Sample, solve: Solve, tolerance: float) -> tuple[Candidate, float]:
+    """The free NPMLE, and a bound on the log-likelihood that any prior could add to it.
+
+    The maxima of D are added to its support until none is above `tolerance`.
+    """
+    if sketch := probes.sketch():
+        rough = exchange(sketch, solve, ROUGH)[0]
+        fit = Candidate(probes.on(rough.sample.grid[rough.g > 0]), rough.g[rough.g > 0])
+    else:
+        fit = solve(probes, None)
     for _ in range(MAX_EXCHANGES):
         fit = _polished(fit, probes)
         points, heights = peaks(fit, probes)
@@ -94,7 +102,8 @@ def exchange(fit: Candidate, solve: Solve, tolerance: float) -> Candidate:
             break
         fit = better
     support = fit.sample.grid[fit.g > 0]
-    return fit.on(np.union1d(probes.grid, support[on_grid.positions(probes.grid, support) < 0]))
+    grid = np.union1d(probes.grid, support[on_grid.positions(probes.grid, support) < 0])
+    return fit.on(grid), max(float(heights.max()), 0.0)
 
 
 def settle(
@@ -156,7 +165,8 @@ def _attempt(solve: Solve, fit: Candidate, grid: Array) -> Candidate | None:
     if not _fits(fit.sample, grid.size):
         return None
     try:
-        return solve(fit.on(grid))
+        start = fit.on(grid)
+        return solve(start.sample, start.g)
     except OutOfTime:
         raise
     except (SolverFailure, InputError):

@@ -13,7 +13,7 @@ from cigopt.bayes import goodness
 from cigopt.bayes.goodness import GoodnessOfFit
 from cigopt.bayes.mixture.marginal import Marginal, marginal_variables
 from cigopt.bayes.mixture.model import Mixture
-from cigopt.bayes.mixture.sample import CAP, Sample
+from cigopt.bayes.mixture.sample import Sample
 from cigopt.bayes.npmle import off_grid
 from cigopt.bayes.npmle.off_grid import Candidate
 from cigopt.bayes.npmle.penalty import on_masses
@@ -96,7 +96,7 @@ class NonparametricPrior(Solution, PriorEstimate, Verbs):
     def _parameters_seen(self, cells: Array) -> float:
         """How many free masses `cells` can see: their information over that of the whole data."""
         sample, held = self.sample, self.g > 0
-        whole = sample.matrix[held] * self.g[held, None] / (self.g @ sample.matrix)
+        whole = sample.at(np.flatnonzero(held)) * self.g[held, None] / sample.mixed(self.g)
         coarse = cells[:, held] * self.g[held] / np.sqrt(cells @ self.g)[:, None]
         seen = sample.total * coarse.T @ coarse
         shares = np.linalg.eigvals(
@@ -201,11 +201,7 @@ class NPMLE(Problem[NonparametricPrior]):
         given = given or Sample(self.mixture, self.units, self.grid)
         if not self.constraints:
             return given
-        closed = np.any(list(self._closed(given).values()), axis=0)
-        if closed.all() or given.matrix[~closed].max(axis=0).min() >= np.exp(-CAP):
-            return given
-        # Some observation is far from every point that is left open.
-        return Sample(given.mixture, given.units, given.grid, given.table, closed)
+        return given.closing(np.any(list(self._closed(given).values()), axis=0))
 
     @cached_property
     def _penalty(self) -> Penalty | None:
@@ -221,12 +217,10 @@ class NPMLE(Problem[NonparametricPrior]):
     def solve_with(self, options: Options) -> NonparametricPrior:
         if self._given is not None or self.mixture.grid is not None:
             return super().solve_with(options)
-        problem, moved = self._refined(Options(deadline=options.deadline))
+        problem, gap, is_bound = self._refined(Options(deadline=options.deadline))
         fit = problem.solve_with(options)
-        if moved is not None:
-            return replace(fit, off_grid_gap=moved)
-        heights = off_grid.peaks(Candidate(fit.sample, fit.g), fit.sample)[1]
-        return replace(fit, off_grid_gap=max(float(heights.max()), 0.0), off_grid_certified=True)
+        # The bound was for a prior on this grid, which is better than `fit` by its gap at most.
+        return replace(fit, off_grid_gap=gap + is_bound * fit.gap, off_grid_certified=is_bound)
 
     def can_take(self, constraint: Constraint) -> bool:
         """Whether `constraint` is written in variables that a prior has."""
@@ -259,7 +253,10 @@ class NPMLE(Problem[NonparametricPrior]):
 
     def direct(self, options: Options) -> Answer:
         loss = WorkingSetLoss(self.sample)
-        g, effort = self._first(loss), Effort()
+        sketch = self.sample.sketch() if self._start is None else None
+        rough = sketch and NPMLE.of(sketch).direct(options)
+        g = loss.start(rough.point["g"]) if rough else self._first(loss)
+        effort = Effort()
         # The Newton decrement sees only the working set, so the certificate has the last word.
         for _ in range(5):
             found = newton.minimize(loss, self._charge, g, loss.step, options, 1e-12)
@@ -351,31 +348,26 @@ class NPMLE(Problem[NonparametricPrior]):
             return self._replace(_given=sample.resample(rng))
         return self._replace(_given=sample.with_data(sample.simulate(solution.g, rng)))
 
-    def _refined(self, options: Options) -> tuple[Self, float | None]:
-        """This problem on a refined grid; under constraints that bind, with the last change."""
+    def _refined(self, options: Options) -> tuple[Self, float, bool]:
+        """This problem on a refined grid, its `off_grid_gap`, and whether that is a bound."""
 
-        def solve(problem: NPMLE, start: Candidate) -> Candidate:
-            fit = problem._from(start).solve_with(options)
+        def solve(problem: NPMLE, sample: Sample, start: Array | None) -> Candidate:
+            fit = problem._replace(_given=sample, _start=start).solve_with(options)
             return Candidate(fit.sample, fit.g)
 
-        def first(problem: NPMLE) -> Candidate:
-            grid = constrained_grid(self.grid, self.mixture, problem.constraints)
-            sample = Sample(self.mixture, self.units, grid)
-            fit = problem._replace(_given=sample).solve_with(options)
-            return Candidate(fit.sample, fit.g)
-
-        fit, free = first(self), self._replace(constraints={})
+        free, sample = self._replace(constraints={}), Sample(self.mixture, self.units, self.grid)
+        best, gap = off_grid.exchange(sample, partial(solve, free), OFF_GRID)
         if not self.constraints:
-            return self._from(off_grid.exchange(fit, partial(solve, free), OFF_GRID)), None
+            return self._from(best), gap, True
         adapt = partial(adapted, mixture=self.mixture, constraints=self.constraints.values())
-        best = off_grid.exchange(first(free), partial(solve, free), OFF_GRID)
         grid = adapt(best.sample.grid)
         if np.isin(best.sample.grid[best.g > 0], grid).all() and self._allows(
             best := best.on(grid)
         ):
-            return self._from(best), None
-        fit, moved = off_grid.settle(fit, partial(solve, self), adapt)
-        return self._from(fit), moved
+            return self._from(best), gap, True
+        sample = sample.on(constrained_grid(self.grid, self.mixture, self.constraints))
+        fit, moved = off_grid.settle(solve(self, sample, None), partial(solve, self), adapt)
+        return self._from(fit), moved, False
 
     def _allows(self, prior: Candidate) -> bool:
         """Whether `prior` plainly meets the constraints."""

@@ -11,7 +11,7 @@ from cigopt.util.linalg import Quadratic, cholesky, nnls
 from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
-STARTING_POINTS = 12
+STARTING_POINTS, EM_STEPS = 12, 5
 # A step may cut an observation's likelihood to this share; it regains it only by doubling.
 DEEPEST_CUT = 0.02
 
@@ -24,7 +24,7 @@ class MixtureLoss:
 
     def marginal(self, g: Array) -> Array:
         """f, for each row."""
-        return g @ self.sample.matrix
+        return self.sample.mixed(g)
 
     def loss(self, g: Array) -> float:
         sample, marginal = self.sample, self.marginal(g)
@@ -34,7 +34,7 @@ class MixtureLoss:
 
     def gradient(self, marginal: Array) -> Array:
         """-n d_j, for each grid point."""
-        return self.sample.total - self.sample.matrix @ (self.sample.counts / marginal)
+        return self.sample.total - self.sample.grid_sums(marginal)
 
     def gap(self, g: Array) -> float:
         """n max_j d_j, beyond rounding: by concavity, no prior's log-likelihood is higher by more."""
@@ -54,20 +54,22 @@ class MixtureLoss:
         deepest = -(self.marginal(step) / self.marginal(g)).min()
         return float((1 - DEEPEST_CUT) / max(deepest, 1 - DEEPEST_CUT))
 
-    def start(self) -> Array:
-        """A few grid points that leave no observation far from all of them, weighted by EM."""
-        matrix, counts = self.sample.matrix, self.sample.counts
-        points = np.unique(np.linspace(0, len(matrix) - 1, STARTING_POINTS).round().astype(int))
-        cover = matrix[points].max(axis=0)
-        while (far := np.flatnonzero(cover < 0.01)).size:
-            some = far[:: max(far.size // STARTING_POINTS, 1)]
-            fresh = np.unique(matrix[:, some].argmax(axis=0))
-            points, cover = np.union1d(points, fresh), np.maximum(cover, matrix[fresh].max(axis=0))
-        rows, weights = matrix[points], np.ones(points.size)
-        for _ in range(5):
-            weights *= rows @ (counts / (weights @ rows)) / self.sample.total
-        g = np.zeros(len(matrix))
-        g[points] = weights
+    def start(self, near: Array | None = None) -> Array:
+        """A few grid points, or the prior `near`, with more where a row is far from all of them."""
+        sample, g = self.sample, np.zeros(self.sample.grid.size)
+        if near is None:
+            g[np.linspace(0, g.size - 1, STARTING_POINTS).round().astype(int)] = 1
+        else:
+            g += near
+        cover, least = sample.at(np.flatnonzero(g)).max(axis=0), 0.01 if near is None else 1e-8
+        while (far := np.flatnonzero(cover < least)).size:
+            fresh = np.unique(sample.likeliest(far[:: max(far.size // STARTING_POINTS, 1)]))
+            g[fresh] = 1 if near is None else 1 / sample.total
+            cover = np.maximum(cover, sample.at(fresh).max(axis=0))
+        if near is None:
+            held, rows = g > 0, sample.at(np.flatnonzero(g))
+            for _ in range(EM_STEPS):
+                g[held] *= rows @ (sample.counts / (g[held] @ rows)) / sample.total
         return g
 
     def _gram(self, rows: Array, marginal: Array, centre: float) -> Array:
@@ -88,7 +90,7 @@ class WorkingSetLoss(MixtureLoss):
 
     def __init__(self, sample: Sample) -> None:
         super().__init__(sample)
-        self._points, self._rows = np.zeros(0, dtype=int), sample.matrix[:0]
+        self._points, self._rows = np.zeros(0, dtype=int), np.zeros((0, sample.counts.size))
 
     def marginal(self, g: Array) -> Array:
         if np.count_nonzero(g[self._points]) < np.count_nonzero(g):
@@ -125,4 +127,4 @@ class WorkingSetLoss(MixtureLoss):
     def _work_on(self, points: Array) -> None:
         if not np.array_equal(points, self._points):
             self._points, self._rows = points, self._rows[:0]  # Frees the old rows first.
-            self._rows = self.sample.matrix[points]
+            self._rows = self.sample.at(points)

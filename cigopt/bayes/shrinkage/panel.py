@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from cigopt.bayes.mixture.kernels import Kernel
+from cigopt.bayes.mixture.units import merged
 from cigopt.util.validation import Array
 
 # Past this many units, estimates with standard errors and no covariates go on a lattice.
@@ -81,13 +82,9 @@ def summarise(units: Panel, null: float) -> Summary:
         centre = null if abs(centre - null) < np.median(units.error) else centre
         if np.abs((units.x - centre) / units.error).max() < 1e9:
             return _lattice(units, centre)
-    keys = np.vstack([units.covariates.T, units.argument, units.x])
-    order = np.lexsort(keys)
-    fresh = np.append(True, np.diff(keys[:, order]).any(axis=0))
-    row = np.empty((1, order.size), dtype=np.intp)
-    row[0, order] = fresh.cumsum() - 1
-    merged = replace(units.take(order[fresh]), counts=1.0 * np.bincount(row[0]))
-    return Summary(merged, row, np.ones(row.shape))
+    first, row = merged(units.x, units.argument, *units.covariates.T[::-1])
+    panel = replace(units.take(first), counts=1.0 * np.bincount(row))
+    return Summary(panel, row[None], np.ones((1, row.size)))
 
 
 def _lattice(units: Panel, centre: float) -> Summary:

@@ -78,13 +78,14 @@ class Setting:
         panel, size = self.panel.take(self.panel.counts > 0), family.components.sd.size + 1
         unit = "distinct units times components"
         check.within_limit("the prior", size * panel.x.size, limits.MIXTURE_ENTRIES / 2, unit)
-        rows = np.arange(panel.x.size, dtype=float)
-        units = Units(rows, rows, panel.counts, rows.astype(np.intp), rows, panel.counts, None)
-        mixture = _ComponentMixture(self.integral.log_likelihoods(family, panel))
-        sample = Sample(mixture, units, mixture.grid)
+        log, counts = self.integral.log_likelihoods(family, panel), panel.counts
         if doubt:
             # These units are not quite sure of their components, so a constraint may empty one.
-            sample = sample.with_rows(np.eye(size) + 1e-3 / size, np.full(size, doubt / size))
+            log = np.hstack([log, np.log(np.eye(size) + 1e-3 / size)])
+            counts = np.append(counts, np.full(size, doubt / size))
+        rows, mixture = np.arange(counts.size, dtype=float), _ComponentMixture(log)
+        units = Units(rows, rows, counts, rows.astype(np.intp), rows, counts, None)
+        sample = Sample(mixture, units, mixture.grid)
         return NPMLE.of(sample).subject_to(**self.on_weights(family, self.constraints))
 
     def on_weights(self, family: Family, given: Mapping[str, Constraint]) -> dict[str, Constraint]:
@@ -184,7 +185,7 @@ class _ComponentMixture(Mixture):
         self.grid, self._log = np.arange(len(log), dtype=float), log
 
     def log_matrix(self, x: Array, argument: Array, grid: Array) -> Array:
-        return self._log[:, x.astype(np.intp)]
+        return self._log[:, x.astype(np.intp)][grid.astype(np.intp)]
 
 
 @dataclass(frozen=True)
