@@ -106,13 +106,14 @@ class MostNullPrior(Problem[NullHeavyPrior]):
             read=read,
         )
 
-    def direct(self, options: Options) -> Answer:
-        return self._by_weight(options, None)
-
     def routes(self, options: Options) -> Routes:
-        base = super().routes(options)
-        conic = base.conic if self._best.routes(options).conic else None
-        return replace(base, conic=conic, sequential=partial(self._by_weight, options))
+        base, own = super().routes(options), self._best.routes(options)
+        return replace(
+            base,
+            direct=own.direct and partial(self._by_weight, options, None),
+            conic=own.conic and base.conic,
+            sequential=partial(self._by_weight, options),
+        )
 
     def solution(self, answer: Answer) -> NullHeavyPrior:
         return NullHeavyPrior(

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import cigopt as cg
-from cigopt.bayes.npmle.steps import MixtureLoss
+from cigopt.bayes.npmle.steps import WorkingSetLoss
 from tests.mixtures import DTI, DTI_MIXTURE, spike_and_slab
 from tests.support import CONIC, shared_data, shared_reference
 
@@ -32,7 +32,7 @@ def test_the_certificate_bounds_the_loss_of_a_spoiled_answer():
     fit = cg.NPMLE(DTI_MIXTURE, DTI).solve()
     spoiled = 0.999 * fit.g + 0.001 / fit.g.size
     lost = fit.loglik - fit.sample.loglik(spoiled)
-    assert 1e-6 < lost <= MixtureLoss(fit.sample).gap(spoiled)
+    assert 1e-6 < lost <= WorkingSetLoss(fit.sample).gap(spoiled)
 
 
 @pytest.mark.parametrize("solver", CONIC)

@@ -16,6 +16,7 @@ from cigopt.bayes.mixture.model import Mixture
 from cigopt.bayes.mixture.sample import Sample
 from cigopt.bayes.npmle import off_grid
 from cigopt.bayes.npmle.off_grid import Candidate
+from cigopt.bayes.npmle.peaked import Peak, PeakedLoss
 from cigopt.bayes.npmle.penalty import on_masses
 from cigopt.bayes.npmle.steps import MixtureLoss, WorkingSetLoss
 from cigopt.bayes.prior import PriorEstimate, adapted, constrained_grid
@@ -195,17 +196,27 @@ class NPMLE(Problem[NonparametricPrior]):
     @cached_property
     def sample(self) -> Sample:
         """The data against the grid. A default one is refined, which takes solving."""
-        given = self._given
-        if given is None and self.mixture.grid is None:
-            return self._refined(Options())[0].sample
-        given = given or Sample(self.mixture, self.units, self.grid)
-        if not self.constraints:
-            return given
-        return given.closing(np.any(list(self._closed(given).values()), axis=0))
+        if not self.constraints or self._peak:
+            return self._bound
+        return self._bound.closing(np.any(list(self._closed(self._bound).values()), axis=0))
+
+    @cached_property
+    def _bound(self) -> Sample:
+        if self._given is None and self.mixture.grid is None:
+            return self._refined(Options())[0]._bound
+        return self._given or Sample(self.mixture, self.units, self.grid)
 
     @cached_property
     def _penalty(self) -> Penalty | None:
         return None if self._given is None else on_masses(self.penalty, self._given)
+
+    @cached_property
+    def _peak(self) -> Peak | None:
+        if len(self.constraints) != 1:
+            return None
+        g = cp.Variable(self._bound.grid.size)
+        form = Formulation(cp.Maximize(0), _variables(self._bound, g))
+        return Peak.of(BuiltProblem(form, self.constraints), g)
 
     def _charge(self, g: Array) -> float:
         """The penalty at `g`, without a solver's negative dust."""
@@ -252,10 +263,11 @@ class NPMLE(Problem[NonparametricPrior]):
         )
 
     def direct(self, options: Options) -> Answer:
-        loss = WorkingSetLoss(self.sample)
+        peak = self._peak
+        loss = WorkingSetLoss(self.sample) if peak is None else PeakedLoss(self.sample, peak)
         sketch = self.sample.sketch() if self._start is None else None
-        rough = sketch and NPMLE.of(sketch).direct(options)
-        g = loss.start(rough.point["g"]) if rough else self._first(loss)
+        rough = sketch and self._replace(_given=sketch).direct(options)
+        g = loss.admitted(loss.start(rough.point["g"]) if rough else self._first(loss))
         effort = Effort()
         # The Newton decrement sees only the working set, so the certificate has the last word.
         for _ in range(5):
@@ -264,7 +276,8 @@ class NPMLE(Problem[NonparametricPrior]):
             if not (gap := loss.gap(g)) > options.tolerance / 100:
                 break
         value = self.sample.offset + self.sample.total - loss.loss(g)
-        return Answer({"g": g}, value, gap, 0.0, effort=effort)
+        duals, binding = loss.multipliers(g)
+        return Answer({"g": g}, value, gap, 0.0, duals, effort=effort, binding=binding)
 
     def sequential(self, options: Options, solver: Solver) -> Answer:
         """Newton steps on the whole grid, each solved by `solver` under the constraints."""
@@ -312,10 +325,11 @@ class NPMLE(Problem[NonparametricPrior]):
 
     def routes(self, options: Options) -> Routes:
         ordinary = self.sample.counts.size <= ORDINARY_ROWS and self.sample.total <= ORDINARY_TOTAL
+        is_plain = self._penalty is None and (not self.constraints or self._peak is not None)
         base = super().routes(options)
         return replace(
             base,
-            direct=base.direct if self._penalty is None else None,
+            direct=partial(self.direct, options) if is_plain else None,
             conic=base.conic if ordinary else None,
             sequential=partial(self.sequential, options),
             diagnose=partial(self._diagnose, options),

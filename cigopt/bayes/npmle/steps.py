@@ -1,5 +1,7 @@
 """The NPMLE's loss and its Newton steps, on a working set of grid points or on all of them."""
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import solve_triangular
 
@@ -35,11 +37,6 @@ class MixtureLoss:
     def gradient(self, marginal: Array) -> Array:
         """-n d_j, for each grid point."""
         return self.sample.total - self.sample.grid_sums(marginal)
-
-    def gap(self, g: Array) -> float:
-        """n max_j d_j, beyond rounding: by concavity, no prior's log-likelihood is higher by more."""
-        derivatives = -self.gradient(self.marginal(g))
-        return float(np.maximum(derivatives.max() - 16 * EPS * self.sample.total, 0))
 
     def derivatives(self, g: Array) -> Quadratic:
         """For steps that keep sum(g). Neighbouring points are so alike that the root is singular."""
@@ -83,10 +80,7 @@ class MixtureLoss:
 
 
 class WorkingSetLoss(MixtureLoss):
-    """The same, with a model on the support and the local maxima of d_j alone (Wang 2007).
-
-    Its `root` has a row for each of those points, and is zero in the other columns.
-    """
+    """The same, with a model on the support and the local maxima of d_j alone (Wang 2007)."""
 
     def __init__(self, sample: Sample) -> None:
         super().__init__(sample)
@@ -97,34 +91,63 @@ class WorkingSetLoss(MixtureLoss):
             self._work_on(np.flatnonzero(g))
         return g[self._points] @ self._rows
 
+    def admitted(self, g: Array) -> Array:
+        """A start near `g` that the steps can take."""
+        return g
+
+    def multipliers(self, g: Array) -> tuple[dict[str, Any], tuple[str, ...]]:
+        """Those of the constraints that the steps keep, and the names of any that bind."""
+        return {}, ()
+
+    def gap(self, g: Array) -> float:
+        """n max_j d_j, beyond rounding: by concavity, no prior's log-likelihood is higher by more."""
+        steepest = self._steepest(self.gradient(self.marginal(g)))
+        return float(np.maximum(-steepest - 16 * EPS * self.sample.total, 0))
+
     def derivatives(self, g: Array) -> Quadratic:
         marginal = self.marginal(g)
         gradient = self.gradient(marginal)
-        padded = np.concatenate([[np.inf], gradient, [np.inf]])
-        peaks = (gradient < 0) & (gradient < padded[:-2]) & (gradient <= padded[2:])
-        self._work_on(np.flatnonzero(peaks | (g > 0)))
+        members, self._shapes, self._rays = self._span(g, gradient)
         hessian = self._gram(self._rows, marginal, 0.0)
         diagonal = np.diag(hessian.diagonal() + self.sample.total)
         for damping in (1e-14, 1e-12, 1e-9):
             if (factor := cholesky(hessian + damping * diagonal, 0.0)) is not None:
-                root = np.zeros((len(factor), g.size))
-                root[:, self._points] = factor
-                return Quadratic(gradient, root)
+                self._factor = factor
+                return Quadratic(gradient, factor @ members)
         raise SolverFailure("the derivatives are not finite")
 
     def step(self, g: Array, model: Quadratic) -> Step:
-        """The model's minimiser over g >= 0, by non-negative least squares."""
-        points, target = self._points, np.zeros(g.size)
-        root, gradient = model.root[:, points], model.gradient[points]
-        lengths = np.linalg.norm(root, axis=0)
-        goal = root @ g[points] - solve_triangular(root, gradient, trans="T", check_finite=False)
+        """The model's minimiser over sums of the rays, by non-negative least squares."""
+        factor, gradient = self._factor, self._shapes @ model.gradient
+        goal = model.root @ g - solve_triangular(factor, gradient, trans="T", check_finite=False)
+        columns = factor @ self._rays.T
+        lengths = np.linalg.norm(columns, axis=0)
         try:
-            target[points] = nnls(root / lengths, goal, maxiter=50 * points.size)[0] / lengths
+            weights = nnls(columns / lengths, goal, maxiter=50 * lengths.size)[0] / lengths
         except (RuntimeError, ValueError) as error:
             raise SolverFailure(f"a Newton step failed: {error}") from error
-        return Step(target)
+        return Step(weights @ self._rays @ self._shapes)
+
+    def _steepest(self, gradient: Array) -> float:
+        """The least slope toward any prior."""
+        return float(gradient.min())
+
+    def _span(self, g: Array, gradient: Array) -> tuple[Array, Array, Array]:
+        """Choose the model's unknowns, which are masses, and put their likelihoods in `_rows`.
+
+        Returns the grid points of each, how it is spread over them, and the rays of their cone.
+        """
+        self._work_on(np.flatnonzero(troughs(gradient) | (g > 0)))
+        members = 1.0 * (self._points[:, None] == np.arange(g.size))
+        return members, members, np.eye(len(members))
 
     def _work_on(self, points: Array) -> None:
         if not np.array_equal(points, self._points):
             self._points, self._rows = points, self._rows[:0]  # Frees the old rows first.
             self._rows = self.sample.at(points)
+
+
+def troughs(values: Array) -> Array:
+    """Which are negative local minima."""
+    padded = np.concatenate([[np.inf], values, [np.inf]])
+    return (values < 0) & (values < padded[:-2]) & (values <= padded[2:])
