@@ -42,11 +42,11 @@ class Band:
         self._solved = self._interpolated = 0
         self._ends = np.column_stack([centre, centre])
         with np.errstate(all="ignore"):
-            self._basis = fit.existence.problem.likelihood.derivatives(fit.point).basis
+            self._basis = fit.existence.problem.likelihood.derivatives(fit.point).axes
         self._slopes = rows.jacobian(fit.point, design.lengths(self._basis, 1))
         # Rows that are the same have the same random projections.
         sketch = self._slopes @ (
-            self._basis @ np.random.default_rng(0).normal(size=(len(self._basis), 2))
+            self._basis @ np.random.default_rng(0).normal(size=(self._basis.shape[1], 2))
         )
         self._near = rows.values(fit.point)
         keys = np.column_stack([sketch, self._near])
@@ -112,13 +112,13 @@ class _Directions:
     """Targets as unit vectors in the metric of the information, which `basis` whitens."""
 
     def __init__(self, slopes: Design, basis: Array) -> None:
-        parts = _blocks(np.arange(slopes.shape[0]), len(basis))
+        parts = _blocks(np.arange(slopes.shape[0]), basis.shape[1])
         self.errors = np.concatenate([design.lengths(slopes[part] @ basis, 1) for part in parts])
         self.units, self.basis = design.scale_rows(slopes, 1 / self.errors), basis
         self._closest = np.full(self.errors.size, -inf)  # Each one's cosine with those spread.
 
     def cosines(self, among: Array, others: Array) -> Array:
-        return self.units[among] @ (self.basis @ (self.units[others] @ self.basis).T)
+        return self.units[among] @ (self.basis @ (design.dense(self.units[others]) @ self.basis).T)
 
     def spread(self, among: Array, count: int) -> Array:
         """Some of `among`, each the farthest from all that were chosen before."""

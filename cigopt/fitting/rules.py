@@ -1,6 +1,7 @@
 """Which calibration the structure of a fit calls for."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from math import inf
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,6 @@ from cigopt.inference.calibrations.edge import Edge
 from cigopt.inference.calibrations.faces import Faces
 from cigopt.inference.calibrations.modified_root import ModifiedRoot
 from cigopt.inference.calibrations.wald import Estimate, Wald
-from cigopt.models.glm import GLMLikelihood
 from cigopt.models.likelihood import Likelihood
 from cigopt.models.parts import need
 from cigopt.smooth.active_set import ActiveSet
@@ -111,17 +111,24 @@ def _jackknife(fit: "Fit", cluster: Any) -> tuple[Jackknife, Array]:
 
 def _without_penalty(curve: "FitCurve", inner: Calibration) -> Calibration:
     """A penalized ratio is centred on a biased estimate, so it is the plain one that is inverted."""
-    likelihood = curve.fit.likelihood
-    try:
-        if isinstance(likelihood, GLMLikelihood) and likelihood.saturated_df <= len(
-            likelihood.names
-        ):
+    causes = []
+    if _is_wide(curve.fit.likelihood):
+        try:
             return _debiased(curve)
+        except InputError as error:
+            causes.append(error)
+    try:
         plain = curve.fit.unpenalized(curve.options)
         return OnAnother(plain.curve(curve.target, curve.options), inner, UNPENALIZED)
     except InputError as error:
-        rule = f"nothing, since only the penalty determines the fit ({error})"
+        rule = f"nothing, since only the penalty determines the fit ({[*causes, error][0]})"
         return Wald(Estimate(np.zeros(curve.df), np.full((curve.df, curve.df), inf)), rule)
+
+
+def _is_wide(likelihood: Likelihood) -> bool:
+    with suppress(InputError):  # It may have no saturated model.
+        return likelihood.saturated_df <= len(likelihood.names)
+    return False
 
 
 def _debiased(curve: "FitCurve") -> Calibration:

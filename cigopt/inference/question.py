@@ -12,7 +12,7 @@ from cigopt.errors import InputError
 from cigopt.inference.calibrations.base import Calibration
 from cigopt.inference.curve import Curve
 from cigopt.inference.results import Interval, Profile, TestResult
-from cigopt.inference.target import Function, Linear, Target, read_target
+from cigopt.inference.target import SHOWN_TERMS, Function, Linear, Target, coordinates, read_target
 from cigopt.inference.transform import Transform
 from cigopt.solvers.records import Options
 from cigopt.util import validation as check
@@ -48,7 +48,9 @@ class Question:
         self.names = names = subject.names
         self.is_whole = given is None
         if given is None:
-            target: Target = Linear(np.eye(len(names)), ", ".join(map(str, names)))
+            size = len(names)
+            name = ", ".join(map(str, names)) if size <= SHOWN_TERMS else f"all {size:,} parameters"
+            target: Target = coordinates(np.arange(size), size, name)
         else:
             target = subject.read_target(given, options)
         self.name, self.size, function = target.name, len(target), None

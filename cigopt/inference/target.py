@@ -14,6 +14,9 @@ from cigopt.util.validation import Array, Labels
 
 # The steps of the first and second differences, as shares of a parameter's scale.
 FIRST_STEP, SECOND_STEP = 1e-5, 1e-3
+# A contrast of more parameters than this is labelled by its first two and its last.
+SHOWN_TERMS = 6
+MOST_WEIGHTS = 25_000_000
 
 
 class Joint(Frozen):
@@ -167,7 +170,7 @@ def read_target(
     if callable(given):
         return _read_function(given, names, locate())
     if terms and isinstance(given, str) and given in terms and given not in names:
-        return Linear(np.eye(len(names))[terms[given]], given)
+        return coordinates(terms[given], len(names), given)
     name, contrast = read_contrast(given, names)
     return Linear(contrast, name)
 
@@ -184,12 +187,22 @@ def read_contrast(given: Any, names: Labels) -> tuple[str, Array]:
         contrast = by_name("target", given, names, 0.0)
     if not contrast.any():
         raise InputError("target has no weight that is not zero")
+    used = np.append(np.flatnonzero(contrast > 0), np.flatnonzero(contrast < 0))
+    shown = used if used.size <= SHOWN_TERMS else used[[0, 1, -1]]
     terms = [
         f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):g} '}{names[j]}"
-        for j, weight in sorted(enumerate(contrast.tolist()), key=lambda term: term[1] < 0)
-        if weight
+        for j, weight in zip(shown.tolist(), contrast[shown].tolist(), strict=True)
     ]
+    if shown.size < used.size:
+        terms[-1] = f"... {terms[-1]} ({used.size:,} terms)"
     return " ".join(terms).removeprefix("+ "), contrast
+
+
+def coordinates(positions: Array, size: int, name: str) -> Linear:
+    """The parameters at these positions, among `size`."""
+    advice = "Test fewer parameters at once."
+    check.within_limit(f"the target {name}", len(positions) * size, MOST_WEIGHTS, "weights", advice)
+    return Linear(1.0 * np.equal.outer(positions, np.arange(size)), name)
 
 
 def _is_name(given: Any, names: Labels) -> bool:

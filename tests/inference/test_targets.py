@@ -25,6 +25,13 @@ def median_dose(a):
     return -a["Intercept"] / a["dose"]
 
 
+def test_a_contrast_of_many_parameters_has_a_short_label():
+    means = cg.PenalizedMLE(cg.GLM(np.eye(30), cg.Normal(1)), np.arange(30)).solve()
+    found = means.interval(np.r_[-2, np.ones(29)])
+    assert found.name == "alpha[1] + alpha[2] ... - 2 alpha[0] (30 terms)"
+    assert means.test().name == "all 30 parameters"
+
+
 def ends(interval):
     return [interval.low, interval.high]
 

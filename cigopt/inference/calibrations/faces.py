@@ -130,5 +130,5 @@ class Faces(Calibration):
             curve.rules[EDGE if self.least else laws.law_name(curve.df, curve.residual_df)] = None
 
     def describe(self, curve: Curve) -> str:
-        held = [one for one in curve.caveats if "binds" in one or "domain" in one]
+        held = [one for one in curve.caveats if one not in curve.rules]
         return ("; ".join(curve.rules) or FACES) + (f" ({'; '.join(held)})" if held else "")
