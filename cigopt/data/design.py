@@ -1,23 +1,30 @@
 """Design matrices, dense or sparse. A sparse one is never expanded to its full size."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import linalg, sparse
 
+from cigopt.data.levels import Arrow, Levels, levels_of
 from cigopt.errors import InputError
+from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import read_only
-from cigopt.util.linalg import Quadratic, cholesky, dependent_columns, triangular_factor
+from cigopt.util.linalg import Quadratic, cholesky, dependent_columns, triangular_factor, require_room, with_diagonal
+from cigopt.util.linalg import dense as dense
 from cigopt.util.linalg import lengths as lengths
-from cigopt.util.tolerances import EPS, RANK_TOLERANCE, TIE, WEAK_PIVOT
+from cigopt.util.linalg import scale_rows as scale_rows
+from cigopt.util.tolerances import DAMPING, EPS, RANK_TOLERANCE, TIE, WEAK_PIVOT
 from cigopt.util.validation import Array
 
 Design: TypeAlias = Any  # A numpy array or a scipy csr_array.
 
 # The entries of a sparse matrix that are expanded at one time.
 BLOCK = 1_000_000
+# The most columns of a design that has a factor to eliminate.
+MOST_LEVELS = 1_000_000
 
 
 def design(name: str, value: Any) -> Design:
@@ -33,7 +40,7 @@ def design(name: str, value: Any) -> Design:
     matrix.eliminate_zeros()
     if matrix.nnz:
         check.numbers(f"the stored entries of {name}", matrix.data)
-    matrix = matrix.astype(float)
+    matrix = matrix.astype(float, copy=False)
     read_only(matrix.data)
     return matrix
 
@@ -46,9 +53,25 @@ def _from_sparse_frame(table: Any) -> Any:
     return sparse.hstack([sparse.csc_array(column) for column in columns])
 
 
-def dense(matrix: Design) -> Array:
-    """`matrix` as a numpy array."""
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
+def require_width(name: str, matrix: Design) -> None:
+    """Refuse a design with too many columns. Those of its largest factor count apart."""
+    width = matrix.shape[1]
+    if width <= limits.DESIGN_COLUMNS or (levels := levels_of(matrix)) is None:
+        check.within_limit(name, width, limits.DESIGN_COLUMNS, "columns")
+    else:
+        require_border(name, levels.block.size, levels.border.size)
+
+
+def require_border(name: str, levels: float, others: float, advice: str = "") -> None:
+    """Refuse a factor of so many levels beside so many other columns, if that is too large."""
+    check.within_limit(name, levels, MOST_LEVELS, "levels in one factor", advice)
+    most = min(limits.DESIGN_COLUMNS, int(limits.DESIGN_COLUMNS**2 // levels))
+    check.within_limit(name, others, most, f"columns beside {levels:,.0f} levels", advice)
+
+
+def identity(size: int, like: Design) -> Design:
+    """The identity matrix; sparse if `like` is."""
+    return sparse.eye_array(size, format="csr") if sparse.issparse(like) else np.eye(size)
 
 
 def stack(blocks: Sequence[Design]) -> Design:
@@ -58,22 +81,30 @@ def stack(blocks: Sequence[Design]) -> Design:
     return np.vstack([dense(block) for block in blocks])
 
 
-def scale_rows(matrix: Design, factors: Array) -> Design:
-    """diag(factors) matrix."""
-    if sparse.issparse(matrix):
-        return sparse.csr_array(sparse.diags_array(factors) @ matrix)
-    return matrix * factors[:, None]
-
-
 def scale_columns(matrix: Design, factors: Array) -> Design:
     """matrix diag(factors)."""
-    if sparse.issparse(matrix):
-        return sparse.csr_array(matrix @ sparse.diags_array(factors))
-    return matrix * factors
+    if not sparse.issparse(matrix):
+        return matrix * factors
+    scaled = sparse.csr_array(matrix, dtype=float, copy=True)
+    scaled.data *= factors[scaled.indices]
+    return scaled
+
+
+def images(rows: Design, axes: Design) -> Iterator[Design]:
+    """rows @ axes in blocks of rows, since it may be dense even if `rows` is not."""
+    step = 1 + BLOCK * axes.shape[0] // max(axes.size, 1)
+    return (rows[start : start + step] @ axes for start in range(0, rows.shape[0], step))
+
+
+def exact_product(rows: Design, columns: Design, tolerance: float) -> Design:
+    """rows @ columns, with zeros where it cancels to this share of its terms."""
+    image, terms = rows @ columns, abs(rows) @ abs(columns)
+    return image * (abs(image) > tolerance * terms)
 
 
 def gram(matrix: Design, weights: Array) -> Array:
     """matrix' diag(weights) matrix."""
+    require_room(matrix.shape[1], matrix.shape[1])
     return dense(matrix.T @ scale_rows(matrix, weights))
 
 
@@ -96,6 +127,8 @@ def quadratic(gradient: Array, rows: Design, weights: Array) -> Quadratic:
     """`Quadratic.from_rows`, for either kind of matrix."""
     if not sparse.issparse(rows):
         return Quadratic.from_rows(gradient, rows, weights)
+    if (levels := levels_of(rows)) is not None:
+        return _arrow(gradient, rows, levels, weights)
     if weights.min() < 0:
         return Quadratic.from_hessian(gradient, gram(rows, weights))
     factor = root(rows, weights)
@@ -104,8 +137,31 @@ def quadratic(gradient: Array, rows: Design, weights: Array) -> Quadratic:
     return Quadratic.from_rows(gradient, factor, np.ones(len(factor)))
 
 
+def _arrow(gradient: Array, rows: Design, levels: Levels, weights: Array) -> Arrow:
+    """With the safeguards of the dense model: QR for weak columns, and damping for flat ones."""
+    moments = levels.moments(weights)
+    if moments.root is not None and moments.totals.min() > 0:
+        return Arrow(gradient, levels, moments.totals, moments.means, moments.root)
+    sizes = np.abs(weights)
+    if is_bent := weights.min() < 0:
+        moments = levels.moments(sizes)
+    if (corner := moments.root) is None:
+        corner = compress(scale_rows(levels.centred(sizes, moments), np.sqrt(sizes)))
+    own = np.sqrt(levels.joined(moments.totals, moments.squares))
+    damping = DAMPING * np.where(own > 0, own, np.where((whole := lengths(rows, 0)) > 0, whole, 1))
+    if is_flat := not (np.abs(corner.diagonal()) > RANK_TOLERANCE * own[levels.border]).all():
+        corner = with_diagonal(corner, damping[levels.border])
+    is_definite = not (is_bent or is_flat) and moments.totals.min() > 0
+    totals = np.where(moments.totals > 0, moments.totals, damping[levels.block] ** 2)
+    hessian = None if is_definite else rows.T @ scale_rows(rows, weights)
+    return Arrow(gradient, levels, totals, moments.means, corner, hessian)
+
+
 def dependent(matrix: Design) -> list[int]:
-    """`dependent_columns`, for either kind of matrix."""
+    """Columns that are combinations of the others, which are independent: the latest, as a rule."""
+    if (levels := levels_of(matrix)) is not None:
+        is_whole = levels.unweighted.root is not None and levels.unweighted.totals.all()
+        return [] if is_whole else sorted(Span(matrix).others.tolist())
     is_sparse = sparse.issparse(matrix)
     return dependent_columns(root(matrix, np.ones(matrix.shape[0])) if is_sparse else matrix)
 
@@ -121,37 +177,63 @@ class Span:
         basic: Columns that span the rest, in increasing order.
         others: The rest.
         null: A column for each of `others`, 1 there and 0 at the other `others`, with
-            rows @ null = 0. Entries that are only rounding are exact zeros.
+            rows @ null = 0. Entries that are only rounding are exact zeros. It is sparse if the
+            rows have a large factor.
     """
 
     def __init__(self, rows: Design, floor: float = 0.0) -> None:
-        width = rows.shape[1]
-        products = dense(rows.T @ rows)
-        unit = np.maximum(np.sqrt(products.diagonal()), floor)
-        unit[unit == 0] = 1
-        products = products / unit / unit[:, None]
-        root, order, rank, _ = linalg.lapack.dpstrf(products, tol=WEAK_PIVOT**2)
-        order, null = order - 1, np.zeros((width, 0))
-        rank *= products.diagonal().max() > WEAK_PIVOT**2  # LAPACK takes any first pivot.
-        if rank < width:
-            rows = scale_columns(rows, 1 / unit)
-            null = _null_space(rows, np.triu(root[:rank]), order)
-            if not _annuls(rows, null).all():  # Nearly dependent columns: only QR can tell.
-                root, order = linalg.qr(compress(rows), mode="r", pivoting=True)
-                rank = np.count_nonzero(np.abs(root.diagonal()) > TIE)
-                null = _null_space(rows, root[:rank], order)
-        self.basic, self.others = np.sort(order[:rank]), order[rank:]
-        self.null = null / unit[:, None] * unit[self.others]
+        levels = levels_of(rows)
+        found = _relations(rows, floor) if levels is None else _relations_within(levels, floor)
+        self.basic, self.others, self.null = found
 
     def images(self, rows: Design) -> Design:
         """rows @ null, with exact zeros. A row is in the span exactly when its image is zero."""
         null = sparse.csr_array(self.null) if sparse.issparse(rows) else self.null
-        image, terms = rows @ null, abs(rows) @ abs(null)
-        return image * (abs(image) > 10 * TIE * terms)
+        return exact_product(rows, null, 10 * TIE)
 
     def contains(self, rows: Design) -> Array:
         """Which of `rows` are combinations of the matrix's rows."""
         return lengths(self.images(rows), 1) == 0
+
+
+def _relations(rows: Design, floor: Array | float) -> tuple[Array, Array, Array]:
+    """The attributes of a `Span`, by pivoted factorisation."""
+    require_room(width := rows.shape[1], width)
+    products = dense(rows.T @ rows)
+    unit = np.maximum(np.sqrt(products.diagonal()), floor)
+    unit[unit == 0] = 1
+    products = products / unit / unit[:, None]
+    root, order, rank, _ = linalg.lapack.dpstrf(products, tol=WEAK_PIVOT**2)
+    order, null = order - 1, np.zeros((width, 0))
+    rank *= products.diagonal().max() > WEAK_PIVOT**2  # LAPACK takes any first pivot.
+    if rank < width:
+        rows = scale_columns(rows, 1 / unit)
+        null = _null_space(rows, np.triu(root[:rank]), order)
+        if not _annuls(rows, null).all():  # Nearly dependent columns: only QR can tell.
+            root, order = linalg.qr(compress(rows), mode="r", pivoting=True)
+            rank = np.count_nonzero(np.abs(root.diagonal()) > TIE)
+            null = _null_space(rows, root[:rank], order)
+    return np.sort(order[:rank]), order[rank:], null / unit[:, None] * unit[order[rank:]]
+
+
+def _relations_within(levels: Levels, floor: float) -> tuple[Array, Array, Design]:
+    """The same, from the levels that have no rows and the other columns' relations within levels."""
+    moments, ones = levels.unweighted, np.ones(levels.members.shape[0])
+    is_empty = moments.totals <= (TIE * floor) ** 2
+    moments = replace(moments, totals=moments.totals * ~is_empty, means=scale_rows(moments.means, ~is_empty))
+    units = sparse.eye_array(levels.block.size + levels.border.size, format="csc")
+    others = levels.block[is_empty]
+    null = units[:, others]
+    if moments.root is None or (moments.root.diagonal() <= WEAK_PIVOT * floor).any():
+        floors = np.maximum(np.sqrt(moments.squares), floor)
+        _, surplus, relations = _relations(levels.centred(ones, moments), floors)
+        # From the rows, since a mean that is only rounding would not show as such.
+        sums = exact_product(levels.members.T, exact_product(levels.others, relations, 10 * TIE), 10 * TIE)
+        offsets = scale_rows(sums, -1 / np.where(is_empty, np.inf, moments.totals))
+        parts = zip((levels.block, levels.border), (offsets, relations), strict=True)
+        null = sparse.hstack([null, sum(units[:, at] @ sparse.csc_array(one) for at, one in parts)])
+        others = np.append(others, levels.border[surplus])
+    return np.delete(np.arange(units.shape[0]), others), others, sparse.csr_array(null)
 
 
 def _null_space(rows: Design, root: Array, order: Array) -> Array:

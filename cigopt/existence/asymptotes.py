@@ -60,7 +60,7 @@ def restricted_face(
         face = decide_face(
             cone.restrict(halfspaces, np.arange(halfspaces.shape[0]) < cones.zero.stop), options
         )
-        if not face.span.null[: cone.rows.shape[1]].any():
+        if not face.moves(cone.rows.shape[1]):
             return face
         images = [design.dense(face.images(block.A)) for block in blocks]
         if not (

@@ -16,6 +16,7 @@ from cigopt.errors import InputError
 from cigopt.existence.asymptotes import fit_variables, restricted_face
 from cigopt.existence.face_program import decide_face
 from cigopt.existence.faces import FAINT, Face
+from cigopt.existence.limiting import Limiting
 from cigopt.existence.limits import Limits
 from cigopt.models.cone import Cone
 from cigopt.models.likelihood import Likelihood
@@ -82,9 +83,9 @@ class Closure(Frozen):
         self.fixed = face.fixed[: recession.units.size]
         self.direction = face.direction[: len(problem.likelihood.names)]
         self.is_plain = problem.penalty is None and not problem.constraints
-        rows, _, units = recession.cone.standard
-        span = face.span if face.cone is recession.cone else Span(rows[~self.fixed], FAINT)
-        anchor = (1.0 if self.is_plain else LIGHT_ANCHOR) / units
+        cone = recession.cone
+        span = face.span if face.cone is cone else Span(cone.standard[0][~self.fixed], FAINT)
+        anchor = (1.0 if self.is_plain else LIGHT_ANCHOR) / cone.units
         self.likelihood = Limiting(recession, ~self.fixed, span, anchor)
         self.problem = problem._replace(likelihood=self.likelihood, start=None, starts=())
 
@@ -116,155 +117,3 @@ class Closure(Frozen):
         return others[Span(self.face.span.null[others].T).basic]
 
 
-class Limiting(Likelihood, ExponentialForm):
-    """The likelihood of the rows or cells that are not fixed, as a function of the whole of alpha.
-
-    It depends on alpha only through  beta = reduction @ alpha,  the coefficients of a set of
-    independent columns. Newton's model holds the `others` in place with curvature `anchor` squared.
-    """
-
-    convex = True
-
-    def __init__(self, recession: RecessionCone, kept: Array, span: Span, anchor: Array) -> None:
-        self.basic, self.others = span.basic, span.others
-        self.whole = recession.in_limit(kept)
-        self.names, self.linearised = self.whole.names, self.whole.linearised
-        units = recession.cone.standard[2]
-        self.reduction = np.eye(len(self.names))[self.basic]
-        self.reduction[:, self.others] = (
-            -span.null[self.basic] * units[self.basic, None] / units[self.others]
-        )
-        self.anchor = np.diag(anchor)[self.others]
-        self.reduced: Likelihood | None = None
-        # The default then takes Newton steps: in one cone program, flat parameters drift far off.
-        self.size = ORDINARY_SIZE + 1
-        if not kept.any():
-            return
-        if not self.basic.size:  # No parameter is left, so any column of zeros can stand in.
-            self.reduction = np.zeros((1, len(self.names)))
-        self.reduced = reduced = recession.subset(kept, self.basic if self.basic.size else [0])
-        self.convex = reduced.convex
-        self.size, self.saturated = max(self.size, reduced.size), reduced.saturated
-        self.domain = Domain(self._lift(reduced.domain.closed), self._lift(reduced.domain.barrier))
-
-    def start(self) -> Array:
-        alpha = np.zeros(len(self.names))
-        if self.reduced is not None and self.basic.size:
-            alpha[self.basic] = self.reduced.start()
-        return alpha
-
-    def loss(self, alpha: Array) -> float:
-        return 0.0 if self.reduced is None else self.reduced.loss(self.reduction @ alpha)
-
-    def derivatives(self, alpha: Array) -> Quadratic:
-        gradient, rows = self.singular_derivatives(alpha)
-        return Quadratic.from_rows(
-            gradient, np.vstack([rows, self.anchor]), np.ones(len(rows) + len(self.anchor))
-        )
-
-    def singular_derivatives(self, alpha: Array) -> tuple[Array, Array]:
-        """The loss's gradient, and a root of its Hessian, which is singular."""
-        if self.reduced is None:
-            return np.zeros(alpha.size), np.zeros((0, alpha.size))
-        model = self.reduced.derivatives(self.reduction @ alpha)
-        return model.gradient @ self.reduction, self._spread(model.root)
-
-    def escapes(self, alpha: Array) -> list[Array]:
-        if self.reduced is None:
-            return []
-        beta, lift = self.reduction @ alpha, np.eye(alpha.size)[self.basic]
-        return [alpha + (other - beta) @ lift for other in self.reduced.escapes(beta)]
-
-    def step_limit(self, alpha: Array, step: Array) -> float:
-        if self.reduced is None:
-            return 1.0
-        return self.reduced.step_limit(self.reduction @ alpha, self.reduction @ step)
-
-    @property
-    def conic(self) -> Any:  # type: ignore[override]
-        if self.reduced is None:
-            # ECOS cannot set up a program that has no cone at all.
-            return lambda alpha: np.zeros(alpha.size) @ alpha + cp.abs(cp.Variable())
-        conic = self.reduced.conic
-        return conic and (lambda alpha: conic(self.reduction @ alpha))
-
-    @property
-    def exponential(self) -> ExponentialForm | None:  # type: ignore[override]
-        return self if self.reduced is None or self.reduced.exponential else None
-
-    @property
-    def _form(self) -> ExponentialForm:
-        return need(
-            None if self.reduced is None else self.reduced.exponential, "exponential", "geometry"
-        )
-
-    def observed(self) -> Array:
-        return self._form.observed()
-
-    def natural(self, alpha: Array) -> Array:
-        return self._form.natural(self.reduction @ alpha)
-
-    def score_covariances(self, alpha: Array, other: Array) -> tuple[Array, Array] | None:
-        reduction = self.reduction
-        found = self._form.score_covariances(reduction @ alpha, reduction @ other)
-        return found and (reduction.T @ found[0] @ reduction, found[1] @ reduction)
-
-    def draw(self, alpha: Array, rng: np.random.Generator, count: int) -> Array:
-        return self._form.draw(self.reduction @ alpha, rng, count)
-
-    def variables(self, alpha: cp.Expression, at: Array) -> Mapping[str, Any]:
-        return self.whole.variables(alpha, at)
-
-    def fitted(self, alpha: Array) -> Array:
-        return self.whole.fitted(alpha)
-
-    def geometry(self, alpha: Array) -> Geometry:
-        if self.reduced is None:
-            return Geometry(np.zeros((1, alpha.size)), None, None, None)
-        reduced = self._form.geometry(self.reduction @ alpha)
-        hessian = reduced.acceleration
-        return replace(
-            reduced,
-            velocity=self._spread(reduced.velocity),
-            acceleration=hessian and (lambda rows, basis: hessian(rows, self.reduction @ basis)),
-        )
-
-    def information_root(self, alpha: Array) -> Array:
-        if self.reduced is None:
-            return np.zeros((1, alpha.size))
-        return self._spread(self._form.information_root(self.reduction @ alpha))
-
-    @property
-    def saturated_df(self) -> float:
-        return 0.0 if self.reduced is None else self.reduced.saturated_df
-
-    def deviance(self, alpha: Array) -> float:
-        return 0.0 if self.reduced is None else self.reduced.deviance(self.reduction @ alpha)
-
-    def misspecification(self, alpha: Array) -> str | None:
-        if self.reduced is None:
-            return None
-        return self.reduced.misspecification(self.reduction @ alpha)
-
-    def cases(self, alpha: Array) -> Cases | None:
-        if self.reduced is None:
-            raise InputError("robust errors need residuals, and every case is fitted exactly")
-        if (cases := self.reduced.cases(self.reduction @ alpha)) is None:
-            return None
-        roots = None if cases.roots is None else cases.roots @ self.reduction
-        return replace(cases, scores=cases.scores @ self.reduction, roots=roots)
-
-    def _spread(self, rows: Array) -> Array:
-        """rows @ reduction, most of whose columns are those of the identity."""
-        spread = np.zeros((len(rows), len(self.names)))
-        spread[:, self.basic] = rows[:, : self.basic.size]
-        spread[:, self.others] = rows @ self.reduction[:, self.others]
-        return spread
-
-    def _lift(self, halfspaces: Polyhedron | None) -> Polyhedron | None:
-        if halfspaces is None:
-            return None
-        reduction: Design = self.reduction
-        if sparse.issparse(halfspaces.matrix):
-            reduction = sparse.csr_array(reduction)
-        return Polyhedron(halfspaces.matrix @ reduction, halfspaces.bound)

@@ -87,12 +87,12 @@ def _refuse_aliases(
         rows = recession.cone.rows
         flat = allowed_face(problem, Cone(rows, np.ones(rows.shape[0], dtype=bool)), options)
         all_convex = len(convex_constraints(problem)) == len(problem.constraints)
-        if not (all_convex and flat.span.null[: rows.shape[1]].any()):
+        if not (all_convex and flat.moves(rows.shape[1])):
             return
     named = ", ".join(map(repr, aliased[:MAX_NAMED]))
     more = f" and {len(aliased) - MAX_NAMED} more" if len(aliased) > MAX_NAMED else ""
     raise InputError(
-        f"the columns {named}{more} are combinations of earlier ones; "
+        f"the columns {named}{more} are combinations of others; "
         f"drop them, or add a penalty or constraints that tell them apart"
     )
 
@@ -166,6 +166,6 @@ def _beats_its_approach(
 ) -> bool:
     """Whether the best fit that is stopped short of the face is no better than the one on it."""
     near = closure.far_along(on_face.point["alpha"], NEARLY)
-    direction = closure.direction / closure.recession.cone.standard[2] ** 2
+    direction = closure.direction / closure.recession.cone.units ** 2
     stopped = problem.subject_to(lambda v: direction @ v.alpha <= direction @ near)
     return stopped._replace(start=near).answer(options).value <= on_face.value + options.tolerance

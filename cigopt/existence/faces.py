@@ -11,12 +11,13 @@ import numpy as np
 
 from cigopt.data import design
 from cigopt.data.design import Design, Span
+from cigopt.data.levels import Arrow, Levels, levels_of
 from cigopt.errors import SolverFailure
 from cigopt.models.cone import Cone
 from cigopt.solvers.newton import loop as newton
 from cigopt.solvers.records import Options
 from cigopt.util.linalg import Quadratic
-from cigopt.util.tolerances import EPS, TIE
+from cigopt.util.tolerances import EPS, TIE, WEAK_PIVOT
 from cigopt.util.validation import Array
 
 # Among rows of length 1, a column this short is measured against the whole matrix's scale.
@@ -49,15 +50,19 @@ class Face:
     residual: float = 0.0
     close_call: bool = False
 
-    def images(self, rows: Design, *, standard: bool = False) -> Design:
+    def moves(self, count: int) -> bool:
+        """Whether any direction moves one of the first `count` variables."""
+        return bool(design.lengths(self.span.null[:count], 0).any())
+
+    def images(self, rows: Design) -> Design:
         """`rows` in coordinates of the space that the cone spans: zero if no direction moves them."""
-        return self.span.images(
-            rows if standard else design.scale_columns(rows, self.cone.standard[2])
-        )
+        return self.span.images(design.scale_columns(rows, self.cone.units))
 
 
 def find_face(cone: Cone, options: Options) -> Face:
     """The split, by Newton's method on a function that has a minimum only if nothing is fixed."""
+    if (levels := levels_of(cone.rows)) is not None and (face := _of_levels(cone, levels)):
+        return face
     rows, row_units, column_units = cone.standard
     if WIDE < rows.shape[1] < 2 * cone.tight.sum() and (face := _across_ties(cone, options)):
         return face
@@ -71,6 +76,25 @@ def find_face(cone: Cone, options: Options) -> Face:
     if search.face is None:
         raise SolverFailure(TOO_CLOSE)
     return search.face
+
+
+def _of_levels(cone: Cone, levels: Levels) -> Face | None:
+    """The face on which only whole levels of a factor recede, if the tight rows hold all else."""
+    members, tight, whole = levels.members, cone.tight, levels.unweighted
+    moments, signs = levels.moments(1.0 * tight), members.sign().T
+    rises, counts = (one @ np.ones(tight.size) for one in (signs, abs(signs)))
+    recedes = (moments.totals == 0) & (np.abs(rises) == counts)
+    if moments.root is None:
+        return None
+    model = Arrow(np.zeros(cone.rows.shape[1]), levels, moments.totals + recedes * whole.totals, moments.means, moments.root)
+    if not (model.pivots > WEAK_PIVOT**2 * np.sqrt(levels.joined(whole.totals, whole.squares))).all():
+        return None
+    direction = levels.joined(-np.sign(rises) * recedes, np.zeros(levels.border.size)) * cone.units
+    fixed = cone.rows @ direction < 0
+    weights = 1.0 * ~(tight | fixed)
+    weights += tight * (cone.rows @ model.solve(-weights @ cone.rows))
+    span = Span(design.identity(direction.size, cone.rows)[direction == 0])
+    return Face(cone, fixed, direction, weights, span)
 
 
 def _across_ties(cone: Cone, options: Options) -> Face | None:
@@ -97,7 +121,7 @@ def prove(cone: Cone, fixed: Array, direction: Array, weights: Array) -> Face | 
     free = rows[~fixed] if fixed.any() else rows
     span = Span(free, FAINT)
     free_part = direction[span.others] * fixed.any()
-    direction, reach = span.null @ free_part, np.abs(span.null) @ np.abs(free_part)
+    direction, reach = span.null @ free_part, abs(span.null) @ np.abs(free_part)
     moves, terms = rows @ direction, abs(rows) @ reach
     if not (moves[fixed] < -10 * TIE * terms[fixed]).all() or span.contains(rows[fixed]).any():
         return None
@@ -134,8 +158,8 @@ def balance(rows: Design, tight: Array, weights: Array) -> Array | None:
             return weights
         squares = np.where(tight, np.abs(weights).max(), weights) ** 2
         model = design.quadratic(weights @ rows, rows, squares)
-        rounding = EPS * (np.abs(weights) @ abs(rows)) @ np.abs(model.basis)
-        decrement = np.linalg.norm(np.abs(model.gradient @ model.basis) + rounding)
+        rounding = EPS * (np.abs(weights) @ abs(rows)) @ abs(model.axes)
+        decrement = np.linalg.norm(np.abs(model.gradient @ model.axes) + rounding)
         weights = weights + squares * (rows @ model.newton_step)
         if decrement < 0.5 and model.indefinite is None:
             return weights

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from cigopt.data import design
 from cigopt.data.design import Design
+from cigopt.data.levels import FEWEST
 from cigopt.existence.faces import Face
 from cigopt.solvers.records import Options
 from cigopt.util.frozen import Frozen
@@ -14,6 +15,8 @@ from cigopt.util.linalg import Polyhedron
 from cigopt.util.validation import Array
 
 DEEP = 100.0
+# So many limits are quicker to decide one by one than by their signs.
+FEW = 4
 
 
 class Limits(Frozen):
@@ -29,9 +32,9 @@ class Limits(Frozen):
 
     def __init__(self, face: Face, counted: int) -> None:
         self.face = face
-        self.halfspaces = face.images(face.cone.standard[0][face.fixed], standard=True)
+        self.halfspaces = face.images(face.cone.rows[face.fixed])
         self.counted = (np.arange(face.fixed.size) < counted)[face.fixed]
-        self.direction = (face.direction / face.cone.standard[2])[face.span.others]
+        self.direction = (face.direction / face.cone.units)[face.span.others]
 
     def of(
         self, contrasts: Design, finite: Array, options: Options, settled: Array | None = None
@@ -46,9 +49,12 @@ class Limits(Frozen):
         limits, known = np.array(finite, dtype=float), {}
         part = lru_cache(maxsize=1)(self._part)
         moved = np.diff(images.indptr) > 0
+        limits[moved] = np.copysign(np.inf, images @ self.direction)[moved]
         if settled is not None:
-            limits[moved] = np.copysign(np.inf, images @ self.direction)[moved]
             moved &= ~settled
+        if np.count_nonzero(moved) > FEW:
+            votes = images.sign() @ (np.sign(self.direction) * self._forced)
+            moved &= np.abs(votes) < np.diff(images.indptr)
         for i in np.flatnonzero(moved):
             options.time_left()
             entries = slice(*images.indptr[i : i + 2])
@@ -65,9 +71,22 @@ class Limits(Frozen):
         columns = np.flatnonzero(np.isin(self._groups, list(groups)))
         halfspaces = self.halfspaces[:, columns]
         rows = np.flatnonzero(design.lengths(halfspaces, 1))
-        return _Part(
-            columns, design.dense(halfspaces[rows]), self.counted[rows], self.direction[columns]
-        )
+        return _Part(columns, halfspaces[rows], self.counted[rows], self.direction[columns])
+
+    @cached_property
+    def _forced(self) -> Array:
+        """The coordinates that must go the generic direction's way, as an empty level's must.
+
+        One does if it is in a counted row whose other terms are all forced to be positive.
+        """
+        terms = sparse.csr_array(self.halfspaces[self.counted] * self.direction)
+        present, falls = 1.0 * (sparse.csr_array(self.halfspaces[self.counted]) != 0), 1.0 * (terms < 0)
+        rises, forced = 1.0 * (terms > 0), np.zeros(self.direction.size, dtype=bool)
+        while True:
+            is_lone = present.sum(axis=1) - rises @ forced == 1
+            if ((found := is_lone @ falls > 0) == forced).all():
+                return forced
+            forced = found
 
     @cached_property
     def _groups(self) -> Array:
@@ -81,14 +100,13 @@ class Limits(Frozen):
 class _Part:
     """The cone  edges @ b <= 0  in some of the coordinates, with `direction` strictly inside it."""
 
-    def __init__(self, columns: Array, halfspaces: Array, counted: Array, direction: Array) -> None:
+    def __init__(self, columns: Array, halfspaces: Design, counted: Array, direction: Array) -> None:
         self.columns, self.counted, self.direction = columns, counted, direction
         # Measured against the generic direction's own margins, the cone is not thin.
-        self.halfspaces = halfspaces / -(halfspaces @ direction)[:, None]
+        halfspaces = halfspaces if columns.size >= FEWEST else design.dense(halfspaces)
+        self.halfspaces = design.scale_rows(halfspaces, -1 / (halfspaces @ direction))
         if counted.any():
-            self.basis = design.quadratic(
-                direction, self.halfspaces, np.ones(len(halfspaces))
-            ).basis
+            self.model = design.quadratic(direction, self.halfspaces, np.ones(counted.size))
 
     def must_grow(self, columns: Array, weights: Array) -> bool:
         """Whether no direction with c'b <= 0 still fixes every fixed row."""
@@ -96,12 +114,12 @@ class _Part:
             return False
         contrast = np.zeros(self.columns.size)
         contrast[np.searchsorted(self.columns, columns)] = weights
-        down = self.basis @ (contrast @ self.basis)
+        down = self.model.solve(contrast)
         level = self.direction - down * (contrast @ self.direction) / (contrast @ down)
         if (self.halfspaces @ level).max() < -1e-6:
             return False
         region = Polyhedron(
-            np.vstack([self.halfspaces, contrast]), np.append(-1.0 * self.counted, 0.0)
+            design.stack([self.halfspaces, contrast[None]]), np.append(-1.0 * self.counted, 0.0)
         )
         # From deep inside the cone, few edges are in the way.
-        return region.nearest(DEEP * self.direction, self.basis) is None
+        return region.nearest(DEEP * self.direction, self.model.axes) is None

@@ -230,7 +230,7 @@ class Recession(Problem[Verdict]):
 
     def _formulate(self, cone: Cone) -> Formulation:
         form, names = linear_program(cone, self.recession.units.size), self.likelihood.names
-        direction = cp.multiply(cone.standard[2], form.variables["b"])[: len(names)]
+        direction = cp.multiply(cone.units, form.variables["b"])[: len(names)]
         return replace(form, variables={"direction": Named(direction, names), "names": names})
 
     def _solve_as_written(self, cone: Cone, options: Options, solver: Solver) -> Answer:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cigopt.data import design
+from cigopt.data.levels import levels_of
 from cigopt.errors import SolverFailure
 from cigopt.existence.faces import balance, find_face
 from cigopt.models.cone import Cone
@@ -29,6 +30,8 @@ def is_proved_by(recession: RecessionCone, alpha: Array) -> bool:
 
 def is_plainly_bounded(cone: Cone, options: Options) -> bool:
     """Whether a few of the rows already leave no direction, as they mostly do."""
+    if levels_of(cone.rows) is not None:  # No few rows have every level.
+        return False
     few = SAMPLE * (cone.rows.shape[1] + 10)
     tight = np.flatnonzero(cone.tight)
     if tight.size >= cone.rows.shape[1] and _spans(cone, tight[:: 1 + tight.size // few]):

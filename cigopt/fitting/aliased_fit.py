@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 
-from cigopt.data.design import Design
+from cigopt.data.design import Design, Span
 from cigopt.data.expressions import term_named
 from cigopt.errors import InputError
 from cigopt.fitting.aliases import Aliases
@@ -104,11 +104,11 @@ class AliasedFit(Fit):
 
     def limits(self, rows: Design) -> Array:
         limits = self.reduced.limits(rows[:, self.aliases.kept])
-        return np.where(self.aliases.moves(rows).any(axis=1), nan, limits)
+        return np.where(self.aliases.is_estimable(rows), limits, nan)
 
     def has_effect(self, term: str) -> bool:
-        rows = np.eye(len(self.names))[self.problem.model.formula_terms[term]]
-        return bool(rows.size and self.aliases.estimable_part(rows).size)
+        moves = self.aliases.directions[:, self.problem.model.formula_terms[term]]
+        return bool(moves.shape[1] and Span(moves).others.size)
 
     def predict(
         self,
@@ -121,7 +121,7 @@ class AliasedFit(Fit):
         table = self.reduced.predict(new, kind, confidence_level, **how)
         model: Any = self.model
         X = model.new_rows(new, "mean").X
-        known = ~self.aliases.moves(first_predictors(model, X)).any(axis=1)
+        known = self.aliases.is_estimable(first_predictors(model, X))
         table[~np.repeat(known, len(table) // known.size)] = nan
         return table
 
@@ -145,17 +145,14 @@ class AliasedFit(Fit):
         point = aliases.expand(self.locate(options))
         target = read_target(term_named(given, terms), self.names, lambda: point, terms)
         if (rows := target.matrix) is None:
-            steps = (
-                aliases.null.T
-                * (0.37 * np.abs(point).max() / np.abs(aliases.null).max(axis=0))[:, None]
-            )
+            steps = (0.37 * np.abs(point).max() / np.abs(one).max() * one for one in aliases.null.T)
             if all(
                 np.allclose(target.value(point + step), target.value(point), 1e-8) for step in steps
             ):
                 return _Function(
                     lambda x: target.value(aliases.expand(x)), target.name, len(target)
                 )
-        elif not aliases.moves(rows).any():
+        elif aliases.is_estimable(rows).all():
             return _Linear(rows[:, aliases.kept], target.name)
         elif isinstance(given, str) and (part := aliases.estimable_part(rows)).size:
             return _Linear(part[:, aliases.kept], f"the estimable part of {target.name}")

@@ -14,6 +14,7 @@ from cigopt.data.design import Design
 from cigopt.models.columns import null_space
 from cigopt.smooth.variables import Named, parameter_variables
 from cigopt.util.frozen import Frozen, Lazy
+from cigopt.util.linalg import expanded
 from cigopt.util.tolerances import TIE
 from cigopt.util.validation import Array, Labels
 
@@ -28,28 +29,41 @@ class Aliases(Frozen):
     Attributes:
         columns: The columns that stay.
         kept: The parameters that stay.
-        null: For each of the others, the direction in which it moves with no change of fit.
+        directions: For each of the others, a sparse row along which it moves with no change of fit.
         unidentified: A mask of the parameters that any such direction moves.
     """
 
     def __init__(self, likelihood: Any, constraints: Mapping[str, Constraint]) -> None:
         model = likelihood.model
         self.names, width = model.names, model.X.shape[1]
-        others, null = null_space(model, likelihood.X)
-        free = ~_seen(likelihood, constraints, null.sum(axis=0))
+        others, blocks = null_space(model, likelihood.X)
+        free = ~_seen(likelihood, constraints, sum(blocks))
         self.columns = np.setdiff1d(np.arange(width), others[free])
         self.kept = np.setdiff1d(np.arange(len(self.names)), model.blocks[:, others[free]])
-        self.null = np.hstack(list(null[..., free]))
-        self.unidentified = self.null.any(axis=1)
+        self.directions = sparse.vstack([block[free] for block in blocks], format="csr")
+        self._others = model.blocks[:, others[free]].ravel()
+        self.unidentified = design.lengths(self.directions, 0) > 0
 
-    def moves(self, rows: Design) -> Array:
-        """rows @ null, with exact zeros where a row of weights is estimable."""
-        image, terms = rows @ self.null, abs(rows) @ np.abs(self.null)
-        return np.asarray(image * (np.abs(image) > 100 * TIE * terms))
+    @property
+    def null(self) -> Array:
+        """`directions`, as the columns of an array."""
+        return expanded(self.directions).T
 
-    def estimable_part(self, rows: Array) -> Array:
+    def moves(self, rows: Design) -> Design:
+        """How each direction moves each row of weights, with exact zeros."""
+        return design.exact_product(rows, self.directions.T, 100 * TIE)
+
+    def is_estimable(self, rows: Design) -> Array:
+        """Which rows of weights no direction moves."""
+        return design.lengths(self.moves(rows), 1) == 0
+
+    def estimable_part(self, rows: Design) -> Design:
         """A basis of the estimable combinations of `rows`."""
-        return np.asarray(design.Span(self.moves(rows).T).null.T @ rows)
+        return design.Span(self.moves(rows).T).null.T @ rows
+
+    def reduce(self, alpha: Array) -> Array:
+        """The point of the reduced model that has the same fitted values."""
+        return np.asarray(alpha - alpha[self._others] @ self.directions)[self.kept]
 
     def expand(self, alpha: Array) -> Array:
         """A point of the whole model from one of the reduced."""
@@ -78,12 +92,12 @@ class OnKept(Frozen):
         return self.constraint(Variables(seen, set()))
 
 
-def _seen(likelihood: Any, constraints: Mapping[str, Constraint], directions: Array) -> Array:
+def _seen(likelihood: Any, constraints: Mapping[str, Constraint], directions: Design) -> Array:
     """The directions along which the sides of any constraint change."""
-    seen = np.zeros(directions.shape[1], dtype=bool)
+    seen = np.zeros(directions.shape[0], dtype=bool)
     if not (constraints and seen.size):
         return seen
-    alpha, rng = cp.Variable(len(directions)), np.random.default_rng(0)
+    alpha, rng = cp.Variable(directions.shape[1]), np.random.default_rng(0)
     variables = Variables(parameter_variables(likelihood, alpha, np.zeros(alpha.size)), set())
     parts = [part for made in rules.build(constraints, variables).values() for part in made]
     for own in {one for part in parts for one in part.variables()} - {alpha}:
@@ -97,7 +111,7 @@ def _seen(likelihood: Any, constraints: Mapping[str, Constraint], directions: Ar
     # Both ways and from two points, since a constraint such as max(...) <= 1 is flat in places.
     for point in rng.random((2, alpha.size)):
         here = sides(point)
-        for j, direction in enumerate((directions / np.abs(directions).max(axis=0)).T):
-            moved = (sides(point + step * direction) for step in (-100, 100))
+        for j, direction in enumerate(expanded(directions)):
+            moved = (sides(point + step / np.abs(direction).max() * direction) for step in (-100, 100))
             seen[j] |= not all(np.allclose(one, here, 1e-9, 1e-9) for one in moved)
     return seen

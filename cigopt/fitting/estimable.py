@@ -28,8 +28,10 @@ class Estimable(PenalizedMLE):
         check.within_limit(
             "the design", surplus, MOST_SURPLUS, "more columns than rows", "Add a penalty"
         )
+        if not whole.aliased():
+            return super().solve_with(options)
         aliases = Aliases(self._bound, self.constraints)
-        if not (aliases.null.size and aliases.columns.size):
+        if not (aliases.directions.shape[0] and aliases.columns.size):
             return super().solve_with(options)
         kept, bound = aliases.kept, on_columns(self._bound, aliases.columns)
         held = {name: OnKept(one, self.names, kept) for name, one in self.constraints.items()}

@@ -9,7 +9,7 @@ import numpy as np
 
 from cigopt.core.result import frame
 from cigopt.core.solution import Solution
-from cigopt.data.design import Design, dense
+from cigopt.data.design import Design, dense, lengths
 from cigopt.data.expressions import term_named
 from cigopt.data.frames import codes_of
 from cigopt.errors import InputError
@@ -19,7 +19,7 @@ from cigopt.fitting.curves import FitCurve
 from cigopt.fitting.effect import Effect, effect
 from cigopt.fitting.information import Expansion
 from cigopt.fitting.prediction import predict
-from cigopt.fitting.robust import ROBUST, leverages, sandwich
+from cigopt.fitting.robust import ROBUST, Sandwich, leverages
 from cigopt.fitting.summary import Summary, Table, summarise
 from cigopt.fitting.verbs import FitVerbs
 from cigopt.inference.calibrations.choice import Calibrating
@@ -33,7 +33,7 @@ from cigopt.models.parts import Cases, need
 from cigopt.smooth.active_set import ON_EDGE, ActiveSet
 from cigopt.solvers.records import Options
 from cigopt.util import validation as check
-from cigopt.util.linalg import triangular_factor
+from cigopt.util.linalg import expanded, triangular_factor
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
@@ -141,7 +141,7 @@ class Fit(Solution, FitVerbs):
     @cached_property
     def df(self) -> float:
         """The residual degrees of freedom: those of the data less the dimension of `face`."""
-        return self.existence.problem.likelihood.saturated_df - self.face.basis().shape[1]
+        return self.existence.problem.likelihood.saturated_df - self._free
 
     @cached_property
     def aic(self) -> float:
@@ -159,7 +159,7 @@ class Fit(Solution, FitVerbs):
         if cases.roots is None:
             raise InputError("leverage needs responses that each have one linear predictor")
         leverage = np.zeros(len(self.fitted))
-        leverage[self._rows] = leverages(cases, self.expansion.basis)
+        leverage[self._rows] = leverages(cases, self.expansion.axes)
         return leverage
 
     def residuals(self, kind: str = "deviance") -> Array:
@@ -296,21 +296,19 @@ class Fit(Solution, FitVerbs):
             InputError: The formula does not hold at this fit. The message says why.
         """
         kind = self._kind(kind, cluster)
-        if kind not in ROBUST:
-            root = self._covariance_root(kind)
-            return root @ root.T
-        basis, codes = self.expansion.basis, None if cluster is None else self.clusters(cluster)
-        with np.errstate(all="ignore"):
-            return sandwich(self._cases("robust covariance"), basis, kind, codes)
+        if kind in ROBUST:
+            return self._sandwich(kind, cluster).covariance()
+        root = expanded(self._covariance_root(kind))
+        return self._shortfall * (root @ root.T)
 
     def standard_errors(self, kind: str = "auto", cluster: Any = None) -> Array:
         """The roots of the diagonal of `covariance`; NaN for what a bound or a kink holds fixed."""
         kind = self._kind(kind, cluster)
-        if kind in ROBUST or not self.exists:
-            variances = self.covariance(kind, cluster).diagonal().clip(0)
+        if kind in ROBUST:
+            errors = np.sqrt(self._sandwich(kind, cluster).variances())
         else:
-            variances = np.square(self._covariance_root(kind)).sum(axis=1)
-        return np.where(self._held, np.nan, np.sqrt(variances))
+            errors = np.sqrt(self._shortfall) * lengths(self._covariance_root(kind), 1)
+        return np.where(self._held, np.nan, errors)
 
     @cached_property
     def face(self) -> ActiveSet:
@@ -428,14 +426,18 @@ class Fit(Solution, FitVerbs):
             raise InputError(f"cluster needs a robust kind of covariance; got {kind!r}")
         return kind
 
-    def _covariance_root(self, kind: str) -> Array:
+    def _covariance_root(self, kind: str) -> Design:
         expansion = self.expansion
         if kind == "expected":
             need(self.likelihood.exponential, "exponential", "expected information")
-        basis = expansion.observed_basis if kind == "observed" else expansion.basis
+        basis = expansion.observed_axes if kind == "observed" else expansion.axes
         if kind == "expected" and expansion.penalty is not None and basis.size:
             basis = basis @ triangular_factor(expansion.root @ basis).T
-        return np.asarray(np.sqrt(self._shortfall) * basis)
+        return basis
+
+    def _sandwich(self, kind: str, cluster: Any) -> Sandwich:
+        axes, codes = self.expansion.axes, None if cluster is None else self.clusters(cluster)
+        return Sandwich(self._cases("robust covariance"), axes, kind, codes)
 
     def _cases(self, feature: str) -> Cases:
         with np.errstate(all="ignore"):
@@ -449,9 +451,14 @@ class Fit(Solution, FitVerbs):
     @property
     def _dimension(self) -> float:
         expansion = self.expansion
-        if expansion.penalty is not None and self.face.basis().size:
+        if expansion.penalty is not None and self._free:
             return float(np.square(expansion.root @ expansion.basis).sum())
-        return self.face.basis().shape[1]
+        return self._free
+
+    @property
+    def _free(self) -> int:
+        """The dimension of `face`."""
+        return self.face.basis().shape[1] if self.face.restrictions else self.point.size
 
     @property
     def _shortfall(self) -> float:
@@ -463,5 +470,7 @@ class Fit(Solution, FitVerbs):
 
     @property
     def _held(self) -> Array:
+        if not self.face.reasons:
+            return np.zeros(self.point.size, dtype=bool)
         free, loose = self.face.basis(), self.face.basis(one_sided=False)
         return np.asarray(loose.any(axis=1) & ~free.any(axis=1))

@@ -5,18 +5,25 @@ from typing import Any
 
 import numpy as np
 
+from cigopt.data.design import Design
 from cigopt.errors import InputError
 from cigopt.models.likelihood import Likelihood
 from cigopt.models.parts import ExponentialForm, Geometry, Sampler, need
 from cigopt.smooth.active_set import ActiveSet
 from cigopt.util.frozen import Frozen
-from cigopt.util.linalg import Quadratic, cholesky, triangular_factor
+from cigopt.util.linalg import Quadratic, cholesky, expanded, triangular_factor
 from cigopt.util.tolerances import RANK_TOLERANCE
 from cigopt.util.validation import Array
 
+# The observed information is singular where its root is this small a share of the expected's.
+LEAST_OBSERVED = 1e-5
+
 
 class Expansion(Frozen):
-    """The information matrices at `alpha`, and coordinates on `face` in which to invert them."""
+    """The information matrices at `alpha`, and coordinates on `face` in which to invert them.
+
+    `axes` and `observed_axes` are sparse for a design with a large factor. The rest are dense.
+    """
 
     def __init__(self, likelihood: Likelihood, penalty: Any, alpha: Array, face: ActiveSet) -> None:
         self.likelihood, self.penalty, self.alpha, self.face = likelihood, penalty, alpha, face
@@ -64,8 +71,26 @@ class Expansion(Frozen):
         return np.asarray(gradient, dtype=float), np.asarray(hessian, dtype=float)
 
     @cached_property
-    def basis(self) -> Array:
+    def axes(self) -> Design:
         """Columns that span the face, along which the expected information plus s'' is 1."""
+        return self._on_face() if self._whole is None else self._whole.axes
+
+    @cached_property
+    def basis(self) -> Array:
+        """`axes`, as an array."""
+        return expanded(self.axes)
+
+    @cached_property
+    def _whole(self) -> Quadratic | None:
+        """The expected information, if it is regular and nothing holds or bends the fit."""
+        if self.penalty is not None or self.face.restrictions:
+            return None
+        with np.errstate(all="ignore"):
+            form = self.likelihood.exponential
+            model = self.quadratic if form is None else form.information(self.alpha)
+        return model if model.indefinite is None else None
+
+    def _on_face(self) -> Array:
         face = self.face
         if face.curved:
             raise InputError(f"{' and '.join(face.curved)}, and is not linear in alpha")
@@ -99,14 +124,22 @@ class Expansion(Frozen):
         )
 
     @cached_property
-    def observed_basis(self) -> Array:
+    def observed_axes(self) -> Design:
         """Columns that span the face, along which J-hat is 1."""
-        if not self.basis.size:
+        observed, expected = self.quadratic, self._whole
+        if expected is not None and observed.indefinite is None:
+            if (observed.pivots > LEAST_OBSERVED * expected.pivots).all():
+                return observed.axes
+        elif not self.basis.size:
             return self.basis
-        root = cholesky(self.observed_on(self.basis), 1e-7)
-        if root is None or root.diagonal().min() <= 1e-5:
-            raise InputError("the observed information is not positive definite")
-        return self.basis @ Quadratic(np.zeros(len(root)), root).basis
+        elif (root := cholesky(self.observed_on(self.basis), 1e-7)) is not None and root.diagonal().min() > LEAST_OBSERVED:
+            return self.basis @ Quadratic(np.zeros(len(root)), root).basis
+        raise InputError("the observed information is not positive definite")
+
+    @cached_property
+    def observed_basis(self) -> Array:
+        """`observed_axes`, as an array."""
+        return expanded(self.observed_axes)
 
 
 def hessian_on(model: Quadratic, basis: Array) -> Array:

@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from cigopt.data import design
 from cigopt.data.design import Design
 from cigopt.errors import InputError
 from cigopt.existence.closure import Closure
 from cigopt.existence.recession import CLOSE_CALL
 from cigopt.existence.verdict import OnFace
+from cigopt.existence.limiting import Limiting
 from cigopt.fitting.curves import FitCurve
 from cigopt.fitting.fit import RESIDUALS, Fit
+from cigopt.fitting.information import Expansion
 from cigopt.fitting.limit_curve import LimitCurve
 from cigopt.fitting.runaway_curve import RunawayCurve, limit_along
 from cigopt.fitting.summary import deviance_line
@@ -68,6 +71,9 @@ class LimitFit(Fit):
         finite = np.isfinite(self.alpha)
         return np.where(np.outer(finite, finite), super().covariance(kind, cluster), np.nan)
 
+    def standard_errors(self, kind: str = "auto", cluster: Any = None) -> Array:
+        return np.where(np.isfinite(self.alpha), super().standard_errors(kind, cluster), np.nan)
+
     def limits(self, rows: Design) -> Array:
         return self.closure.limits.of(rows, rows @ self.point, Options())
 
@@ -89,6 +95,21 @@ class LimitFit(Fit):
     def _rows(self) -> Any:
         reduced = self.closure.likelihood.reduced
         return slice(0) if reduced is None else reduced.rows
+
+    @property
+    def _is_inside(self) -> bool:
+        """Whether the limiting model has an ordinary fit, which nothing holds."""
+        is_free = self.closure.is_plain and len(self.face.restrictions) == 1
+        return is_free and bool(self.closure.likelihood.basic.size)
+
+    @cached_property
+    def expansion(self) -> Expansion:
+        kind = _ReducedExpansion if self._is_inside else Expansion
+        return kind(self.closure.likelihood, self.closure.problem.penalty, self.point, self.face)
+
+    @property
+    def _free(self) -> int:
+        return self.closure.likelihood.basic.size if self._is_inside else super()._free
 
     @property
     def _dimension(self) -> float:
@@ -114,11 +135,11 @@ class LimitFit(Fit):
     def face(self) -> ActiveSet:
         closure, flat = self.closure, self.closure.flat_columns()
         # Only a constraint that is still met with equality along the direction holds the fit.
-        step = (
-            closure.direction / np.abs(closure.direction / closure.recession.cone.standard[2]).max()
-        )
-        face = closure.problem.face(self.point + 100 * step, self.gap, self.binding)
-        held = Restriction(NO_ESTIMATE, np.eye(self.alpha.size)[flat], one_sided=False)
+        step = closure.direction / np.abs(closure.direction / closure.recession.cone.units).max()
+        far = self.point if closure.is_plain else self.point + 100 * step
+        face = closure.problem.face(far, self.gap, self.binding)
+        normals = design.identity(self.alpha.size, closure.likelihood.null)[flat]
+        held = Restriction(NO_ESTIMATE, normals, one_sided=False)
         return replace(face, restrictions=(*face.restrictions, held))
 
     @property
@@ -156,7 +177,7 @@ class LimitFit(Fit):
         limiting, rng = self.closure.likelihood, np.random.default_rng(0)
         moves = np.zeros((4, self.alpha.size))
         moves[:, limiting.others] = rng.normal(0, 3, (4, limiting.others.size))
-        moves *= self.closure.recession.cone.standard[2]
+        moves *= self.closure.recession.cone.units
         moves[:, limiting.basic] = -(moves @ limiting.reduction.T)[:, : limiting.basic.size]
         here = target.value(self.point)
         moved = np.array([target.value(self.point + move) for move in moves])
@@ -165,11 +186,32 @@ class LimitFit(Fit):
         )
 
 
+class _ReducedExpansion(Expansion):
+    """That of a limiting model whose face is all of the reduced likelihood's parameters."""
+
+    likelihood: Limiting
+
+    @cached_property
+    def axes(self) -> Design:
+        return self.likelihood.lift @ self._reduced.axes
+
+    @cached_property
+    def observed_axes(self) -> Design:
+        return self.likelihood.lift @ self._reduced.observed_axes
+
+    @cached_property
+    def _reduced(self) -> Expansion:
+        limiting = self.likelihood
+        assert limiting.reduced is not None
+        face = ActiveSet(self.face.scale[limiting.basic], ())
+        return Expansion(limiting.reduced, None, limiting.reduction @ self.alpha, face)
+
+
 def name_limits(alpha: Array, names: Labels) -> str:
     """The parameters that are not finite, in words."""
     parts = []
     for kind, test in (("+inf", np.isposinf), ("-inf", np.isneginf), ("undetermined", np.isnan)):
-        if listed := [repr(str(names[j])) for j in np.flatnonzero(test(alpha)).tolist()]:
-            more = f" and {len(listed) - 5} more" if len(listed) > 5 else ""
-            parts.append(f"{kind}: {', '.join(listed[:5])}{more}")
+        if (found := np.flatnonzero(test(alpha))).size:
+            more = f" and {found.size - 5} more" if found.size > 5 else ""
+            parts.append(f"{kind}: {', '.join(repr(str(names[j])) for j in found[:5])}{more}")
     return "; ".join(parts)

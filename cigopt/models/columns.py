@@ -18,14 +18,15 @@ def by_block(model: GLM, rows: Design) -> list[Design]:
     return [rows @ identity[block] for block in model.blocks]
 
 
-def null_space(model: GLM, X: Design) -> tuple[Array, Array]:
+def null_space(model: GLM, X: Design) -> tuple[Array, list[Design]]:
     """The columns that the rest span in these rows; and by block, a direction of alpha for each."""
     absorbs = model.family.replaces_intercept
     span = Span(X[1:] - X[:-1] if absorbs and X.shape[0] > 1 else X)
-    null = np.array([directions.T for directions in by_block(model, span.null.T)])
+    directions = by_block(model, sparse.csr_array(span.null.T))
     if absorbs:  # Thresholds move with whatever is common to all rows.
-        null[:, model.column_of < 0] = design.dense(span.images(X[:1]))
-    return span.others, null
+        shifts = sparse.csr_array(span.images(X[:1]).T) @ sparse.csr_array([model.column_of < 0])
+        directions = [one + shifts for one in directions]
+    return span.others, directions
 
 
 def first_predictors(model: GLM, X: Design) -> Design:

@@ -20,15 +20,16 @@ class Cone:
     tight: Array
 
     @cached_property
-    def standard(self) -> tuple[Design, Array, Array]:
-        """The rows with entries of order 1, and the factors of the rows and of the columns.
+    def units(self) -> Array:
+        """The factors that give the columns entries of order 1: powers of two, so ties stay exact."""
+        return _reciprocal(_typical_entries(self.rows))
 
-        The factors are powers of two, so that a tie stays exact.
-        """
-        columns = _reciprocal(_typical_entries(self.rows))
-        scaled = design.scale_columns(self.rows, columns)
+    @cached_property
+    def standard(self) -> tuple[Design, Array, Array]:
+        """The rows with entries of order 1, and the factors of the rows and of the columns."""
+        scaled = design.scale_columns(self.rows, self.units)
         rows = _reciprocal(design.lengths(scaled, 1))
-        return design.scale_rows(scaled, rows), rows, columns
+        return design.scale_rows(scaled, rows), rows, self.units
 
     def restrict(self, rows: Design, tight: Array) -> "Cone":
         """This cone with more rows. Columns beyond its own are new variables."""
@@ -42,7 +43,8 @@ class Cone:
 def _typical_entries(rows: Design) -> Array:
     """For each column, a size that neither outliers nor zeros affect much."""
     if sparse.issparse(rows):
-        return design.lengths(rows, 0) / np.sqrt(np.maximum((rows != 0).sum(axis=0), 1))
+        counts = np.bincount(rows.indices, rows.data != 0, rows.shape[1])
+        return design.lengths(rows, 0) / np.sqrt(np.maximum(counts, 1))
     whole, sample = design.lengths(rows, 0), np.sort(np.abs(rows[:: 1 + len(rows) // 200]), axis=0)
     # An orthogonal contrast can be mostly the rounding of zeros.
     counts = np.count_nonzero(sample > 16 * EPS * whole, axis=0)

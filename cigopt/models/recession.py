@@ -105,7 +105,8 @@ class RowCone(RecessionCone):
 
     @cached_property
     def cone(self) -> Cone:  # type: ignore[override]
-        return Cone(design.scale_rows(self.likelihood.X, self.signs), ~self.loose)
+        X = self.likelihood.X
+        return Cone(X if self.signs.min() > 0 else design.scale_rows(X, self.signs), ~self.loose)
 
     def residuals(self, alpha: Array) -> Array:
         bound = self.likelihood

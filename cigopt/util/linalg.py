@@ -5,8 +5,11 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
+from cigopt.errors import InputError
+from cigopt.util.limits import DESIGN_COLUMNS
 from cigopt.util.tolerances import DAMPING, EPS, RANK_TOLERANCE, WEAK_PIVOT
 from cigopt.util.validation import Array
 
@@ -67,12 +70,16 @@ class Quadratic:
     @cached_property
     def basis(self) -> Array:
         """Columns along which the model has unit curvature: the inverse of `root`."""
-        return lapack.dtrtri(self.root)[0]
+        return lapack.dtrtri(self.root)[0] if self.root.size else self.root
 
     @property
     def newton_step(self) -> Array:
         """The model's minimiser."""
-        return -(self.axes @ (self.gradient @ self.axes))
+        return -self.solve(self.gradient)
+
+    def solve(self, vector: Array) -> Array:
+        """The inverse of root'root, times `vector`."""
+        return self.axes @ (vector @ self.axes)
 
     @property
     def factor(self) -> Any:
@@ -105,6 +112,27 @@ class Quadratic:
         return np.abs(self.factor.diagonal())
 
 
+class Structured(Quadratic):
+    """A model that a subclass gives by a sparse `factor` and `axes`. `indefinite` is sparse too."""
+
+    def __init__(self, gradient: Array, indefinite: Any = None) -> None:
+        vars(self).update(gradient=gradient, indefinite=indefinite)
+
+    @cached_property
+    def root(self) -> Array:  # type: ignore[override]
+        root = cholesky(self._products, WEAK_PIVOT)
+        return triangular_factor(self.factor.toarray()) if root is None else root
+
+    @property
+    def hessian(self) -> Array:
+        return self._products if self.indefinite is None else expanded(self.indefinite)
+
+    @property
+    def _products(self) -> Array:
+        require_room(self.gradient.size, self.gradient.size)
+        return dense(self.factor.T @ self.factor)
+
+
 @dataclass(frozen=True)
 class Polyhedron:
     """The set  {x : matrix x <= bound}."""
@@ -127,8 +155,8 @@ class Polyhedron:
         while (crossed := self.crossed(nearest, held)).size:
             held = np.append(held, crossed)
             matrix, bound = self.matrix[held], self.bound[held]
-            sizes = _nonzero(np.linalg.norm(matrix @ basis, axis=1))
-            rows, over = matrix @ basis / sizes[:, None], (matrix @ point - bound) / sizes
+            sizes = _nonzero(lengths(rows := expanded(matrix @ basis), 1))
+            rows, over = rows / sizes[:, None], (matrix @ point - bound) / sizes
             system = np.vstack([rows.T, over / over.max()])
             weights, residual = nnls(system, np.eye(len(system))[-1], maxiter=30 * len(rows) + 100)
             if residual < 1e-12:
@@ -160,6 +188,37 @@ def nnls(matrix: Array, target: Array, maxiter: int | None = None) -> tuple[Arra
     from scipy import optimize
 
     return optimize.nnls(matrix, target, maxiter=maxiter)
+
+
+def dense(matrix: Any) -> Array:
+    """`matrix` as a numpy array."""
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def expanded(matrix: Any) -> Array:
+    """`dense`, for a matrix that may be too large for it."""
+    if sparse.issparse(matrix):
+        require_room(*matrix.shape)
+    return dense(matrix)
+
+
+def require_room(rows: int, parameters: int) -> None:
+    """Refuse work that needs a dense matrix of this shape, where a large factor makes it huge."""
+    if parameters > DESIGN_COLUMNS and rows * parameters > DESIGN_COLUMNS**2:
+        raise InputError(
+            f"this needs a dense matrix of {rows:,} by {parameters:,}, and the limit is "
+            f"{DESIGN_COLUMNS:,} parameters. Past it a fit gives standard errors, predictions, and "
+            f"intervals and tests of a few parameters at a time, with no penalty or constraint"
+        )
+
+
+def scale_rows(matrix: Any, factors: Array) -> Any:
+    """diag(factors) matrix."""
+    if not sparse.issparse(matrix):
+        return matrix * factors[:, None]
+    scaled = sparse.csr_array(matrix, dtype=float, copy=True)
+    scaled.data *= np.repeat(factors, np.diff(scaled.indptr))
+    return scaled
 
 
 def lengths(matrix: Any, axis: int) -> Array:
