@@ -1,6 +1,6 @@
 """The rows of a table that a formula can use, and the arguments that go with them."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,7 +22,7 @@ class CompleteRows(Frozen):
         arguments: By name, None, a number, a column's name, or a value for each row of `whole`.
 
     Attributes:
-        table: Those rows of the columns in use, in plain types.
+        table: Those rows, with at least the columns in use, which are in plain types.
         kept: Their positions in `whole`.
         dropped: The labels of the others.
         note: How many those are and why, if there are any.
@@ -33,22 +33,27 @@ class CompleteRows(Frozen):
 
         self.whole, self.rows = whole, Rows("data", whole)
         named = [value for value in arguments.values() if isinstance(value, str)]
-        used = frames.select("data", whole, [*columns, *named])
-        missing = {column: used[column].isna().to_numpy() for column in used}
+        used = frames.require_columns("data", whole.columns.tolist(), [*columns, *named])
+        raw = {name: column for name in used if not frames.is_ready(column := whole[name])}
+        missing = {name: column.isna().to_numpy() for name, column in raw.items()}
         for name, value in arguments.items():
             if np.ndim(value) and len(value) == len(whole):
                 gaps = pd.isna(np.asarray(self.rows.align(name, value)[1]))
                 missing[f"the {name}"] = gaps.reshape(len(whole), -1).any(axis=1)
-        incomplete = np.any([*missing.values()], axis=0)
+        incomplete = np.any([np.zeros(len(whole), dtype=bool), *missing.values()], axis=0)
         causes = [f"{name} ({gaps.sum():,})" for name, gaps in missing.items() if gaps.any()]
         reason = f"missing values in {', '.join(causes[:6])}{', ...' * (len(causes) > 6)}"
         if incomplete.all():
             raise InputError(f"data has no complete row: {reason if causes else 'it is empty'}")
-        self.kept, self.dropped = (
-            np.flatnonzero(~incomplete),
-            tuple(whole.index[incomplete].tolist()),
-        )
-        self.table = frames.in_plain_types(used.iloc[self.kept])
+        self.dropped: tuple[Hashable, ...] = ()
+        self.kept, self.table = np.flatnonzero(~incomplete), whole
+        if causes:
+            self.dropped, self.table = (
+                tuple(whole.index[incomplete].tolist()),
+                whole[used].iloc[self.kept],
+            )
+        if raw:
+            self.table = frames.in_plain_types(self.table[used])
         count = f"{len(self.dropped):,} of {len(whole):,} rows"
         self.note = f"{count} dropped, for {reason}" if causes else None
 

@@ -12,7 +12,14 @@ from cigopt.errors import InputError
 from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import read_only
-from cigopt.util.linalg import Quadratic, cholesky, dependent_columns, triangular_factor, require_room, with_diagonal
+from cigopt.util.linalg import (
+    Quadratic,
+    cholesky,
+    dependent_columns,
+    require_room,
+    triangular_factor,
+    with_diagonal,
+)
 from cigopt.util.linalg import dense as dense
 from cigopt.util.linalg import lengths as lengths
 from cigopt.util.linalg import scale_rows as scale_rows
@@ -220,7 +227,9 @@ def _relations_within(levels: Levels, floor: float) -> tuple[Array, Array, Desig
     """The same, from the levels that have no rows and the other columns' relations within levels."""
     moments, ones = levels.unweighted, np.ones(levels.members.shape[0])
     is_empty = moments.totals <= (TIE * floor) ** 2
-    moments = replace(moments, totals=moments.totals * ~is_empty, means=scale_rows(moments.means, ~is_empty))
+    moments = replace(
+        moments, totals=moments.totals * ~is_empty, means=scale_rows(moments.means, ~is_empty)
+    )
     units = sparse.eye_array(levels.block.size + levels.border.size, format="csc")
     others = levels.block[is_empty]
     null = units[:, others]
@@ -228,7 +237,9 @@ def _relations_within(levels: Levels, floor: float) -> tuple[Array, Array, Desig
         floors = np.maximum(np.sqrt(moments.squares), floor)
         _, surplus, relations = _relations(levels.centred(ones, moments), floors)
         # From the rows, since a mean that is only rounding would not show as such.
-        sums = exact_product(levels.members.T, exact_product(levels.others, relations, 10 * TIE), 10 * TIE)
+        sums = exact_product(
+            levels.members.T, exact_product(levels.others, relations, 10 * TIE), 10 * TIE
+        )
         offsets = scale_rows(sums, -1 / np.where(is_empty, np.inf, moments.totals))
         parts = zip((levels.block, levels.border), (offsets, relations), strict=True)
         null = sparse.hstack([null, sum(units[:, at] @ sparse.csc_array(one) for at, one in parts)])

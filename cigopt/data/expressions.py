@@ -24,6 +24,7 @@ TRANSFORMS = {
     *(f"np.{name}" for name in ELEMENTWISE),
     *(f"contr.{name.lower()}" for name in CODINGS),
 }
+LISTED = ", ".join(sorted(name for name in TRANSFORMS if "." not in name))
 ARITHMETIC = (
     *(ast.Constant, ast.Name, ast.List, ast.Tuple, ast.keyword, ast.Load),
     *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.operator, ast.unaryop, ast.cmpop),
@@ -31,25 +32,45 @@ ARITHMETIC = (
 
 
 class Expression:
-    """One factor of a formula. `is_name` marks a column's name, whatever characters it holds."""
+    """One factor of a formula.
+
+    Attributes:
+        is_name: Whether it is a column's name, whatever characters it holds.
+        function: What it is a call of, if it is one.
+        called: All the functions that it calls.
+    """
 
     def __init__(self, text: str, is_name: bool) -> None:
-        from formulaic.utils.code import sanitize_variable_names
-
         self.text, self.is_name = text, is_name
         self._quoted: dict[str, str] = {}
-        self.tree: ast.expr = ast.Name(text)
-        if not is_name:
-            try:
-                code = sanitize_variable_names(text, {}, self._quoted)
-                self.tree = ast.parse(code, mode="eval").body
-            except SyntaxError as error:
-                raise InputError(f"formula cannot be read at {text!r}: {error.msg}") from error
+        self.tree = tree = ast.Name(text) if is_name else self._parsed()
+        self.function = ast.unparse(tree.func) if isinstance(tree, ast.Call) else None
+        self.called = {ast.unparse(one.func) for one in ast.walk(tree) if isinstance(one, ast.Call)}
+
+    def _parsed(self) -> ast.expr:
+        from formulaic.utils.code import sanitize_variable_names
+
+        text = self.text
+        try:
+            tree = ast.parse(sanitize_variable_names(text, {}, self._quoted), mode="eval").body
+        except SyntaxError as error:
+            raise InputError(f"formula cannot be read at {text!r}: {error.msg}") from error
+        if any(isinstance(node, ast.BitXor) for node in ast.walk(tree)):
+            raise InputError(
+                f"in the formula's {text}, ^ is Python's exclusive or; for a power write **"
+            )
+        return tree
 
     @property
-    def function(self) -> str | None:
-        """What it is a call of, if it is one."""
-        return ast.unparse(self.tree.func) if isinstance(self.tree, ast.Call) else None
+    def is_bare_factor(self) -> bool:
+        """Whether it is C(...) with no levels or coding."""
+        tree = self.tree
+        return (
+            isinstance(tree, ast.Call)
+            and self.called == {"C"}
+            and len(tree.args) == 1
+            and not tree.keywords
+        )
 
     def names(self, columns: Collection[Any]) -> tuple[list[str], list[str]]:
         """The names that it reads: those that stand for columns, and the others."""
@@ -69,7 +90,7 @@ class Expression:
         others: list[str] = []
         for node in (node for node in names if node.id not in own):
             name = self._quoted.get(node.id, node.id)
-            is_column = self.is_name or (name in columns and node not in called)
+            is_column = name in columns and node not in called
             (read if is_column else others).append(name)
         return read, others
 
@@ -83,9 +104,8 @@ class Expression:
             elif isinstance(node, ARITHMETIC):
                 pending += ast.iter_child_nodes(node)
             elif not (isinstance(node, ast.Attribute) and ast.unparse(node) in TRANSFORMS):
-                listed = ", ".join(sorted(name for name in TRANSFORMS if "." not in name))
                 raise InputError(
-                    f"formula may use only columns, arithmetic and the transforms {listed}; "
+                    f"formula may use only columns, arithmetic and the transforms {LISTED}; "
                     f"got {ast.unparse(node)!r}"
                 )
 
@@ -93,8 +113,6 @@ class Expression:
         """Its value. Transforms such as `bs` keep in `state` what they learn from the first rows."""
         from formulaic.utils.stateful_transforms import stateful_eval
 
-        if self.is_name:
-            return table[self.text]
         read = {name: table[name] for name in self.names(table.columns)[0]}
         try:
             with np.errstate(all="ignore"):

@@ -8,6 +8,7 @@ import numpy as np
 
 from cigopt.data.labels import Rows, labels_of
 from cigopt.errors import InputError
+from cigopt.util.frozen import snapshot
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,7 +19,7 @@ def as_frame(name: str, data: Any) -> "pd.DataFrame":
     import pandas as pd
 
     if isinstance(data, pd.DataFrame):
-        return data.copy()
+        return snapshot(data)
     if isinstance(data, Mapping):
         return _from_columns(name, data)
     if hasattr(data, "get_columns"):  # polars' own conversion needs pyarrow.
@@ -61,17 +62,28 @@ def _from_polars(column: Any) -> Any:
 
 def select(name: str, table: "pd.DataFrame", columns: Iterable[str]) -> "pd.DataFrame":
     """These columns, each of which must be there once."""
-    labels, columns = table.columns.tolist(), list(dict.fromkeys(columns))
+    return table[require_columns(name, table.columns.tolist(), columns)]
+
+
+def require_columns(name: str, labels: list[Any], columns: Iterable[str]) -> list[str]:
+    """`columns` without repeats, if each is among `labels` once."""
+    columns = list(dict.fromkeys(columns))
     for column in columns:
         if (count := labels.count(column)) > 1:
             raise InputError(f"{name} has {count} columns named {column!r}")
         if not count:
-            known = [str(label) for label in labels]
-            close = get_close_matches(column, known, 1)
+            known = {str(label).lower(): str(label) for label in labels}
+            close = [known[one] for one in get_close_matches(column.lower(), known, 1)]
             listed = ", ".join(map(repr, labels[:12])) + ", ..." * (len(labels) > 12)
             advice = f"did you mean {close[0]!r}?" if close else f"it has {listed or 'none'}"
             raise InputError(f"{name} has no column {column!r}; {advice}")
-    return table[columns]
+    return columns
+
+
+def is_ready(column: "pd.Series") -> bool:
+    """Whether it is `plain` numbers already, with none missing."""
+    dtype = column.dtype
+    return bool(dtype == np.int64 or (dtype == np.float64 and not np.isnan(column.values).any()))
 
 
 def plain(column: "pd.Series") -> "pd.Series":

@@ -119,7 +119,13 @@ class Arrow(Structured):
     """The model whose curvature is  totals (d_block + means d_border)^2 + |corner d_border|^2."""
 
     def __init__(
-        self, gradient: Array, levels: Levels, totals: Array, means: Any, corner: Array, indefinite: Any = None
+        self,
+        gradient: Array,
+        levels: Levels,
+        totals: Array,
+        means: Any,
+        corner: Array,
+        indefinite: Any = None,
     ) -> None:
         super().__init__(gradient, indefinite)
         self.levels, self.totals, self.means = levels, totals, means

@@ -1,7 +1,5 @@
 """The limiting model along a generic direction of recession: Geyer (2009)."""
 
-from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,21 +9,17 @@ from scipy import sparse
 
 from cigopt.core import constraints as rules
 from cigopt.core.constraints import Constraint, Variables
-from cigopt.data.design import Design, Span
-from cigopt.errors import InputError
+from cigopt.data.design import Span
 from cigopt.existence.asymptotes import fit_variables, restricted_face
 from cigopt.existence.face_program import decide_face
 from cigopt.existence.faces import FAINT, Face
 from cigopt.existence.limiting import Limiting
 from cigopt.existence.limits import Limits
 from cigopt.models.cone import Cone
-from cigopt.models.likelihood import Likelihood
-from cigopt.models.parts import Cases, Domain, ExponentialForm, Geometry, need
 from cigopt.models.recession import RecessionCone
-from cigopt.smooth.problem import ORDINARY_SIZE, SmoothProblem
+from cigopt.smooth.problem import SmoothProblem
 from cigopt.solvers.records import Options
 from cigopt.util.frozen import Frozen
-from cigopt.util.linalg import Polyhedron, Quadratic
 from cigopt.util.validation import Array
 
 # Where a constraint or penalty may need to move a flat parameter, it is held this lightly.
@@ -115,5 +109,3 @@ class Closure(Frozen):
         if self.is_plain or not others.size:
             return others
         return others[Span(self.face.span.null[others].T).basic]
-
-

@@ -166,6 +166,6 @@ def _beats_its_approach(
 ) -> bool:
     """Whether the best fit that is stopped short of the face is no better than the one on it."""
     near = closure.far_along(on_face.point["alpha"], NEARLY)
-    direction = closure.direction / closure.recession.cone.units ** 2
+    direction = closure.direction / closure.recession.cone.units**2
     stopped = problem.subject_to(lambda v: direction @ v.alpha <= direction @ near)
     return stopped._replace(start=near).answer(options).value <= on_face.value + options.tolerance

@@ -86,8 +86,16 @@ def _of_levels(cone: Cone, levels: Levels) -> Face | None:
     recedes = (moments.totals == 0) & (np.abs(rises) == counts)
     if moments.root is None:
         return None
-    model = Arrow(np.zeros(cone.rows.shape[1]), levels, moments.totals + recedes * whole.totals, moments.means, moments.root)
-    if not (model.pivots > WEAK_PIVOT**2 * np.sqrt(levels.joined(whole.totals, whole.squares))).all():
+    model = Arrow(
+        np.zeros(cone.rows.shape[1]),
+        levels,
+        moments.totals + recedes * whole.totals,
+        moments.means,
+        moments.root,
+    )
+    if not (
+        model.pivots > WEAK_PIVOT**2 * np.sqrt(levels.joined(whole.totals, whole.squares))
+    ).all():
         return None
     direction = levels.joined(-np.sign(rises) * recedes, np.zeros(levels.border.size)) * cone.units
     fixed = cone.rows @ direction < 0

@@ -35,7 +35,9 @@ class Limiting(Likelihood, ExponentialForm):
         self.whole = recession.in_limit(kept)
         self.names, self.linearised = self.whole.names, self.whole.linearised
         units, identity = recession.cone.units, design.identity(len(self.names), span.null)
-        self.null = design.scale_columns(design.scale_rows(span.null, units), 1 / units[self.others])
+        self.null = design.scale_columns(
+            design.scale_rows(span.null, units), 1 / units[self.others]
+        )
         self.lift, self.held = identity[:, self.basic], identity[self.others]
         self.reduction = identity[self.basic] - self.null[self.basic] @ self.held
         self.anchor = anchor[self.others]
@@ -49,7 +51,9 @@ class Limiting(Likelihood, ExponentialForm):
         self.reduced = reduced = recession.subset(kept, self.basic if self.basic.size else [0])
         self.convex = reduced.convex
         self.size, self.saturated = max(self.size, reduced.size), reduced.saturated
-        self.domain = Domain(self._lifted(reduced.domain.closed), self._lifted(reduced.domain.barrier))
+        self.domain = Domain(
+            self._lifted(reduced.domain.closed), self._lifted(reduced.domain.barrier)
+        )
 
     def start(self) -> Array:
         if self.reduced is None or not self.basic.size:
@@ -132,7 +136,7 @@ class Limiting(Likelihood, ExponentialForm):
         hessian = reduced.acceleration
         return replace(
             reduced,
-            velocity=self._spread(reduced.velocity),
+            velocity=reduced.velocity @ self.reduction,
             acceleration=hessian and (lambda rows, basis: hessian(rows, self.reduction @ basis)),
         )
 
@@ -160,13 +164,6 @@ class Limiting(Likelihood, ExponentialForm):
             return None
         roots = None if cases.roots is None else cases.roots @ self.reduction
         return replace(cases, scores=cases.scores @ self.reduction, roots=roots)
-
-    def _spread(self, rows: Array) -> Array:
-        """rows @ reduction, in which an infinite entry stays in its own column."""
-        spread = np.zeros((len(rows), len(self.names)))
-        spread[:, self.basic] = rows[:, : self.basic.size]
-        spread[:, self.others] = rows @ self.reduction[:, self.others]
-        return spread
 
     def _lifted(self, halfspaces: Polyhedron | None) -> Polyhedron | None:
         if halfspaces is None:

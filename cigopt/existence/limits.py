@@ -80,7 +80,10 @@ class Limits(Frozen):
         One does if it is in a counted row whose other terms are all forced to be positive.
         """
         terms = sparse.csr_array(self.halfspaces[self.counted] * self.direction)
-        present, falls = 1.0 * (sparse.csr_array(self.halfspaces[self.counted]) != 0), 1.0 * (terms < 0)
+        present, falls = (
+            1.0 * (sparse.csr_array(self.halfspaces[self.counted]) != 0),
+            1.0 * (terms < 0),
+        )
         rises, forced = 1.0 * (terms > 0), np.zeros(self.direction.size, dtype=bool)
         while True:
             is_lone = present.sum(axis=1) - rises @ forced == 1
@@ -100,7 +103,9 @@ class Limits(Frozen):
 class _Part:
     """The cone  edges @ b <= 0  in some of the coordinates, with `direction` strictly inside it."""
 
-    def __init__(self, columns: Array, halfspaces: Design, counted: Array, direction: Array) -> None:
+    def __init__(
+        self, columns: Array, halfspaces: Design, counted: Array, direction: Array
+    ) -> None:
         self.columns, self.counted, self.direction = columns, counted, direction
         # Measured against the generic direction's own margins, the cone is not thin.
         halfspaces = halfspaces if columns.size >= FEWEST else design.dense(halfspaces)

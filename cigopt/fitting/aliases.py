@@ -112,6 +112,8 @@ def _seen(likelihood: Any, constraints: Mapping[str, Constraint], directions: De
     for point in rng.random((2, alpha.size)):
         here = sides(point)
         for j, direction in enumerate(expanded(directions)):
-            moved = (sides(point + step / np.abs(direction).max() * direction) for step in (-100, 100))
+            moved = (
+                sides(point + step / np.abs(direction).max() * direction) for step in (-100, 100)
+            )
             seen[j] |= not all(np.allclose(one, here, 1e-9, 1e-9) for one in moved)
     return seen

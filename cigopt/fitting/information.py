@@ -132,7 +132,9 @@ class Expansion(Frozen):
                 return observed.axes
         elif not self.basis.size:
             return self.basis
-        elif (root := cholesky(self.observed_on(self.basis), 1e-7)) is not None and root.diagonal().min() > LEAST_OBSERVED:
+        elif (
+            root := cholesky(self.observed_on(self.basis), 1e-7)
+        ) is not None and root.diagonal().min() > LEAST_OBSERVED:
             return self.basis @ Quadratic(np.zeros(len(root)), root).basis
         raise InputError("the observed information is not positive definite")
 

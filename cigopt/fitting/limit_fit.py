@@ -10,9 +10,9 @@ from cigopt.data import design
 from cigopt.data.design import Design
 from cigopt.errors import InputError
 from cigopt.existence.closure import Closure
+from cigopt.existence.limiting import Limiting
 from cigopt.existence.recession import CLOSE_CALL
 from cigopt.existence.verdict import OnFace
-from cigopt.existence.limiting import Limiting
 from cigopt.fitting.curves import FitCurve
 from cigopt.fitting.fit import RESIDUALS, Fit
 from cigopt.fitting.information import Expansion

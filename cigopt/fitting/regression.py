@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from cigopt.core.constraints import Variables
+from cigopt.data import frames
+from cigopt.data.formula import Formula
 from cigopt.fitting.estimable import Estimable
 from cigopt.models.families.base import Family
 from cigopt.models.formula import FormulaModel
@@ -40,14 +42,12 @@ def glm(
         python: Whether the formula may run any Python, with the caller's variables. False allows
             only columns, arithmetic and the documented transforms.
     """
-    caller = sys._getframe(1)
-    context = ChainMap(dict(caller.f_locals), caller.f_globals) if python else None
-    arguments = formula, data, family, link, offset, weights, precision, penalty
-    problem = Regression(*arguments, context=context)
-    # The problem keeps only the variables that its formula reads, and its own copy of the table.
-    used = problem.model.formula.context if python else None
-    vars(problem)["_call"][1]["context"] = used
-    return problem
+    caller, data, context = sys._getframe(1), frames.as_frame("data", data), None
+    if python:  # The problem keeps only the variables that its formula reads.
+        context = Formula(formula, data, ChainMap(caller.f_locals, caller.f_globals)).context
+    return Regression(
+        formula, data, family, link, offset, weights, precision, penalty, context=context
+    )
 
 
 class Regression(Estimable):

@@ -21,7 +21,9 @@ def leverages(cases: Cases, axes: Design) -> Array:
     """Each case's share in its own fitted value, where the information is 1 along `axes`."""
     if cases.roots is None:
         return np.full(cases.frequencies.size, 1 / cases.frequencies.sum())
-    return np.concatenate([design.lengths(part, 1) for part in design.images(cases.roots, axes)]) ** 2
+    return (
+        np.concatenate([design.lengths(part, 1) for part in design.images(cases.roots, axes)]) ** 2
+    )
 
 
 class Sandwich:

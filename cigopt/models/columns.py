@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cigopt.data import design
 from cigopt.data.design import Design, Span
 from cigopt.models.glm import GLM
 from cigopt.models.regression import RegressionLikelihood

@@ -10,7 +10,8 @@ import numpy as np
 from cigopt.data import frames
 from cigopt.data.complete_rows import CompleteRows
 from cigopt.data.design import Design
-from cigopt.data.formula import INTERCEPT, Encoding, Formula
+from cigopt.data.encoding import Encoding
+from cigopt.data.formula import INTERCEPT, Formula
 from cigopt.data.labels import Rows, positions_of
 from cigopt.errors import InputError
 from cigopt.models.columns import by_block
@@ -51,7 +52,12 @@ EFFECT_POINTS = 40
 def family_named(family: Any) -> Family:
     """A family, or the one of that name with its default arguments."""
     if not isinstance(family, str):
-        check.instance("family", family, Family, "a name or a family, such as cg.Poisson()")
+        if not isinstance(family, Family):
+            kind = type(family)
+            raise InputError(
+                f"family must be a name or a family, such as cg.Poisson(); got "
+                f"{kind.__module__.split('.')[0]}.{kind.__name__}".replace("builtins.", "")
+            )
         return family
     letters = "".join(filter(str.isalpha, family.lower()))
     name = next((name for name in FAMILIES if name.replace(" ", "") == letters), family)
@@ -91,7 +97,8 @@ class FormulaModel(GLM):
         self._unbound = family
         super().__init__(X, family.with_columns(table), link, **given, names=names)
         self.rows, self._given_offset = Rows("data", table), self.offset
-        self.offset = self.offset + self._offsets(table, self._offset_state)
+        if self.formula.offsets:
+            self.offset = self.offset + self._offsets(table, self._offset_state)
 
     @classmethod
     def read(
@@ -133,10 +140,9 @@ class FormulaModel(GLM):
 
     @cached_property
     def formula_terms(self) -> dict[str, Array]:  # type: ignore[override]
-        found = {
-            term: np.sort(self.blocks[:, np.isin(self.used, columns)], axis=None)
-            for term, columns in self.encoding.terms.items()
-        }
+        terms, blocks = self.encoding.terms, self.blocks
+        ends = np.searchsorted(self.used, np.cumsum([0, *map(len, terms.values())])).tolist()
+        found = {term: blocks[:, ends[j] : ends[j + 1]].ravel() for j, term in enumerate(terms)}
         return {term: found[term] for term in found if term != INTERCEPT or found[term].size}
 
     @property
@@ -159,6 +165,8 @@ class FormulaModel(GLM):
 
     def shapes(self) -> dict[str, Array]:
         """For each shape term, rows whose products with alpha may not be negative."""
+        if not self.encoding.bases:
+            return {}
         rising = self.link is None or self.link.predictor(0.4) < self.link.predictor(0.6)
         found = self.encoding.shapes(self.complete.table, bool(rising))
         return {name: np.vstack(by_block(self, rows[:, self.used])) for name, rows in found.items()}

@@ -1,0 +1,283 @@
+"""From the right side of a formula and a table to a design.
+
+A term that is one column of numbers, or one factor in treatment coding, is coded here, since
+formulaic takes milliseconds for each. It codes the rest. Either way each factor is evaluated first,
+so that what is missing, infinite or new is refused by name, where formulaic would drop the row or
+code it as zeros.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from copy import deepcopy
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from cigopt.data import design, frames
+from cigopt.data.design import Design
+from cigopt.data.expressions import SHAPES, require_levels
+from cigopt.data.formula import INTERCEPT, Formula, checked, unwrapped
+from cigopt.data.shapes import Basis, basis_for
+from cigopt.errors import InputError
+from cigopt.util import limits
+from cigopt.util import validation as check
+from cigopt.util.frozen import Frozen, blank, read_only
+from cigopt.util.validation import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A design with more columns than this is sparse, if under this share of it is filled.
+SPARSE_COLUMNS, SPARSE_FILL = 50, 0.15
+
+
+class Encoding(Frozen):
+    """The right side of a formula, with the levels, knots and scales that the first rows set.
+
+    Attributes:
+        matrix: The design of those rows.
+        names: Its columns' labels.
+        terms: The positions of each term's columns.
+        bases: Those of the shape terms.
+        levels: Those of each categorical factor.
+        curves: The numeric factors that have several columns.
+    """
+
+    def __init__(self, formula: Formula, table: "pd.DataFrame") -> None:
+        import pandas as pd
+
+        if not formula.terms:
+            raise InputError("formula has no terms on its right")
+        self.formula = formula
+        self.bases: dict[str, Basis] = {}
+        self.levels: dict[str, list[Any]] = {}
+        self._state: dict[str, Any] = {}
+        values = self._values(table, self._state)
+        labels = {k: pd.Categorical(unwrapped(v)) for k, v in values.items() if _is_factor(v)}
+        for text in (text for text in labels if formula.factors[text].is_name):
+            _require_labels(text, values[text], labels[text].categories)
+        widths = {text: _width(one) for text, one in values.items() if text not in labels}
+        self.curves = {text for text in widths if _is_curve(values[text])}
+        self._own = self._plain_terms(labels)
+        self._is_sparse = self._is_mostly_zeros(labels, widths)
+        self._spec, names, made = None, {INTERCEPT: [INTERCEPT]}, {}
+        if len(self._own) < len(formula.terms):
+            self._spec, self._places, coded = self._by_formulaic(values, len(table))
+            made, known = self._parts(coded), self._spec.column_names
+            names = {term: [known[j] for j in at] for term, at in self._places.items()}
+        is_spanned = INTERCEPT in formula.terms
+        for term in (term for term in self._own if term != INTERCEPT):
+            names[term] = [term]
+            if term in labels:
+                self.levels[term] = levels = labels[term].categories.tolist()
+                mark, first = ("T.", 1) if is_spanned else ("", 0)
+                names[term] = [f"{term}[{mark}{level}]" for level in levels[first:]]
+                values[term], is_spanned = labels[term].codes, True
+        ends = np.cumsum([0, *(len(names[term]) for term in formula.terms)])
+        self.names = tuple(name for term in formula.terms for name in names[term])
+        self.terms = {term: np.arange(*ends[j : j + 2]) for j, term in enumerate(formula.terms)}
+        self.matrix = self._joined(values, made, len(table))
+
+    def design(self, table: "pd.DataFrame") -> Design:
+        """Other rows, encoded as the first were."""
+        return self._design(self._values(table, deepcopy(self._state)), len(table))
+
+    def shapes(self, table: "pd.DataFrame", rising: bool) -> dict[str, Array]:
+        """For each shape, rows whose products with the coefficients may not be negative.
+
+        In an interaction it holds at each combination of the other factors that `table` has.
+        """
+        import pandas as pd
+
+        found = {}
+        for text, basis in self.bases.items():
+            terms = [[one.text for one in term] for term in self.formula.terms.values()]
+            others = sorted({other for term in terms if text in term for other in term} - {text})
+            if loose := [one for one in others if one not in self.levels or one in self.bases]:
+                raise InputError(f"{text} can interact only with plain factors; got {loose[0]}")
+            values = self._values(table, deepcopy(self._state))
+            labels = pd.DataFrame({one: unwrapped(values[one]) for one in others})
+            blocks = []
+            for row in np.flatnonzero(~labels.duplicated()) if others else [0]:
+                copies = table.iloc[[row] * basis.size]
+                values = self._values(copies, deepcopy(self._state)) | {text: basis.units()}
+                weights = design.dense(self._design(values, basis.size))
+                blocks.append(basis.rows(rising) @ (weights - weights[0]))
+            found[text] = np.vstack(blocks)
+        return found
+
+    def _design(self, values: Mapping[str, Any], size: int) -> Design:
+        import pandas as pd
+
+        made = {}
+        if self._spec is not None:
+            made = self._parts(_materialize(deepcopy(self._spec), values, size).__wrapped__)
+        codes = {
+            term: pd.Categorical(unwrapped(values[term]).astype(object), self.levels[term]).codes
+            for term in self._own
+            if term in self.levels
+        }
+        return self._joined({**values, **codes}, made, size)
+
+    def _plain_terms(self, labels: Mapping[str, Any]) -> list[str]:
+        """The terms that are coded here. No other term's coding depends on them."""
+        terms = self.formula.terms
+        uses = Counter(factor.text for term in terms.values() for factor in term)
+
+        def is_plain(name: str) -> bool:
+            if len(term := terms[name]) != 1 or uses[name] > 1:
+                return not term
+            if name in labels:
+                return term[0].is_name or term[0].is_bare_factor
+            return name not in self.curves and name not in self.bases
+
+        plain = [*filter(is_plain, terms)]
+        # Without an intercept, whichever factor comes first takes its place.
+        return plain if INTERCEPT in terms or len(plain) == len(terms) else []
+
+    def _by_formulaic(self, values: Mapping[str, Any], size: int) -> tuple[Any, Any, Design]:
+        """Its specification of the other terms, their positions in its matrix, and that matrix."""
+        import formulaic
+        from formulaic.parser.types import Factor, Term
+
+        one = [Factor("1", eval_method="literal")]
+        terms = {
+            name: Term([Factor(factor.text, eval_method="lookup") for factor in term] or one)
+            for name, term in self.formula.terms.items()
+            if not term or name not in self._own
+        }
+        output = "sparse" if self._is_sparse else "numpy"
+        asked = formulaic.Formula([*terms.values()])
+        made = _materialize(
+            formulaic.ModelSpec(asked, na_action="ignore", output=output), values, size
+        )
+        spec = made.model_spec
+        for text, (_, state) in spec.encoder_state.items():
+            if "categories" in state:
+                self.levels[text] = list(state["categories"])
+        return (
+            spec,
+            {name: spec.term_indices[term] for name, term in terms.items()},
+            made.__wrapped__,
+        )
+
+    def _parts(self, coded: Design) -> dict[str, Design]:
+        return {term: coded[:, at] for term, at in self._places.items() if term not in self._own}
+
+    def _joined(self, values: Mapping[str, Any], made: Mapping[str, Design], size: int) -> Design:
+        """The design, from formulaic's part and the numbers or codes of the plain terms."""
+        matrix, blocks = blank((0 if self._is_sparse else size, len(self.names)), "F"), []
+        for term, at in self.terms.items():
+            if term in made:
+                block = made[term]
+            elif term in self.levels:
+                block = _dummies(values[term], len(self.levels[term]), at.size, self._is_sparse)
+            else:
+                column = np.ones(size) if term == INTERCEPT else np.asarray(unwrapped(values[term]))
+                block = _stored(column) if self._is_sparse else column[:, None]
+            if self._is_sparse:
+                blocks.append(sparse.csr_array(block))
+            elif at.size:
+                matrix[:, at[0] : at[-1] + 1] = block
+        return sparse.hstack(blocks, "csr", float) if self._is_sparse else read_only(matrix)
+
+    def _values(self, table: "pd.DataFrame", state: dict[str, Any]) -> dict[str, Any]:
+        values = {}
+        for text, factor in self.formula.factors.items():
+            value = self.formula.evaluate(factor, table, state)
+            if factor.function in SHAPES:
+                checked(text, value.values, table.index)
+                if text not in self.bases:
+                    self.bases[text] = basis_for(text, value)
+                values[text] = self.bases[text].encode(text, value.values)
+                continue
+            values[text] = value = checked(text, value, table.index)
+            if text in self.levels:
+                fault = "was not among those fitted"
+                require_levels(text, unwrapped(value), self.levels[text], fault)
+                if value is unwrapped(value):  # Labels that happen to be numbers are labels still.
+                    values[text] = value.astype(object)
+            elif state is not self._state and _is_factor(value):
+                raise InputError(f"{text} held numbers when it was fitted, and now holds labels")
+        return values
+
+    def _is_mostly_zeros(self, labels: Mapping[str, Any], widths: Mapping[str, int]) -> bool:
+        """Judged before any column is made, so that a design that is too wide is refused at once."""
+        sizes = {text: max(len(one.categories) - 1, 1) for text, one in labels.items()} | dict(
+            widths
+        )
+        terms = self.formula.terms
+        each = {name: prod(sizes[one.text] for one in term) for name, term in terms.items()}
+        entries = sum(prod(widths.get(one.text, 1) for one in term) for term in terms.values())
+        columns, widest = sum(each.values()), max(each, key=each.__getitem__)
+        if columns > limits.DESIGN_COLUMNS and widest in self._own and widest in labels:
+            design.require_border("the formula", each[widest], columns - each[widest])
+            return True
+        advice = f"Its widest term is {widest}; only a factor in no interaction, as g or C(g), may be wider"
+        check.within_limit("the formula", columns, limits.DESIGN_COLUMNS, "columns", advice)
+        return columns > SPARSE_COLUMNS and entries < SPARSE_FILL * columns
+
+
+def _dummies(codes: Array, levels: int, width: int, is_sparse: bool) -> Design:
+    """A column for each of the last `width` levels."""
+    columns = codes.astype(np.int32) - (levels - width)
+    if not is_sparse:
+        return columns[:, None] == np.arange(width)
+    starts = np.append(np.int32(0), np.cumsum(columns >= 0, dtype=np.int32))
+    return sparse.csr_array(
+        (np.ones(starts[-1]), columns[columns >= 0], starts), (codes.size, width)
+    )
+
+
+def _stored(column: Array) -> Design:
+    """A sparse column with every entry stored, which spares a search for its zeros."""
+    starts = np.arange(column.size + 1, dtype=np.int32)
+    return sparse.csr_array((column.astype(float), 0 * starts[1:], starts), (column.size, 1))
+
+
+def _require_labels(name: str, column: Any, levels: Any) -> None:
+    """Refuse a column that is no factor: a constant, or numbers that were read as text."""
+    import pandas as pd
+
+    if len(levels) == 1:
+        raise InputError(
+            f"{name} is {levels[0]!r} in every row in use; leave it out of the formula"
+        )
+    if len(levels) == 2 or column.dtype != object:
+        return
+    some = levels[:: 1 + len(levels) // 50]
+    if pd.to_numeric(some, "coerce").notna().mean() > 0.5:
+        strays = levels[pd.to_numeric(levels, "coerce").isna()]
+        cause = f", and also {strays[0]!r}" if len(strays) else ""
+        raise InputError(
+            f"{name} holds numbers as text{cause}; convert it with pandas.to_numeric, or write "
+            f"C({name}) for a factor of {len(levels):,} levels"
+        )
+
+
+def _width(value: Any) -> int:
+    inner = unwrapped(value)
+    return len(inner) if isinstance(inner, dict) else np.size(inner) // len(inner)
+
+
+def _is_curve(value: Any) -> bool:
+    return isinstance(unwrapped(value), dict) or np.ndim(unwrapped(value)) > 1
+
+
+def _materialize(spec: Any, values: Mapping[str, Any], size: int) -> Any:
+    import formulaic
+    import pandas as pd
+
+    try:
+        return spec.get_model_matrix(pd.DataFrame(index=range(size)), context=values)
+    except (formulaic.errors.FormulaicError, ValueError, TypeError) as error:
+        raise InputError(f"the formula's terms could not be coded: {error}") from error
+
+
+def _is_factor(value: Any) -> bool:
+    metadata = getattr(value, "__formulaic_metadata__", None)
+    if metadata is None:
+        return not isinstance(value, dict) and value.ndim == 1 and frames.is_categorical(value)
+    return bool(metadata.kind.value == "categorical")
