@@ -66,6 +66,8 @@ def _proved_answer(
 ) -> Answer | None:
     """The ordinary fit of a small plain problem, if its own residuals prove that it exists."""
     is_plain = problem.penalty is None and not problem.constraints and options.refine
+    if is_plain and (near := problem.shortcut) and recession.is_ruled_out(near.point["alpha"]):
+        return problem.answer(options)
     entries = recession.units.size * len(problem.likelihood.names)
     is_decisive = recession.can_recede and recession.is_complete and not recession.can_open
     if not (is_plain and is_decisive and entries <= FIT_FIRST):

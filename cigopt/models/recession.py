@@ -10,6 +10,7 @@ import numpy as np
 from cigopt.data import design
 from cigopt.data.counts import Counts
 from cigopt.models.cone import Cone
+from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
@@ -58,6 +59,10 @@ class RecessionCone(ABC):
         """`alpha` with any profiled parameter put back; if it is infinite, about exp(depth) out."""
         return alpha
 
+    def is_ruled_out(self, alpha: Array) -> bool:
+        """Whether the derivatives at `alpha` prove, at little cost, that no direction is left."""
+        return False
+
     def spread(self, values: Array) -> Array:
         """Values for the rows of `cone`, laid over all rows or cells with zeros between."""
         spread = np.zeros(self.size, dtype=values.dtype)
@@ -96,17 +101,39 @@ class RowCone(RecessionCone):
 
     def __init__(self, likelihood: "GLMLikelihood", is_bounded: bool = False) -> None:
         self.likelihood, self.size = likelihood, likelihood.response.size
-        self.units = np.arange(self.size)[likelihood.rows]
         least, greatest = likelihood.family.at_bounds(likelihood.y)
-        rises = greatest & (likelihood.high == np.inf)
-        self.loose = (rises | (least & (likelihood.low == -np.inf))) & (not is_bounded)
-        self.signs, self.can_recede = 1 - 2.0 * rises, bool(self.loose.any())
+        self._rises = greatest & (likelihood.high == np.inf)
+        self.loose = (self._rises | (least & (likelihood.low == -np.inf))) & (not is_bounded)
+        self.can_recede = bool(np.count_nonzero(self.loose))
         self.is_complete = likelihood.convex or self.can_recede or is_bounded
+
+    @cached_property
+    def units(self) -> Array:  # type: ignore[override]
+        return np.arange(self.size)[self.likelihood.rows]
+
+    @cached_property
+    def signs(self) -> Array:
+        """-1 for a row that recedes upwards, and otherwise 1."""
+        return 1 - 2.0 * self._rises
 
     @cached_property
     def cone(self) -> Cone:  # type: ignore[override]
         X = self.likelihood.X
         return Cone(X if self.signs.min() > 0 else design.scale_rows(X, self.signs), ~self.loose)
+
+    def is_ruled_out(self, alpha: Array) -> bool:
+        """After a Newton step the rows' linearised slopes sum them to zero: a proof, if no sign turns.
+
+        No leverage exceeds 1, so the step moves a slope by at most the decrement times the root of
+        its curvature. Cauchy and Schwarz bound the gradient's rounding in the same terms.
+        """
+        model = self.likelihood.derivatives(alpha)
+        with np.errstate(all="ignore"):
+            first, second = self.likelihood.slopes_at(alpha)
+            squares = first * first / second
+            rounding = 64 * EPS * np.sqrt(squares.sum()) * (model.errors @ (1 / model.scale))
+            reach = np.sqrt(abs(model.gradient @ model.newton_step)) + rounding
+            return reach < np.inf and not np.count_nonzero(self.loose & (squares <= 4 * reach**2))
 
     def residuals(self, alpha: Array) -> Array:
         bound = self.likelihood
