@@ -172,7 +172,7 @@ def checked(text: str, value: Any, labels: Any) -> Any:
     import pandas as pd
 
     if (
-        isinstance(value, pd.Series)
+        type(value) is pd.Series
         and value.dtype in (float, np.int64)
         and len(value) == len(labels)
     ):
