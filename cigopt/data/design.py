@@ -22,6 +22,7 @@ from cigopt.util.linalg import (
 )
 from cigopt.util.linalg import dense as dense
 from cigopt.util.linalg import lengths as lengths
+from cigopt.util.linalg import scale_columns as scale_columns
 from cigopt.util.linalg import scale_rows as scale_rows
 from cigopt.util.tolerances import DAMPING, EPS, RANK_TOLERANCE, TIE, WEAK_PIVOT
 from cigopt.util.validation import Array
@@ -86,15 +87,6 @@ def stack(blocks: Sequence[Design]) -> Design:
     if sparse.issparse(blocks[0]):
         return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
     return np.vstack([dense(block) for block in blocks])
-
-
-def scale_columns(matrix: Design, factors: Array) -> Design:
-    """matrix diag(factors)."""
-    if not sparse.issparse(matrix):
-        return matrix * factors
-    scaled = sparse.csr_array(matrix, dtype=float, copy=True)
-    scaled.data *= factors[scaled.indices]
-    return scaled
 
 
 def images(rows: Design, axes: Design) -> Iterator[Design]:

@@ -115,7 +115,9 @@ class Encoding(Frozen):
         if self._spec is not None:
             made = self._parts(_materialize(deepcopy(self._spec), values, size).__wrapped__)
         codes = {
-            term: pd.Categorical(pd.Series(unwrapped(values[term]), dtype=object), self.levels[term]).codes
+            term: pd.Categorical(
+                pd.Series(unwrapped(values[term]), dtype=object), self.levels[term]
+            ).codes
             for term in self._own
             if term in self.levels
         }

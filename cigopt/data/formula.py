@@ -171,11 +171,7 @@ def checked(text: str, value: Any, labels: Any) -> Any:
     """A factor's value, if it has a usable entry for each row."""
     import pandas as pd
 
-    if (
-        type(value) is pd.Series
-        and value.dtype in (float, np.int64)
-        and len(value) == len(labels)
-    ):
+    if type(value) is pd.Series and value.dtype in (float, np.int64) and len(value) == len(labels):
         numbers = value.to_numpy()
         if np.isfinite(numbers).all():
             return numbers

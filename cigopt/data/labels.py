@@ -63,7 +63,8 @@ def positions_of(argument: str, labels: Any, names: Labels | Array, complete: bo
             f"{argument} has the label {strays[0]!r}, which is not one of {_some(wanted)}; use "
             f"these labels, or give a plain list in their order"
         )
-    times, present = Counter(given + wanted), set(given)
+    present = set(given)
+    times = Counter(given + wanted if len(present) + len(position) < len(given + wanted) else ())
     if repeated := [label for label in given if times[label] > 2]:
         raise InputError(
             f"{argument} cannot be matched by label to {_some(wanted)}, because {repeated[0]!r} "

@@ -11,7 +11,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cigopt.util.linalg import Quadratic, Structured, cholesky, dense, scale_rows
+from cigopt.util.linalg import (
+    Quadratic,
+    Structured,
+    cholesky,
+    dense,
+    lengths,
+    scale_columns,
+    scale_rows,
+)
 from cigopt.util.tolerances import WEAK_PIVOT
 from cigopt.util.validation import Array
 
@@ -19,6 +27,8 @@ from cigopt.util.validation import Array
 FEWEST, LEAST_SHARE = 50, 0.25
 # The other columns are held as an array if this share of their entries is filled.
 FILLED = 0.25
+# The rows in a block that stays in the processor's cache.
+CACHED = 4096
 
 
 @dataclass(frozen=True)
@@ -53,14 +63,30 @@ class Levels:
         self.members, others = matrix[:, self.block], matrix[:, self.border]
         is_filled = others.nnz >= FILLED * others.shape[0] * others.shape[1]
         self.others = others.toarray() if is_filled else others
-        self._sums, self._squares = self.members.T, self.members.power(2).T
+        self._rows = np.flatnonzero(np.diff(self.members.indptr))
+        self._transposed = self.others.T.copy() if is_filled else others.T.tocsr()
 
     def moments(self, weights: Array) -> Moments:
         """Those of  matrix' diag(weights) matrix."""
-        weighted, totals = scale_rows(self.others, weights), self._squares @ weights
-        sums, products = self._sums @ weighted, dense(self.others.T @ weighted)
+        members, weighted = self.members, self._weighted(weights)
+        totals = np.bincount(members.indices, weighted.data * members.data, self.block.size)
+        sums, products = weighted @ self.others, self._products(weights)
         means = scale_rows(sums, _reciprocal(totals))
         return Moments(totals, means, products - dense(sums.T @ means), products.diagonal())
+
+    def _products(self, weights: Array) -> Array:
+        """others' diag(weights) others."""
+        columns = self._transposed
+        if sparse.issparse(columns):
+            return dense(scale_columns(columns, weights) @ self.others)
+        parts = (slice(first, first + CACHED) for first in range(0, weights.size, CACHED))
+        return np.asarray(sum((columns[:, at] * weights[at]) @ columns[:, at].T for at in parts))
+
+    def _weighted(self, weights: Array) -> Any:
+        """members' diag(weights)."""
+        members = self.members
+        entries = members.data * weights[self._rows]
+        return sparse.csc_array((entries, members.indices, members.indptr), members.shape[::-1])
 
     @cached_property
     def unweighted(self) -> Moments:
@@ -70,8 +96,14 @@ class Levels:
     def centred(self, weights: Array, moments: Moments) -> Any:
         """The other columns less their fit on the levels. A second pass removes its rounding."""
         left = self.others - self.members @ moments.means
-        sums = self._sums @ scale_rows(left, weights)
+        sums = self._weighted(weights) @ left
         return left - self.members @ scale_rows(sums, _reciprocal(moments.totals))
+
+    def pooled(self, values: Array) -> Array:
+        """For each row, the mean of `values` over its level. The rows that have none count as one."""
+        codes = np.full(values.size, self.block.size)
+        codes[self._rows] = self.members.indices
+        return (np.bincount(codes, values) / np.maximum(np.bincount(codes), 1))[codes]
 
     def joined(self, of_block: Array, of_border: Array) -> Array:
         """A vector for all the columns, from its two parts."""
@@ -140,6 +172,18 @@ class Arrow(Structured):
         border = move[self.levels.border]
         block = move[self.levels.block] + self.means @ border
         return float(self.totals @ block**2) + self.corner.curvature(border)
+
+    @property
+    def scale(self) -> Array:
+        border = (
+            lengths(scale_rows(self.means, np.sqrt(self.totals)), 0) ** 2 + self.corner.scale**-2
+        )
+        return self.levels.joined(self.totals, border) ** -0.5
+
+    @property
+    def errors(self) -> Array:
+        block = 1 / self.totals + lengths(self.means @ self.corner.basis, 1) ** 2
+        return self.levels.joined(np.sqrt(block), self.corner.errors)
 
     @property
     def pivots(self) -> Array:

@@ -81,8 +81,11 @@ def find_face(cone: Cone, options: Options) -> Face:
 def _of_levels(cone: Cone, levels: Levels) -> Face | None:
     """The face on which only whole levels of a factor recede, if the tight rows hold all else."""
     members, tight, whole = levels.members, cone.tight, levels.unweighted
-    moments, signs = levels.moments(1.0 * tight), members.sign().T
-    rises, counts = (one @ np.ones(tight.size) for one in (signs, abs(signs)))
+    moments = levels.moments(1.0 * tight)
+    rises, counts = (
+        np.bincount(members.indices, one, levels.block.size)
+        for one in (np.sign(members.data), None)
+    )
     recedes = (moments.totals == 0) & (np.abs(rises) == counts)
     if moments.root is None:
         return None

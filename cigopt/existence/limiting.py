@@ -194,6 +194,15 @@ class _Anchored(Structured):
         return self.reduced.curvature(self.limiting.reduction @ move) + float(held @ held)
 
     @property
+    def scale(self) -> Array:
+        own = self.limiting
+        # Most of the others, as empty levels, are in no row that is left.
+        if (coupling := own.reduction[:, own.others]).nnz:
+            coupling = self.reduced.factor @ coupling
+        held = np.hypot(own.anchor, design.lengths(coupling, 0))
+        return own.lift @ self.reduced.scale + 1 / held @ own.held
+
+    @property
     def pivots(self) -> Array:
         return self.limiting.lift @ self.reduced.pivots + self.limiting.anchor @ self.limiting.held
 

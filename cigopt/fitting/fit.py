@@ -306,9 +306,11 @@ class Fit(Solution, FitVerbs):
         kind = self._kind(kind, cluster)
         if kind in ROBUST:
             errors = np.sqrt(self._sandwich(kind, cluster).variances())
+        elif kind == "expected" and self.expansion.penalty is None and self.likelihood.exponential:
+            errors = self._shortfall**0.5 * self.expansion.errors
         else:
-            errors = np.sqrt(self._shortfall) * lengths(self._covariance_root(kind), 1)
-        return np.where(self._held, np.nan, errors)
+            errors = self._shortfall**0.5 * lengths(self._covariance_root(kind), 1)
+        return np.where(self._held, np.nan, errors) if self.face.reasons else errors
 
     @cached_property
     def face(self) -> ActiveSet:

@@ -11,7 +11,7 @@ from cigopt.models.likelihood import Likelihood
 from cigopt.models.parts import ExponentialForm, Geometry, Sampler, need
 from cigopt.smooth.active_set import ActiveSet
 from cigopt.util.frozen import Frozen
-from cigopt.util.linalg import Quadratic, cholesky, expanded, triangular_factor
+from cigopt.util.linalg import Quadratic, cholesky, expanded, lengths, triangular_factor
 from cigopt.util.tolerances import RANK_TOLERANCE
 from cigopt.util.validation import Array
 
@@ -79,6 +79,11 @@ class Expansion(Frozen):
     def basis(self) -> Array:
         """`axes`, as an array."""
         return expanded(self.axes)
+
+    @property
+    def errors(self) -> Array:
+        """The lengths of the rows of `axes`."""
+        return lengths(self.axes, 1) if self._whole is None else self._whole.errors
 
     @cached_property
     def _whole(self) -> Quadratic | None:

@@ -195,6 +195,10 @@ class _ReducedExpansion(Expansion):
     def axes(self) -> Design:
         return self.likelihood.lift @ self._reduced.axes
 
+    @property
+    def errors(self) -> Array:
+        return self.likelihood.lift @ self._reduced.errors
+
     @cached_property
     def observed_axes(self) -> Design:
         return self.likelihood.lift @ self._reduced.observed_axes

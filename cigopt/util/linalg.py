@@ -221,11 +221,22 @@ def scale_rows(matrix: Any, factors: Array) -> Any:
     return scaled
 
 
+def scale_columns(matrix: Any, factors: Array) -> Any:
+    """matrix diag(factors)."""
+    if not sparse.issparse(matrix):
+        return matrix * factors
+    scaled = sparse.csr_array(matrix, dtype=float, copy=True)
+    scaled.data *= factors[scaled.indices]
+    return scaled
+
+
 def lengths(matrix: Any, axis: int) -> Array:
     """The Euclidean length of each column (axis 0) or row (axis 1) of a dense or sparse matrix."""
     if isinstance(matrix, np.ndarray):
         return np.sqrt(np.einsum("ij,ij->i" if axis else "ij,ij->j", matrix, matrix))
-    return np.sqrt(matrix.power(2).sum(axis=axis))
+    rows = matrix.tocsr()
+    squares = sparse.csr_array((rows.data**2, rows.indices, rows.indptr), rows.shape)
+    return np.sqrt((squares if axis else squares.T) @ np.ones(rows.shape[axis]))
 
 
 def gram(matrix: Array) -> Array:
