@@ -203,7 +203,8 @@ def _relations(rows: Design, floor: Array | float) -> tuple[Array, Array, Array]
     unit[unit == 0] = 1
     products = products / unit / unit[:, None]
     root, order, rank, _ = linalg.lapack.dpstrf(products, tol=WEAK_PIVOT**2)
-    order, null = order - 1, np.zeros((width, 0))
+    order -= 1
+    null: Array = np.zeros((width, 0))
     rank *= products.diagonal().max() > WEAK_PIVOT**2  # LAPACK takes any first pivot.
     if rank < width:
         rows = scale_columns(rows, 1 / unit)

@@ -9,6 +9,7 @@ code it as zeros.
 from collections import Counter
 from collections.abc import Mapping
 from copy import deepcopy
+from itertools import accumulate, chain
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -62,11 +63,11 @@ class Encoding(Frozen):
         self.curves = {text for text in widths if _is_curve(values[text])}
         self._own = self._plain_terms(labels)
         self._is_sparse = self._is_mostly_zeros(labels, widths)
-        self._spec, names, made = None, {INTERCEPT: [INTERCEPT]}, {}
+        self._spec, names, places, coded = None, {INTERCEPT: [INTERCEPT]}, {}, None
         if len(self._own) < len(formula.terms):
-            self._spec, self._places, coded = self._by_formulaic(values, len(table))
-            made, known = self._parts(coded), self._spec.column_names
-            names = {term: [known[j] for j in at] for term, at in self._places.items()}
+            self._spec, places, coded = self._by_formulaic(values, len(table))
+            known = self._spec.column_names
+            names |= {term: [known[j] for j in at] for term, at in places.items()}
         is_spanned = INTERCEPT in formula.terms
         for term in (term for term in self._own if term != INTERCEPT):
             names[term] = [term]
@@ -75,10 +76,15 @@ class Encoding(Frozen):
                 mark, first = ("T.", 1) if is_spanned else ("", 0)
                 names[term] = [f"{term}[{mark}{level}]" for level in levels[first:]]
                 values[term], is_spanned = labels[term].codes, True
-        ends = np.cumsum([0, *(len(names[term]) for term in formula.terms)])
-        self.names = tuple(name for term in formula.terms for name in names[term])
-        self.terms = {term: np.arange(*ends[j : j + 2]) for j, term in enumerate(formula.terms)}
-        self.matrix = self._joined(values, made, len(table))
+        ends = accumulate(len(names[term]) for term in formula.terms)
+        self.names = tuple(chain.from_iterable(names[term] for term in formula.terms))
+        self.terms = {
+            term: np.arange(end - len(names[term]), end)
+            for term, end in zip(formula.terms, ends, strict=True)
+        }
+        self._sources = [j for at in places.values() for j in at]
+        self._targets = [j for term in places for j in self.terms[term]]
+        self.matrix = self._joined(values, coded, len(table))
 
     def design(self, table: "pd.DataFrame") -> Design:
         """Other rows, encoded as the first were."""
@@ -111,17 +117,15 @@ class Encoding(Frozen):
     def _design(self, values: Mapping[str, Any], size: int) -> Design:
         import pandas as pd
 
-        made = {}
+        coded = None
         if self._spec is not None:
-            made = self._parts(_materialize(deepcopy(self._spec), values, size).__wrapped__)
+            coded = _materialize(deepcopy(self._spec), values, size).__wrapped__
         codes = {
-            term: pd.Categorical(
-                pd.Series(unwrapped(values[term]), dtype=object), self.levels[term]
-            ).codes
-            for term in self._own
-            if term in self.levels
+            term: pd.Categorical(np.asarray(unwrapped(values[term]), object), levels).codes
+            for term, levels in self.levels.items()
+            if term in self._own
         }
-        return self._joined({**values, **codes}, made, size)
+        return self._joined({**values, **codes}, coded, size)
 
     def _plain_terms(self, labels: Mapping[str, Any]) -> list[str]:
         """The terms that are coded here. No other term's coding depends on them."""
@@ -159,31 +163,45 @@ class Encoding(Frozen):
         for text, (_, state) in spec.encoder_state.items():
             if "categories" in state:
                 self.levels[text] = list(state["categories"])
-        return (
-            spec,
-            {name: spec.term_indices[term] for name, term in terms.items()},
-            made.__wrapped__,
+        places = {
+            name: spec.term_indices[term] for name, term in terms.items() if name not in self._own
+        }
+        return spec, places, made.__wrapped__
+
+    def _joined(self, values: Mapping[str, Any], coded: Design, size: int) -> Design:
+        """The design, from the numbers or codes of the plain terms, and formulaic's matrix if any."""
+        width, entries = len(self.names), [self._entries(term, values) for term in self._own]
+        if not self._is_sparse:
+            matrix = blank((size, width), "F")
+            for term, (columns, numbers) in zip(self._own, entries, strict=True):
+                if term in self.levels:
+                    at = self.terms[term]
+                    matrix[:, at] = (columns[:, None] == at) & numbers[:, None]
+                else:
+                    matrix[:, columns] = numbers
+            if coded is not None:
+                matrix[:, self._targets] = coded[:, self._sources]
+            return read_only(matrix)
+        indices, data = np.empty((size, len(entries)), np.int32), np.empty((size, len(entries)))
+        for j, (columns, numbers) in enumerate(entries):
+            indices[:, j], data[:, j] = columns, numbers
+        starts = len(entries) * np.arange(
+            size + 1, dtype=np.int32 if data.size < 2**31 else np.int64
         )
+        own = sparse.csr_array((data.ravel(), indices.ravel(), starts), (size, width))
+        own.eliminate_zeros()
+        if coded is None:
+            return own
+        places = sparse.eye_array(width, format="csr")[self._targets]
+        return own + sparse.csr_array(coded[:, self._sources], dtype=float) @ places
 
-    def _parts(self, coded: Design) -> dict[str, Design]:
-        return {term: coded[:, at] for term, at in self._places.items() if term not in self._own}
-
-    def _joined(self, values: Mapping[str, Any], made: Mapping[str, Design], size: int) -> Design:
-        """The design, from formulaic's part and the numbers or codes of the plain terms."""
-        matrix, blocks = blank((0 if self._is_sparse else size, len(self.names)), "F"), []
-        for term, at in self.terms.items():
-            if term in made:
-                block = made[term]
-            elif term in self.levels:
-                block = _dummies(values[term], len(self.levels[term]), at.size, self._is_sparse)
-            else:
-                column = np.ones(size) if term == INTERCEPT else np.asarray(unwrapped(values[term]))
-                block = _stored(column) if self._is_sparse else column[:, None]
-            if self._is_sparse:
-                blocks.append(sparse.csr_array(block))
-            elif at.size:
-                matrix[:, at[0] : at[-1] + 1] = block
-        return sparse.hstack(blocks, "csr", float) if self._is_sparse else read_only(matrix)
+    def _entries(self, term: str, values: Mapping[str, Any]) -> tuple[Any, Any]:
+        """The column in which each row has its one entry for a plain term, and that entry."""
+        if term not in self.levels:
+            return self.terms[term][0], 1.0 if term == INTERCEPT else unwrapped(values[term])
+        at = self.terms[term]
+        places = values[term].astype(np.int32) - (len(self.levels[term]) - at.size)
+        return at[:1].sum() + places.clip(0), places >= 0
 
     def _values(self, table: "pd.DataFrame", state: dict[str, Any]) -> dict[str, Any]:
         values = {}
@@ -217,26 +235,9 @@ class Encoding(Frozen):
         if columns > limits.DESIGN_COLUMNS and widest in self._own and widest in labels:
             design.require_border("the formula", each[widest], columns - each[widest])
             return True
-        advice = f"Its widest term is {widest}; only a factor in no interaction, as g or C(g), may be wider"
+        advice = f"Its widest term is {widest}; only a factor written g or C(g) may be wider"
         check.within_limit("the formula", columns, limits.DESIGN_COLUMNS, "columns", advice)
         return columns > SPARSE_COLUMNS and entries < SPARSE_FILL * columns
-
-
-def _dummies(codes: Array, levels: int, width: int, is_sparse: bool) -> Design:
-    """A column for each of the last `width` levels."""
-    columns = codes.astype(np.int32) - (levels - width)
-    if not is_sparse:
-        return columns[:, None] == np.arange(width)
-    starts = np.append(np.int32(0), np.cumsum(columns >= 0, dtype=np.int32))
-    return sparse.csr_array(
-        (np.ones(starts[-1]), columns[columns >= 0], starts), (codes.size, width)
-    )
-
-
-def _stored(column: Array) -> Design:
-    """A sparse column with every entry stored, which spares a search for its zeros."""
-    starts = np.arange(column.size + 1, dtype=np.int32)
-    return sparse.csr_array((column.astype(float), 0 * starts[1:], starts), (column.size, 1))
 
 
 def _require_labels(name: str, column: Any, levels: Any) -> None:

@@ -82,10 +82,8 @@ def _of_levels(cone: Cone, levels: Levels) -> Face | None:
     """The face on which only whole levels of a factor recede, if the tight rows hold all else."""
     members, tight, whole = levels.members, cone.tight, levels.unweighted
     moments = levels.moments(1.0 * tight)
-    rises, counts = (
-        np.bincount(members.indices, one, levels.block.size)
-        for one in (np.sign(members.data), None)
-    )
+    rises = np.bincount(members.indices, np.sign(members.data), levels.block.size)
+    counts = np.bincount(members.indices, minlength=levels.block.size)
     recedes = (moments.totals == 0) & (np.abs(rises) == counts)
     if moments.root is None:
         return None

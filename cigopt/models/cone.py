@@ -43,8 +43,9 @@ class Cone:
 def _typical_entries(rows: Design) -> Array:
     """For each column, a size that neither outliers nor zeros affect much."""
     if sparse.issparse(rows):
-        counts = np.bincount(rows.indices, minlength=rows.shape[1])
-        return design.lengths(rows, 0) / np.sqrt(np.maximum(counts, 1))
+        columns = rows.indices.astype(np.intp)
+        squares, counts = (np.bincount(columns, one, rows.shape[1]) for one in (rows.data**2, None))
+        return np.sqrt(squares / np.maximum(counts, 1))
     whole, sample = design.lengths(rows, 0), np.sort(np.abs(rows[:: 1 + len(rows) // 200]), axis=0)
     # An orthogonal contrast can be mostly the rounding of zeros.
     counts = np.count_nonzero(sample > 16 * EPS * whole, axis=0)

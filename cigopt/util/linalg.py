@@ -119,7 +119,7 @@ class Structured(Quadratic):
         vars(self).update(gradient=gradient, indefinite=indefinite)
 
     @cached_property
-    def root(self) -> Array:  # type: ignore[override]
+    def root(self) -> Array:
         root = cholesky(self._products, WEAK_PIVOT)
         return triangular_factor(self.factor.toarray()) if root is None else root
 
