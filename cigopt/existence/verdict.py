@@ -45,6 +45,11 @@ class Existence:
         with np.errstate(invalid="ignore"):
             return float(contrast[used] @ self.alpha[used])
 
+    @property
+    def directions(self) -> int:
+        """Of a fit that runs off, the dimensions along which extreme responses become certain."""
+        return 1
+
     def fitted(self, options: Options) -> Array:
         """The fitted values, or their limits."""
         return self.problem.likelihood.fitted(self.point)
@@ -77,6 +82,10 @@ class OnFace(RunsOff):
         point = answer.point["alpha"]
         limits = closure.limits.of(sparse.eye_array(point.size, format="csr"), point, options)
         return cls("certificate", closure.problem, answer, limits, closure)
+
+    @property
+    def directions(self) -> int:
+        return self.closure.likelihood.others.size if self.closure.fixed.any() else 0
 
     def limit(self, contrast: Array, options: Options) -> float:
         rows = contrast[None]

@@ -11,13 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cigopt.core.result import Result, frame
+from cigopt.core.result import Result
 from cigopt.core.solution import Solution
 from cigopt.data.expressions import term_named
 from cigopt.data.labels import position_of
 from cigopt.errors import InputError, SolverFailure
 from cigopt.inference.calibrations.choice import choose
+from cigopt.inference.question import Question
 from cigopt.inference.target import Linear
+from cigopt.solvers.records import Options
 from cigopt.util import validation as check
 from cigopt.util.progress import progress
 from cigopt.util.validation import Array, Labels
@@ -103,11 +105,20 @@ def summarise(fit: "Fit", parameters: Any, level: float, how: Mapping[str, Any])
     lines[-1 - bool(fit.duals) : -1 - bool(fit.duals)] = _measures(fit, lines)
     return Summary(
         lines=tuple(lines),
-        table=frame(columns, names, "parameter").iloc[shown],
+        table=_frame(columns, names, shown),
         notes=tuple(notes),
         confidence_level=level,
         ratio=ratios[0] if ratios and "ratio" in columns else None,
     )
+
+
+def _frame(columns: Mapping[str, Array], names: Labels, shown: Array) -> "pd.DataFrame":
+    """From one array, which pandas takes several times as fast as separate columns."""
+    import pandas as pd
+
+    labels = pd.Index([names[j] for j in shown])
+    labels.name = "parameter"
+    return pd.DataFrame(np.array([*columns.values()]).T[shown], labels, list(columns))
 
 
 def deviance_line(fit: "Fit") -> list[str]:
@@ -172,17 +183,18 @@ def _calibrate(
     found = {column: np.full(size, np.nan) for column in ("low", "high", "pvalue")}
     # A family's own parameters, such as a threshold or a size, have no null value.
     tested = np.concatenate([*terms.values()]) if terms else np.arange(size)
-    rules = defaultdict(list)
+    rules, calibration = defaultdict(list), choose(**how)
     for j in progress(asked.tolist(), "summary"):
         if fit.names[j] in fit.aliased:
             continue
         target = Linear(np.eye(1, size, j), str(fit.names[j]))
         try:
-            interval = fit.interval(target, level, **how)
+            question = Question(fit, target, Options())
+            interval = question.interval(level, calibration)
             found["low"][j], found["high"][j] = interval.low, interval.high
             rules[f"by {interval.calibration}"].append(j)
             if j in tested:
-                found["pvalue"][j] = fit.test(target, **how).pvalue
+                found["pvalue"][j] = question.test(0.0, calibration).pvalue
         except (InputError, SolverFailure) as error:
             if isinstance(error, InputError) and how.get("calibration", "auto") != "auto":
                 raise
