@@ -73,7 +73,7 @@ class Profile:
 # The logarithms of the chances of a success and of a failure.
 BINOMIAL = {
     "logit": lambda eta: (-np.log(1 + np.exp(-eta)), -np.log(1 + np.exp(eta))),
-    "probit": lambda eta: (np.log(special.ndtr(eta)), np.log(special.ndtr(-eta))),
+    "probit": lambda eta: (special.log_ndtr(eta), special.log_ndtr(-eta)),
     "cloglog": lambda eta: (np.log(-np.expm1(-np.exp(eta))), -np.exp(eta)),
 }
 
