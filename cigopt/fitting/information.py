@@ -92,11 +92,7 @@ class Expansion(Frozen):
             return None
         with np.errstate(all="ignore"):
             form = self.likelihood.exponential
-            model = (
-                self.quadratic
-                if form is None
-                else Quadratic.from_scaled_rows(0 * self.alpha, *[self.root] * 2)
-            )
+            model = self.quadratic if form is None else form.information(self.alpha)
         return model if model.indefinite is None else None
 
     def _on_face(self) -> Array:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from cigopt.data import design
 from cigopt.data.counts import resample_frequencies
 from cigopt.data.labels import Rows, column_labels
+from cigopt.data.levels import levels_of
 from cigopt.errors import InputError
 from cigopt.models import shortcut, tall
 from cigopt.models.families.base import Family
@@ -29,7 +30,7 @@ from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Lazy, constant, read_only
 from cigopt.util.latest import Latest
-from cigopt.util.linalg import Polyhedron, Quadratic
+from cigopt.util.linalg import Polyhedron, Quadratic, expanded
 from cigopt.util.validation import Array
 
 # The gap of a start that is found from a sample of the rows.
@@ -70,7 +71,7 @@ class GLM(Model):
     ) -> None:
         self.X = design.design("X", X)
         size, width = self.X.shape
-        check.within_limit("X", width, limits.DESIGN_COLUMNS, "columns")
+        design.require_width("X", self.X)
         check.instance("family", family, Family, "a sampling family, such as cg.Poisson()")
         self.columns = column_labels(X, width, "alpha") if names is None else tuple(names)
         if len(self.columns) != width:
@@ -147,12 +148,13 @@ class GLM(Model):
         if family is self.family:
             return self, response
         names = family.names(self.columns)
-        check.within_limit("the model", len(names), limits.DESIGN_COLUMNS, "parameters")
         return self._replace(family=family, names=names), response
 
     def likelihood(self, data: ArrayLike) -> Likelihood:
         if self.link is None:
-            general = RegressionLikelihood(*self._read(data))
+            model, response = self._read(data)
+            check.within_limit("the model", len(model.names), limits.DESIGN_COLUMNS, "parameters")
+            general = RegressionLikelihood(model, response)
             with np.errstate(all="ignore"):
                 general.verify()
             return general
@@ -229,7 +231,7 @@ class GLMLikelihood(ResponseLikelihood):
         """The likelihood of some of the informative rows, in the coefficients of `columns`."""
         model, weights = self.model, np.zeros(self.response.size)
         weights[self.rows] = self.frequencies * kept
-        names = tuple(self.names[j] for j in columns)
+        names = tuple(self.names[j] for j in np.asarray(columns).tolist())
         narrow = model._replace(X=model.X[:, columns], names=names, columns=names, weights=weights)
         return self._like(narrow)
 
@@ -266,7 +268,7 @@ class GLMLikelihood(ResponseLikelihood):
                 eta - self.low, self.high - eta
             ).min()
         for shrink in 0.5 * 0.01 ** np.arange(7):
-            inside = Polyhedron(matrix, bound - shrink * margin).nearest(alpha, model.basis)
+            inside = Polyhedron(matrix, bound - shrink * margin).nearest(alpha, model.axes)
             if inside is not None and np.isfinite(self.loss(inside)):
                 return inside
         raise InputError(
@@ -277,6 +279,9 @@ class GLMLikelihood(ResponseLikelihood):
     def guess(self) -> Array:
         """Linear predictors whose means are near the responses."""
         means = self.family.guess(self.y)
+        if (levels := levels_of(self.X)) is not None:  # Pooling saves small levels three steps.
+            seen = self.y / self.family.expectation(np.ones(self.y.size))
+            means = 0.45 * (seen + levels.pooled(seen)) + 0.1 * means
         if self.family.bounds[0] < 0 and self.link.name != "identity":
             means = np.where(means > 0, means, np.abs(means).mean() / 10 or 1.0)
         return self.link.predictor(means)
@@ -317,11 +322,16 @@ class GLMLikelihood(ResponseLikelihood):
     def derivatives(self, alpha: Array) -> Quadratic:
         return self._latest.get("model", alpha, self._derivatives)
 
-    def information_root(self, alpha: Array) -> Array:
+    def information(self, alpha: Array) -> Quadratic:
         """Under the canonical link the expected information is the observed, which is at hand."""
-        if self.uncurved and self.convex and (model := self.derivatives(alpha)).indefinite is None:
-            return model.root
-        return super().information_root(alpha)
+        if self.uncurved and self.convex:
+            return self.derivatives(alpha)
+        weights = self.fisher_weights(self.predictor(alpha))
+        return tall.quadratic(self.X, 0 * weights, weights)
+
+    def information_root(self, alpha: Array) -> Array:
+        model = self.information(alpha)
+        return model.root if model.indefinite is None else super().information_root(alpha)
 
     def _derivatives(self, alpha: Array) -> Quadratic:
         return tall.quadratic(self.X, *self.slopes_at(alpha))
@@ -376,7 +386,7 @@ class GLMLikelihood(ResponseLikelihood):
 
     def geometry(self, alpha: Array) -> Geometry:
         """A row of weight w stands for the average of w responses."""
-        X, family, eta = design.dense(self.X), self.family, self.predictor(alpha)
+        X, family, eta = expanded(self.X), self.family, self.predictor(alpha)
         with np.errstate(all="ignore"):
             variance = family.variance(self.link, eta)
             root = np.sqrt(self.weights * variance)

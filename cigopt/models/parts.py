@@ -9,7 +9,7 @@ import numpy as np
 
 from cigopt.errors import InputError
 from cigopt.solvers.newton.stack import Stack
-from cigopt.util.linalg import Polyhedron
+from cigopt.util.linalg import Polyhedron, Quadratic
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
@@ -117,6 +117,11 @@ class ExponentialForm:
         # A response with no variance is a constant.
         live = np.isfinite(moves + slopes + change).all(axis=0)
         return moves[:, live] @ slopes[:, live].T, moves[:, live] @ change[live]
+
+    def information(self, alpha: Array) -> Quadratic:
+        """A model whose curvature is the expected information."""
+        root = self.information_root(alpha)
+        return Quadratic.from_scaled_rows(np.zeros(alpha.size), root, root)
 
     def information_root(self, alpha: Array) -> Array:
         """Any matrix whose cross-product is the expected information of Efron (2.12).

@@ -11,7 +11,7 @@ from cvxpy.constraints import Equality, Inequality
 
 from cigopt.core.constraints import Built
 from cigopt.data.design import dense
-from cigopt.util.linalg import Polyhedron, nnls, triangular_factor
+from cigopt.util.linalg import Polyhedron, expanded, nnls, require_room, triangular_factor
 from cigopt.util.validation import Array
 
 ON_EDGE = "the estimate is on the edge of the model's domain"
@@ -63,8 +63,9 @@ class ActiveSet:
 
     def basis(self, one_sided: bool = True) -> Array:
         """Columns that span the face; without `one_sided`, the one that equalities alone leave."""
+        require_room(self.scale.size, self.scale.size)
         blocked = [
-            one.normals * self.scale
+            dense(one.normals) * self.scale
             for one in self.restrictions
             if one.normals is not None and (one_sided or not one.one_sided)
         ]
@@ -88,7 +89,7 @@ def touched_edges(
     rounding = 1e-14 * (np.abs(halfspaces.matrix) @ np.abs(alpha))
     touched = (halfspaces.bound - halfspaces.matrix @ alpha <= lengths + rounding) & (lengths > 0)
     if touched.any():
-        yield Restriction(ON_EDGE, dense(halfspaces.matrix[touched]))
+        yield Restriction(ON_EDGE, expanded(halfspaces.matrix[touched]))
 
 
 def pressed_edges(

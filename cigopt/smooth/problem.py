@@ -440,9 +440,10 @@ class SmoothProblem(Problem[Any]):
     def _ways_down(self, found: newton.Descent) -> Iterator[Array]:
         """The second-order check: better points, along directions where the Hessian is not positive."""
         yield from self.likelihood.escapes(found.x)
-        alpha, hessian = found.x, found.model.indefinite
-        if hessian is None or (self.hypothesis and self.hypothesis.linearised and self._is_bare):
+        is_curved = self.hypothesis and self.hypothesis.linearised and self._is_bare
+        if found.model.indefinite is None or is_curved:
             return
+        alpha, hessian = found.x, found.model.hessian
         if self.penalty is not None and self.penalty.provides("hessian"):
             hessian = hessian + self.penalty.hessian(alpha)
         if self.hypothesis is not None and self.hypothesis.linearised:

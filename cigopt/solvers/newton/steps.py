@@ -21,7 +21,7 @@ def direct_step(penalty: Any, domain: Polyhedron | None, x: Array, model: Quadra
         return Step(target)
     if penalty is not None:
         raise Unsupported("a penalised step that meets the domain's edge needs a cvxpy solver")
-    nearest = domain.nearest(target, model.basis)
+    nearest = domain.nearest(target, model.axes)
     if nearest is None:
         raise SolverFailure("a Newton step could not be kept inside the domain")
     # An edge such as  x >= 0  leaves an exact zero, but for the rounding of the move to it.
