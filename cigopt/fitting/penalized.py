@@ -27,7 +27,6 @@ from cigopt.fitting.strengths import default_strengths, penalty_of, solve_at
 from cigopt.fitting.verbs import FitVerbs
 from cigopt.models.likelihood import Given, Likelihood, Model
 from cigopt.models.parts import Sampler, need
-from cigopt.models.regression import RegressionLikelihood
 from cigopt.smooth.wide import WideProblem
 from cigopt.solvers import table
 from cigopt.solvers.policy import Routes
@@ -74,9 +73,8 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
         self.model = model
         bound = data if isinstance(data, Likelihood) else model.likelihood(data)
         penalty = model.default_penalty if penalty is None else penalty
-        # An ordinal family has no thresholds until it has read the responses.
-        read = bound.model if isinstance(bound, RegressionLikelihood) else model
-        self._spared = _mask(read.unpenalized if unpenalized is None else unpenalized, bound.names)
+        spared = model.as_read(bound).unpenalized if unpenalized is None else unpenalized
+        self._spared = _mask(spared, bound.names)
         self._bound, self.penalty = bind_penalty(penalty, bound, self._spared)
         self._is_folded = self._bound is not bound
         self.restarts, self.seed = check.integer("restarts", restarts), check.integer("seed", seed)

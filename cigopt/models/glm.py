@@ -165,6 +165,9 @@ class GLM(Model):
         self.family.check_counts("data", likelihood.response, self.weights * self.precision)
         return likelihood
 
+    def as_read(self, likelihood: Any) -> Model:
+        return likelihood.model
+
     def planned(self, alpha: Array, size: float | None) -> Likelihood:
         if self.link is None:
             return super().planned(alpha, size)
@@ -286,8 +289,9 @@ class GLMLikelihood(ResponseLikelihood):
             means = np.where(means > 0, means, np.abs(means).mean() / 10 or 1.0)
         return self.link.predictor(means)
 
-    def shortcut(self, precision: float) -> Array | None:
-        return shortcut.approach(self, precision) if self.convex and not self._has_edges else None
+    def shortcut(self, precision: float, penalty: Any = None) -> Array | None:
+        is_plain = self.convex and not self._has_edges and penalty is None
+        return shortcut.approach(self, precision) if is_plain else None
 
     def predictor(self, alpha: Array) -> Array:
         """The linear predictor, with an edge that rounding has crossed put right."""

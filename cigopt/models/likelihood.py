@@ -76,8 +76,8 @@ class Likelihood(Frozen):
         """The loss's gradient and Hessian, as `Quadratic.from_hessian`; by default by differences."""
         return Quadratic.from_hessian(*differences(self.loss, alpha))
 
-    def shortcut(self, precision: float) -> Array | None:
-        """A quick search's guess at the least loss, to that gap. It is certified like any answer."""
+    def shortcut(self, precision: float, penalty: Any = None) -> Array | None:
+        """A quick search's guess at the optimum, to that gap. Newton's method checks or finishes it."""
         return None
 
     def verify(self) -> None:
@@ -194,6 +194,10 @@ class Model(Frozen):
     @abstractmethod
     def likelihood(self, data: Any) -> Likelihood:
         """Check `data` and bind the model to it."""
+
+    def as_read(self, likelihood: Likelihood) -> "Model":
+        """This model with anything that it learnt from the data, such as the levels of a response."""
+        return self
 
     def planned(self, alpha: Array, size: float | None) -> Likelihood:
         """The model bound to stand-in data, so that its geometry can be had before any are seen.

@@ -130,20 +130,23 @@ class SmoothProblem(Problem[Any]):
 
     @cached_property
     def shortcut(self) -> Answer | None:
-        """Where the likelihood's own shortcut leads, if nothing is added to the likelihood."""
-        likelihood = self.likelihood
-        if self.conditions or self.penalty is not None or self.start is not None or self.starts:
+        """The answer, if the likelihood's own shortcut leads all the way to that of a convex loss."""
+        likelihood, alpha = self.likelihood, self._near
+        if alpha is None or self.penalty is not None or not likelihood.convex:
             return None
         with np.errstate(all="ignore"):
-            if (alpha := likelihood.shortcut(self._rounded_gap / 30)) is None:
-                return None
-            model, value = (
-                likelihood.derivatives(alpha),
-                likelihood.saturated - likelihood.loss(alpha),
-            )
+            model, loss = likelihood.derivatives(alpha), likelihood.loss(alpha)
             gap = -float(model.gradient @ model.newton_step)
-        is_sound = model.indefinite is None and gap < 1 and value > -np.inf
-        return Answer({"alpha": alpha, "model": model}, value, gap, 0.0) if is_sound else None
+        if model.indefinite is not None or not (gap <= self._rounded_gap and loss < np.inf):
+            return None
+        return Answer({"alpha": alpha, "model": model}, likelihood.saturated - loss, gap, 0.0)
+
+    @cached_property
+    def _near(self) -> Array | None:
+        if self.conditions or self.start is not None or self.starts or self.restarts:
+            return None
+        with np.errstate(all="ignore"):
+            return self.likelihood.shortcut(self._rounded_gap / 30, self.penalty)
 
     @property
     def _rounded_gap(self) -> float:
@@ -152,10 +155,10 @@ class SmoothProblem(Problem[Any]):
         return min(max(3e-21 * rows**2, newton.NEGLIGIBLE), 3e-11)
 
     def direct(self, options: Options) -> Answer:
-        if (near := self.shortcut) is not None:
-            if near.gap <= min(self._rounded_gap, options.tolerance):
-                return near
-            return self._replace(start=near.point["alpha"]).direct(options)
+        if self.shortcut is not None and self.shortcut.gap <= options.tolerance:
+            return self.shortcut
+        if self._near is not None and self.objective(self._near) < np.inf:
+            return self._replace(start=self._near).direct(options)
 
         def stepper(halfspaces: Polyhedron | None) -> newton.Stepper:
             if self.hypothesis is None:
