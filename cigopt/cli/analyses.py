@@ -1,7 +1,9 @@
 """`cigopt audit`, `cigopt sensitivity` and `cigopt shrink`, each on a CSV file."""
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pandas as pd
 
 from cigopt.audit.analyse import audit
 from cigopt.audit.findings import counted, listed
@@ -21,9 +23,6 @@ from cigopt.models.finite import FiniteFamily
 from cigopt.models.formula import family_named
 from cigopt.sensitivity.analyse import sensitivity
 from cigopt.sensitivity.screen import WORKING
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 PASSED, FAULTED = 0, 1
 NUMBERING = "Rows of data are counted from 0; --id names them by a column."
@@ -47,7 +46,6 @@ def run_audit(given: argparse.Namespace) -> int:
 
 def run_sensitivity(given: argparse.Namespace) -> int:
     """Climb the ladder for a coefficient, or for a column's mean."""
-
     require_writable("--html", given.html, given.file)
     if (given.formula is None) == (given.column is None):
         raise InputError("give either --column, for a mean, or a formula and --target")
@@ -87,7 +85,6 @@ def run_shrink(given: argparse.Namespace) -> int:
 
 def _regression(given: argparse.Namespace, text: str) -> Any:
     """The problem that a formula and the options state, on the columns that they read."""
-
     cells, family = Sheet(given), family_named(given.family)
     extra = {name: column for name in COLUMNS if (column := getattr(given, name)) is not None}
     if "trials" in extra:
@@ -112,7 +109,7 @@ def _regression(given: argparse.Namespace, text: str) -> Any:
     return glm(text, table, family, given.link, **extra, python=False)
 
 
-def _law(family: Any, sample: "pd.Series", given: argparse.Namespace) -> Any:
+def _law(family: Any, sample: pd.Series, given: argparse.Namespace) -> Any:
     """Counts take a family on a table of their values."""
     if isinstance(family, Binomial):
         if not (given.trials or "").isdecimal():
@@ -127,9 +124,8 @@ def _law(family: Any, sample: "pd.Series", given: argparse.Namespace) -> Any:
     return family
 
 
-def _complete(table: "pd.DataFrame") -> "pd.DataFrame":
+def _complete(table: pd.DataFrame) -> pd.DataFrame:
     """The rows with nothing missing. The others are reported on standard error."""
-
     if (gaps := table.isna().any(axis=1)).any():
         complain(
             f"left out {counted(gaps.sum(), 'row')} with a missing value: {listed(table.index[gaps])}"

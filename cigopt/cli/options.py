@@ -1,12 +1,13 @@
-"""The options of the commands that read a CSV file."""
+"""The commands and their options."""
 
 import argparse
 from pathlib import Path
 from typing import Any
 
+from cigopt import __version__
 from cigopt.models.formula import FAMILIES
+from cigopt.problem_files import FILES
 
-FAILED = 2
 FORMULA = (
     'such as "y ~ x + C(group) + offset(log(time))". It may use columns, arithmetic and the '
     "documented transforms. Put `backticks` round a name with spaces"
@@ -19,28 +20,35 @@ COLUMNS = {
 }
 
 
-def add_commands(commands: Any) -> None:
-    """The status of each is 0 if nothing is wrong, 1 for a fault, and 2 if there is no answer."""
-    audit = commands.add_parser(
-        "audit",
-        help="fit a regression, and say how far it can be trusted",
-        epilog="Exit status: 0 trusted, 1 not trusted, 2 no answer.",
-    )
-    sensitivity = commands.add_parser(
-        "sensitivity",
-        help="how much of an interval comes from the model",
-        epilog="Exit status: 0 the model is not rejected, 1 it is, 2 no answer.",
-    )
-    shrink = commands.add_parser(
-        "shrink",
-        help="empirical Bayes for many noisy estimates",
-        epilog="Exit status: 0 done, 2 no answer.",
-    )
-    for command in (audit, sensitivity, shrink):
+def parser() -> argparse.ArgumentParser:
+    """Each command sets `run`, the name of its function, and `failure`, its status for no answer."""
+    about = "How far a likelihood result can be trusted."
+    whole = argparse.ArgumentParser(prog="cigopt", description=about)
+    whole.add_argument("--version", action="version", version=__version__)
+    commands = whole.add_subparsers(required=True, metavar="COMMAND")
+    _add_analyses(commands)
+    _add_problems(commands)
+    return whole
+
+
+def _add_analyses(commands: Any) -> None:
+    def analysis(name: str, job: str, statuses: str) -> Any:
+        command = commands.add_parser(
+            name, help=job, epilog=f"Exit status: {statuses}, 2 no answer."
+        )
         _add_file(command)
         command.add_argument("--level", type=float, default=0.95, help="default: 0.95")
         command.add_argument("--json", action="store_true", help="print strict JSON")
-        command.set_defaults(failure=FAILED)
+        command.set_defaults(run=f"cigopt.cli.analyses:run_{name}", failure=2)
+        return command
+
+    audit = analysis("audit", "say how far a regression can be trusted", "0 trusted, 1 not trusted")
+    sensitivity = analysis(
+        "sensitivity",
+        "how much of an interval comes from the model",
+        "0 the model stands, 1 it is rejected",
+    )
+    shrink = analysis("shrink", "empirical Bayes for many noisy estimates", "0 done")
 
     audit.add_argument("formula", metavar="FORMULA", help=FORMULA)
     audit.add_argument("--parameters", nargs="+", metavar="NAME", help="report on these only")
@@ -62,6 +70,25 @@ def add_commands(commands: Any) -> None:
     shrink.add_argument("--covariates", nargs="+", default=[], metavar="COLUMN")
     shrink.add_argument("--prior", default="auto", choices=("auto", "scale", "free"))
     shrink.add_argument("--df", type=float, help="of the standard errors, if they are estimates")
+
+
+def _add_problems(commands: Any) -> None:
+    """The status of each is 1 unless every problem has a certified answer."""
+    solve = commands.add_parser("solve", help="print a file's certified solution", epilog=FILES)
+    solve.add_argument("file", type=Path, metavar="FILE")
+    solve.add_argument("--solver", help="run this solver alone")
+    solve.set_defaults(run="cigopt.cli.problems:run_solve")
+
+    rank = commands.add_parser("compare", help="rank solvers on files or folders", epilog=FILES)
+    rank.add_argument("paths", type=Path, nargs="+", metavar="PATH")
+    rank.add_argument("--solvers", nargs="+", metavar="NAME", help="such as CLARABEL SCS DEFAULT")
+    rank.add_argument("--csv", type=Path, metavar="FILE", help="also write the table to this file")
+    rank.set_defaults(run="cigopt.cli.problems:run_compare")
+
+    for command in (solve, rank):
+        command.add_argument("--tolerance", type=float, default=1e-6, help="default: 1e-6")
+        command.add_argument("--time-limit", type=float, metavar="SECONDS", help="for each solve")
+        command.set_defaults(failure=1)
 
 
 def _add_file(command: argparse.ArgumentParser) -> None:

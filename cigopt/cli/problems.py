@@ -2,8 +2,7 @@
 
 import argparse
 from contextlib import ExitStack
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from cigopt.cli.output import complain, require_writable
 from cigopt.comparison import compare
@@ -21,7 +20,8 @@ FORMATS = {
 }
 
 
-def _solve(given: argparse.Namespace) -> bool:
+def run_solve(given: argparse.Namespace) -> bool:
+    """Whether any problem of the file has no certified answer."""
     failed = False
     with opened(given.file) as problems:
         for name, problem in problems.items():
@@ -35,7 +35,8 @@ def _solve(given: argparse.Namespace) -> bool:
     return failed
 
 
-def _compare(given: argparse.Namespace) -> bool:
+def run_compare(given: argparse.Namespace) -> bool:
+    """The same, for several files and solvers."""
     import pandas as pd
 
     require_writable("--csv", given.csv)
@@ -74,22 +75,3 @@ def _compare(given: argparse.Namespace) -> bool:
 def _as_text(results: "pd.DataFrame") -> "pd.DataFrame":
     """A leading quote stops a spreadsheet from running a name as a formula."""
     return results.replace(r"^(\s*[=+\-@]|[\t\r])", r"'\1", regex=True)
-
-
-def add_commands(commands: Any) -> None:
-    """The status of each is 1 unless every problem has a certified answer."""
-    solve = commands.add_parser("solve", help="print a file's certified solution", epilog=FILES)
-    solve.add_argument("file", type=Path, metavar="FILE")
-    solve.add_argument("--solver", help="run this solver alone")
-    solve.set_defaults(run=_solve)
-
-    rank = commands.add_parser("compare", help="rank solvers on files or folders", epilog=FILES)
-    rank.add_argument("paths", type=Path, nargs="+", metavar="PATH")
-    rank.add_argument("--solvers", nargs="+", metavar="NAME", help="such as CLARABEL SCS DEFAULT")
-    rank.add_argument("--csv", type=Path, metavar="FILE", help="also write the table to this file")
-    rank.set_defaults(run=_compare)
-
-    for command in (solve, rank):
-        command.add_argument("--tolerance", type=float, default=1e-6, help="default: 1e-6")
-        command.add_argument("--time-limit", type=float, metavar="SECONDS", help="for each solve")
-        command.set_defaults(failure=1)
