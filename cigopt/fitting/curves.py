@@ -8,7 +8,6 @@ import numpy as np
 
 from cigopt.core.batch import Batch
 from cigopt.errors import InputError
-from cigopt.existence.verdict import OnFace
 from cigopt.fitting import rules
 from cigopt.fitting.conditional import Tails, exact_tails
 from cigopt.fitting.higher_order import HigherOrder
@@ -103,13 +102,9 @@ class FitCurve(FacedCurve):
     @property
     def edge_df(self) -> int:
         """The edge rule's degrees of freedom; 0 unless extreme responses make the estimate infinite."""
-        if not self.is_on_boundary:
+        if not (self.is_on_boundary and (directions := self.fit.existence.directions)):
             return 0
-        if not isinstance(existence := self.fit.existence, OnFace):
-            return self.df + 1
-        closure = existence.closure
-        closed = closure.likelihood.others.size - self.directions_left
-        return max(self.df, closed) + 1 if closure.fixed.any() else 0
+        return max(self.df, directions - self.directions_left) + 1
 
     @property
     def has_shape(self) -> bool:

@@ -23,7 +23,7 @@ def find_end(
     """
     side, root_cut = copysign(1.0, guess - estimate), sqrt(cut)
     unit = abs(guess - estimate)
-    inside, outside, value = estimate, limit, guess
+    inside, outside, value, is_walled = estimate, limit, guess, True
     for _ in range(300):
         if not side * inside < side * value < side * outside:
             reach = estimate + 4 * (inside - estimate)
@@ -35,7 +35,7 @@ def find_end(
         if statistic < cut:
             inside = value
         else:
-            outside = value
+            outside, is_walled = value, statistic == inf
         step = side * inf
         if 0 < statistic < inf and side * slope > 0:
             root = sqrt(statistic)
@@ -45,7 +45,10 @@ def find_end(
             abs(statistic - cut) <= 2 * options.tolerance or abs(step) <= resolution
         ):
             return value + step
-        if abs(outside - inside) <= max(resolution, 1e-13 * max(abs(value - estimate), unit)):
+        # Where the slope puts the crossing far outside the bracket, the curve jumps.
+        width = abs(outside - inside)
+        share = 1e-7 if 1e3 * width < abs(step) < inf and not is_walled else 1e-13
+        if width <= max(resolution, share * max(abs(value - estimate), unit)):
             return limit if outside == limit else inside
         # A flat stretch must not throw the search far past where the curve turns up.
         value += side * min(side * step, 9 * abs(value - estimate))

@@ -168,7 +168,11 @@ class HeldFits:
             (edges := domain.near(self.alpha)) is None and not problem.constraints
         ):
             return None
-        alpha = furthest(problem, self.alpha, side * matrix[0], side * beyond, self.options)
+        try:
+            alpha = furthest(problem, self.alpha, side * matrix[0], side * beyond, self.options)
+        except SolverFailure:  # To a solver, a cap that is very far out is no cap.
+            self.options.time_left()
+            return None
         limit, there, unit = float(matrix[0] @ alpha), domain.near(alpha), self.units[0]
         # An edge that has turned between the two points is curved, and its tangent proves nothing.
         curved = edges is not None and domain.tangents is not None

@@ -74,6 +74,8 @@ class ProfileCurve(Curve):
         held, fits = np.atleast_1d(value), self.fits
         if not self.shortfall and (np.abs(held - fits.origin) > 1e-6 * fits.units).any():
             return Point(value)
+        if self.df == 1 and not self.limits[0] <= value <= self.limits[1]:
+            return Point(value)
         if self._is_convex or not self.shortfall or (held == fits.origin).all():
             point = fits.point(value, self._solve(held))
         else:
@@ -177,7 +179,9 @@ class ProfileCurve(Curve):
         try:
             end = find_end(curve, inside, guess, side * inf, cut, self.options)
         except _Limited as limit:
-            end = limit.args[0]
+            end, (low, high) = limit.args[0], self.limits
+            beyond = end + side * 1e-6 * self.unit
+            self.limits = (low, beyond) if side > 0 else (beyond, high)
             # The likelihood may vanish at the limit, where no solver is at ease: close in by steps.
             stages = (0.9, 0.999) if self._domain.barrier is not None else ()
             span = end - inside if side * (end - inside) > 1e-9 * self.unit else 0.0

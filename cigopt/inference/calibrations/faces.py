@@ -1,7 +1,9 @@
 """Face degrees of freedom, for a fit that inequalities may hold."""
 
+from bisect import insort
+from itertools import pairwise
 from math import copysign, inf, isfinite, sqrt
-from typing import Any
+from typing import Any, NamedTuple
 
 from cigopt.inference import laws
 from cigopt.inference.calibrations.base import Calibration
@@ -12,6 +14,16 @@ from cigopt.inference.curve import Curve, Point
 FACES = "face degrees of freedom"
 # A p-value is settled once no value further out can raise it by more than this share.
 SETTLED = 1e-3
+# The held fits that one look further out may take.
+MOST_FITS = 60
+
+
+class Seen(NamedTuple):
+    """A held fit, so far out from the centre. `df` is None if it meets no inequality."""
+
+    distance: float
+    statistic: float
+    df: int | None
 
 
 class Faces(Calibration):
@@ -27,6 +39,7 @@ class Faces(Calibration):
 
     def __init__(self, regular: bool, least: int = 0) -> None:
         self.regular, self.least = regular, least
+        self._seen: dict[float, list[Seen]] = {-1: [], 1: []}  # It serves one curve.
 
     def pvalue(self, curve: Curve, value: Any) -> float:
         point = curve.at(value)
@@ -37,81 +50,87 @@ class Faces(Calibration):
         self._name(curve, df)
         if curve.df > 1 or not 0 < point.statistic < inf or best < 1e-12:
             return best
-        return self._greatest_beyond(curve, point, best)[0]
+        side, start = copysign(1, value - curve.centre), self._record(curve, point, df)
+        while found := self._better(curve, side, start, best * (1 + SETTLED)):
+            best = self._tail(curve, found.statistic, found.df)
+            self._name(curve, found.df)
+        return best
 
     def ends(self, curve: Curve, level: float) -> tuple[float, float]:
         roots = Roots(curve) if self.regular else None
         return self._end(curve, -1, level, roots), self._end(curve, 1, level, roots)
 
     def _end(self, curve: Curve, side: int, level: float, roots: Roots | None) -> float:
-        widest = laws.cutoff(level, self._most(curve), curve.residual_df)
-        last: list[tuple[Point, int | None]] = []
+        widest, last = laws.cutoff(level, self._most(curve), curve.residual_df), list[Seen]()
+
+        def cut(df: int | None) -> float:
+            residual_df = inf if df is None and roots else curve.residual_df
+            return laws.cutoff(level, df or self.least or curve.df, residual_df)
 
         def measure(point: Point) -> tuple[float, float]:
             df, (statistic, slope) = self._df(curve, point), (point.statistic, point.slope)
-            cut = laws.cutoff(level, df or self.least or curve.df, curve.residual_df)
-            if df is None and roots is not None:
-                (statistic, slope), cut = roots.measure(side)(point), laws.cutoff(level)
-            last.extend([(point, df)] * isfinite(statistic))
-            return widest / cut * statistic, widest / cut * slope
+            if df is None and roots:
+                statistic, slope = roots.measure(side)(point)
+            last.extend([self._record(curve, point, df)] * isfinite(statistic))
+            return widest / cut(df) * statistic, widest / cut(df) * slope
 
-        first = laws.cutoff(level, self.least or curve.df, curve.residual_df)
-        end = curve.direct_end(side, laws.cutoff(level) if roots else first, roots is not None)
-        if end is None:
+        if (end := curve.direct_end(side, cut(None), self.regular)) is None:
             end = curve.end(side, widest, measure)
         else:
             measure(curve.evaluate(end))
-        if last and last[-1][1] is None and roots is not None and roots.may_cross(side, level):
+        if last and last[-1].df is None and roots and roots.may_cross(side, level):
             return roots.end(side, level)
         # Past a rejected stretch, a face with more degrees of freedom may accept again.
-        while last and isfinite(end) and (point := last[-1][0]).statistic > 0:
-            accepted = self._greatest_beyond(curve, point, 1 - level)[1]
-            if not side * (accepted - end) > 1e-4 * curve.unit:
+        while last and isfinite(end) and last[-1].statistic > 0:
+            start = last[-1]._replace(distance=side * (end - curve.centre) + 1e-4 * curve.unit)
+            if (found := self._better(curve, side, start, 1 - level)) is None:
                 break
+            accepted = curve.centre + side * found.distance
             end = curve.end_beyond(accepted, accepted + side * curve.unit / 10, widest, measure)
-        self._name(curve, last[-1][1] if last else self._df(curve, None))
+        self._name(curve, last[-1].df if last else self._df(curve, None))
         return end
 
-    def _greatest_beyond(self, curve: Curve, point: Point, best: float) -> tuple[float, float]:
-        """The greatest p-value above `best` further out, and its value; else `best` and the point's.
+    def _better(self, curve: Curve, side: float, start: Seen, floor: float) -> Seen | None:
+        """A held fit beyond `start` whose p-value is above `floor`, if there is one.
 
-        This is branch and bound, since between two values D is no less than at the nearer.
+        This is branch and bound. Between two fits, D is no less than at the nearer, and the degrees
+        of freedom are taken to be no more than at either.
         """
-        side, most = copysign(1.0, point.value - curve.centre), self._most(curve)
-        where = point.value
-        needed = (
-            sqrt(laws.cutoff(1 - best, most, curve.residual_df) / point.statistic)
-            if best < 1
-            else 1
-        )
-        if most == 1 or needed <= 1 or not isfinite(curve.estimate):
-            return best, where
-        far = curve.evaluate(curve.centre + min(needed, 1e3) * (point.value - curve.centre))
-        spans = [(point, self._df(curve, point), far, self._df(curve, far))]
-        for _ in range(60):
-            if not spans:
-                break
-            near, near_df, far, far_df = spans.pop()
-            bound = most if far.statistic == inf else far_df
-            if (
-                far.statistic < inf
-                and far_df is not None
-                and self._tail(curve, far.statistic, far_df) > best
-            ):
-                best, where = self._tail(curve, far.statistic, far_df), far.value
-                self._name(curve, far_df)
-            narrow = side * (far.value - near.value) < (1e-4 if far.answer else 1e-2) * curve.unit
-            if (
-                bound is None
-                or bound == near_df
-                or narrow
-                or self._tail(curve, near.statistic, bound) <= best * (1 + SETTLED)
-            ):
-                continue
-            middle = curve.evaluate((near.value + far.value) / 2)
-            middle_df = self._df(curve, middle)
-            spans += [(middle, middle_df, far, far_df), (near, near_df, middle, middle_df)]
-        return best, where
+        most = self._most(curve)
+        if most == 1 or floor >= 1 or not isfinite(curve.estimate):
+            return None
+        decisive = laws.cutoff(1 - floor, most, curve.residual_df)
+        # A convex profile grows at least in proportion to the distance.
+        reach = start.distance * min(decisive / start.statistic, 1e3)
+
+        def bound(near: Seen, far: Seen) -> float:
+            df, finest = (far.df, 1e-4) if far.statistic < inf else (most, 1e-2)
+            if df is None or df == near.df or far.distance - near.distance < finest * curve.unit:
+                return 0.0
+            return self._tail(curve, near.statistic, df)
+
+        for _ in range(MOST_FITS):
+            fits = [start, *(one for one in self._seen[side] if one.distance > start.distance)]
+            for one in fits[1:]:
+                if one.df and self._tail(curve, one.statistic, one.df) > floor:
+                    return one
+            if (outer := fits[-1]).statistic < decisive and outer.distance < reach:
+                growth = 1.05 * sqrt(decisive / max(outer.statistic, start.statistic))
+                distance = min(growth * outer.distance, 1.05 * reach)
+            else:
+                near, far = max(pairwise(fits), key=lambda pair: bound(*pair), default=fits * 2)
+                if bound(near, far) <= floor:
+                    break
+                distance = (near.distance + far.distance) / 2
+            point = curve.evaluate(curve.centre + side * distance)
+            self._record(curve, point, self._df(curve, point))
+        return None
+
+    def _record(self, curve: Curve, point: Point, df: int | None) -> Seen:
+        offset = point.value - curve.centre
+        seen = Seen(abs(offset), point.statistic, df)
+        insort(self._seen[copysign(1, offset)], seen, key=lambda one: one.distance)
+        return seen
 
     def _df(self, curve: Curve, point: Point | None) -> int | None:
         df = curve.face_df(point)
