@@ -320,7 +320,10 @@ class GLMLikelihood(ResponseLikelihood):
         eta = self.predictor(alpha)
         if self.domain.barrier is not None and (eta.min() < self.low or eta.max() > self.high):
             return np.inf
-        total = float(self.weights @ self.family.loss(self.y, self.link, eta))
+        total = 0.0
+        for part in tall.blocks(eta.size):
+            family = self.family.for_run(eta.size, part)
+            total += float(self.weights[part] @ family.loss(self.y[part], self.link, eta[part]))
         return total if total < np.inf else np.inf
 
     def derivatives(self, alpha: Array) -> Quadratic:

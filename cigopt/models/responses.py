@@ -236,5 +236,6 @@ def each_copy(copies: Array) -> Array:
 
 def is_whole(values: Array) -> bool:
     """Whether all of them are whole numbers, but for rounding."""
-    miss = values - np.rint(values)
-    return not np.count_nonzero(miss) or bool((np.abs(miss) <= 1e-12 * np.abs(values)).all())
+    if not np.count_nonzero(values != (rounded := np.rint(values))):
+        return True
+    return bool((np.abs(values - rounded) <= 1e-12 * np.abs(values)).all())

@@ -53,7 +53,7 @@ def _from_sample(glm: "GLMLikelihood", precision: float) -> Reached | None:
     runs = np.arange(glm.y.size // run)
     # The place in the run varies, since every k-th row of a sorted design can miss a level.
     scatter = (runs * runs * 2654435761 >> 16) % run
-    if (near := _from_guess(glm.of_rows(run * runs + scatter), width / 100)) is None:
+    if (near := _from_guess(glm.of_rows(run * runs + scatter), width / 4)) is None:
         return None
     rate = 2 * width / runs.size
     return _iterate(glm, (near[0], np.sqrt(run) * near[1]), run * width / rate, rate, precision)

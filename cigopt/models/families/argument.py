@@ -8,7 +8,6 @@ import numpy as np
 from cigopt.data.labels import Rows, labels_of
 from cigopt.models.families.base import BuiltIn
 from cigopt.util import validation as check
-from cigopt.util.frozen import constant
 
 
 class WithArgument(BuiltIn):
@@ -41,7 +40,7 @@ class WithArgument(BuiltIn):
             return self
         # It was checked when the family was made.
         if not np.ndim(value):
-            value = constant(value, size)
+            value = np.broadcast_to(value, size)
         elif value.shape != (size,):
             value = check.vector(self.argument, value, size, infinite=True)
         return self._replace(**{self.argument: value[rows]})

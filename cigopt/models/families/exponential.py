@@ -117,8 +117,11 @@ class ExponentialFamily(WithArgument):
         return partial(self._slopes, y, link)
 
     def _slopes(self, y: Array, link: Link, eta: Array, rows: slice) -> Derivatives:
-        family = self if eta.size == y.size else self.for_units(y.size, rows)
-        return family.loss_derivatives(y[rows], link, eta)
+        return self.for_run(y.size, rows).loss_derivatives(y[rows], link, eta)
+
+    def for_run(self, size: int, rows: slice) -> Self:
+        """The family of a run of its `size` rows."""
+        return self if rows == slice(None) else self.for_units(size, rows)
 
     @abstractmethod
     def loss_expression(
