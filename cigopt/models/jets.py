@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy import special
 
 from cigopt.util.validation import Array
@@ -35,7 +36,7 @@ def absorbing_product(one: Any, other: Any) -> Any:
     return np.where((one == 0) | (other == 0), 0.0, one * other)
 
 
-class Jet:
+class Jet(NDArrayOperatorsMixin):
     """A value, with the derivatives that are not 0: `first` by j, and `second` by (j, k), j <= k."""
 
     __slots__ = ("first", "rules", "second", "value")
@@ -105,87 +106,26 @@ class Jet:
     def __array__(self, *_: Any, **__: Any) -> Array:
         raise TypeError("an array cannot hold derivatives")
 
+    def __iadd__(self, _: Any) -> Any:
+        """Python then binds the name to a new jet, as it would for a number."""
+        return NotImplemented
+
+    __isub__ = __imul__ = __itruediv__ = __ipow__ = __iadd__
+
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        name = ufunc.__name__
         if method != "__call__" or options:
             return NotImplemented
-        if name in UNARY:
-            return self._apply(ufunc, UNARY[name])
-        return OPERATIONS[name](*map(_operand, inputs)) if name in OPERATIONS else NotImplemented
+        if (rule := OPERATIONS.get(ufunc.__name__)) is not None:
+            return rule(*map(_operand, inputs))
+        if ufunc.__name__ not in UNARY:
+            return NotImplemented
+        x, (slope, bend) = self.value, UNARY[ufunc.__name__]
+        first = slope(x, value := ufunc(x))
+        return self.chain(value, first, bend and (lambda: bend(x, value, first)))
 
     def __array_function__(self, function: Any, _: Any, args: Any, options: Any) -> Any:
         rule = FUNCTIONS.get(function.__name__)
         return NotImplemented if rule is None else rule(*args, **options)
-
-    def _apply(self, function: Any, rule: tuple[Any, Any]) -> "Jet":
-        x, (slope, bend) = self.value, rule
-        value = function(x)
-        first = slope(x, value)
-        return self.chain(value, first, bend and (lambda: bend(x, value, first)))
-
-    def __add__(self, other: Any) -> "Jet":
-        return _add(self, _operand(other))
-
-    def __sub__(self, other: Any) -> "Jet":
-        return _add(self, -_operand(other))
-
-    def __rsub__(self, other: Any) -> "Jet":
-        return _add(-self, _operand(other))
-
-    def __mul__(self, other: Any) -> "Jet":
-        return _multiply(self, _operand(other))
-
-    def __truediv__(self, other: Any) -> "Jet":
-        return _divide(self, _operand(other))
-
-    def __rtruediv__(self, other: Any) -> "Jet":
-        return _divide(_operand(other), self)
-
-    def __pow__(self, other: Any) -> "Jet":
-        return _power(self, _operand(other))
-
-    def __rpow__(self, other: Any) -> "Jet":
-        return _power(_operand(other), self)
-
-    def __matmul__(self, other: Any) -> "Jet":
-        return _matmul(self, _operand(other))
-
-    def __rmatmul__(self, other: Any) -> "Jet":
-        return _matmul(_operand(other), self)
-
-    def __neg__(self) -> "Jet":
-        first, second = ({key: -v for key, v in one.items()} for one in (self.first, self.second))
-        return Jet(-self.value, first, second, self.rules)
-
-    def __pos__(self) -> "Jet":
-        return self
-
-    def __abs__(self) -> "Jet":
-        return self._apply(np.abs, UNARY["absolute"])
-
-    def __lt__(self, other: Any) -> Any:
-        return self.value < _value(other)
-
-    def __le__(self, other: Any) -> Any:
-        return self.value <= _value(other)
-
-    def __gt__(self, other: Any) -> Any:
-        return self.value > _value(other)
-
-    def __ge__(self, other: Any) -> Any:
-        return self.value >= _value(other)
-
-    def __eq__(self, other: object) -> Any:
-        # A branch taken at one point only, as in Box and Cox's transform, has the wrong slope there.
-        if np.any(equal := self.value == _value(other)):
-            raise TypeError("a parameter is at a value that the function treats apart")
-        return equal
-
-    def __ne__(self, other: object) -> Any:
-        return ~(self == other)
-
-    __radd__, __rmul__ = __add__, __mul__
-    __hash__ = None  # type: ignore[assignment]
 
 
 class _Seed(Jet):
@@ -223,6 +163,10 @@ def _add(one: Any, other: Any) -> Jet:
     if not isinstance(other, Jet):
         return Jet(one.value + other, one.first, one.second, one.rules)
     return _joined(one.value + other.value, one, other)
+
+
+def _negative(one: Any) -> Any:
+    return one.chain(-one.value, -1.0) if isinstance(one, Jet) else -one
 
 
 def _joined(value: Any, one: Jet, other: Jet) -> Jet:
@@ -330,9 +274,15 @@ def _compared(comparison: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any
     return lambda one, other: comparison(_value(one), _value(other))
 
 
+def _equal(one: Any, other: Any) -> Any:
+    # A branch taken at one point only, as in Box and Cox's transform, has the wrong slope there.
+    if np.any(equal := _value(one) == _value(other)):
+        raise TypeError("a parameter is at a value that the function treats apart")
+    return equal
+
+
 # The first derivative from (x, f), and the second, unless it is 0, from (x, f, f').
 UNARY: dict[str, tuple[Any, Any]] = {
-    "negative": (lambda x, f: -1.0, None),
     "absolute": (lambda x, f: np.where(x < 0, -1.0, 1.0), None),
     "square": (lambda x, f: 2 * x, lambda x, f, d: 2.0),
     "reciprocal": (lambda x, f: -f * f, lambda x, f, d: -2 * d * f),
@@ -365,7 +315,8 @@ UNARY: dict[str, tuple[Any, Any]] = {
 }
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "add": _add,
-    "subtract": lambda one, other: _add(one, -other),
+    "subtract": lambda one, other: _add(one, _negative(other)),
+    "negative": _negative,
     "multiply": _multiply,
     "divide": _divide,
     "power": _power,
@@ -376,6 +327,9 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "xlogy": lambda x, y: _times_log(x, np.log(y)),
     "xlog1py": lambda x, y: _times_log(x, np.log1p(y)),
     "betaln": lambda a, b: special.gammaln(a) + special.gammaln(b) - special.gammaln(a + b),
+    "positive": lambda jet: jet,
+    "equal": _equal,
+    "not_equal": lambda one, other: ~_equal(one, other),
     "less": _compared(operator.lt),
     "less_equal": _compared(operator.le),
     "greater": _compared(operator.gt),

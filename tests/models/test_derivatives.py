@@ -93,3 +93,15 @@ def test_a_branch_taken_at_one_point_does_not_lose_its_slope():
         return a[1] * (np.log(X) if a[0] == 0 else np.expm1(a[0] * np.log(X)) / a[0])
 
     assert_allclose(propagate(box_cox, np.array([0, 1.0]), True).jacobian[:, 0], np.log(X) ** 2 / 2)
+
+
+def test_augmented_assignment_keeps_exact_derivatives():
+    def stepwise(a):
+        total = a[0] * X
+        total -= a[1]
+        total **= 2
+        return -total
+
+    found = propagate(stepwise, POINT, True)
+    assert isinstance(found, Propagated)
+    assert_allclose(found.jacobian[:, 1], 2 * (POINT[0] * X - POINT[1]), 1e-14)
