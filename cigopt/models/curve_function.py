@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +11,9 @@ from cigopt.data.labels import Rows, labels_of, positions_of
 from cigopt.errors import InputError
 from cigopt.models.curve_rows import CurveRows
 from cigopt.models.curved import CurvedFamily
-from cigopt.models.derivatives import Differenced, jets_follow, propagate
+from cigopt.models.derivatives import Differenced, Function, jets_follow, propagate
 from cigopt.models.new_rows import NewRows
-from cigopt.models.parameters import Box, Signature, first_value
+from cigopt.models.parameters import Box, Guarded, Signature, first_value
 from cigopt.util import validation as check
 from cigopt.util.frozen import read_only, snapshot
 from cigopt.util.validation import Array
@@ -47,15 +47,12 @@ class CurveFunction(CurvedFamily):
                     f"f must return a value for each of the {self.size} entries of y; got shape "
                     f"{value.shape}"
                 )
-            if value.size < self.size:
-                function = partial(_spread, function, self.size)
             check.numbers("f(x, *start)", value)
-            self.functions = (function,)
-            self._sample: Any = self._thinned(value) if value.size >= 5 * SKETCH else None
-            small = self if self._sample is None else self._sample[0]
-            value = value.ravel()[slice(None) if self._sample is None else self._sample[1]]
+            self.function = self._guarded(function, value, self.size)
+            self.sketch = self._thinned(value) if value.size >= 5 * SKETCH else None
+            small, kept = self.sketch or (self.function, slice(None))
             is_small = self.size * self.start.size * (self.start.size + 1) / 2 <= JET_ENTRIES
-            is_exact = is_small and jets_follow(small.function, self.start, value)
+            is_exact = is_small and jets_follow(small, self.start, value.ravel()[kept])
         self.method = propagate if is_exact else Differenced
 
     def _bound_to(self, name: str, x: Any) -> tuple[Callable[[Any], Any], Array]:
@@ -78,10 +75,12 @@ class CurveFunction(CurvedFamily):
                     return partial(_on, call, plain), np.asarray(found)
         return copying, np.asarray(found)
 
-    def sketch(self) -> tuple[Self, slice] | None:
-        return self._sample and (self._sample[0]._replace(method=self.method), self._sample[1])
+    def _guarded(self, function: Function, value: Array, size: int) -> Guarded:
+        """One value stands for all the responses."""
+        spread = function if value.size == size else partial(_spread, function, size)
+        return Guarded(spread, self.box, size)
 
-    def _thinned(self, whole: Array) -> tuple[Self, slice] | None:
+    def _thinned(self, whole: Array) -> tuple[Guarded, slice] | None:
         kept = slice(None, None, self.size // SKETCH | 1)
         # A function of the whole of x, such as a convolution, has no such sample.
         with suppress(Exception):
@@ -89,7 +88,7 @@ class CurveFunction(CurvedFamily):
                 "x", np.ascontiguousarray(np.asarray(self.x)[..., kept])
             )
             if np.allclose(value, whole[kept], 1e-9, 0):
-                return self._replace(functions=(function,), size=value.size, _sample=None), kept
+                return Guarded(function, self.box, value.size), kept
         return None
 
     def new_rows(self, new: Any, kind: str) -> NewRows:
@@ -99,15 +98,11 @@ class CurveFunction(CurvedFamily):
         with np.errstate(all="ignore"):
             function, value = self._bound_to("new", x)
         size, index = value.size if value.ndim else np.size(x), labels_of(x)
-        if not value.ndim:
-            function = partial(_spread, function, size)
         # What differs between the rows fitted is not known for new ones.
         if self.precision is not None or np.ndim(getattr(family, family.argument)):
             family = None
-        twin = self._replace(functions=(function,), size=size)
-        return CurveRows(
-            self.method, twin.function, range(size) if index is None else index, family
-        )
+        mean = self._guarded(function, value, size)
+        return CurveRows(self.method, mean, range(size) if index is None else index, family)
 
     def _like_x(self, new: Any) -> Any:
         """New values in the form that f was written for."""

@@ -1,55 +1,35 @@
-"""Curved exponential families from a user's function: Efron (2.3)-(2.6)."""
+"""Curved exponential families from a user's function."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache, cached_property, partial
-from importlib import import_module
-from math import isfinite
-from typing import Any, Self
+from functools import partial
+from typing import Any
 
-import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cigopt.data.labels import Rows, column_labels
-from cigopt.errors import InputError, SolverFailure
+from cigopt.errors import InputError
 from cigopt.models.curve_rows import CurveRows
+from cigopt.models.curved_likelihood import CurvedLikelihood
 from cigopt.models.derivatives import (
     Differenced,
-    Memo,
     Method,
-    Taylor,
+    autodiff,
     disagreement,
     jets_follow,
     propagate,
 )
 from cigopt.models.families.exponential import ExponentialFamily, link_for
-from cigopt.models.families.normal import Normal
-from cigopt.models.jets import Jet
 from cigopt.models.likelihood import Model
 from cigopt.models.links import LINKS
 from cigopt.models.new_rows import NewRows
-from cigopt.models.parameters import Box, first_value, overflows, read_start, values_at
-from cigopt.models.parts import Domain, Geometry
-from cigopt.models.responses import ResponseLikelihood
-from cigopt.solvers.newton.pilot import Pilot
-from cigopt.util import limits
+from cigopt.models.parameters import Box, Guarded, first_value, read_start
 from cigopt.util import validation as check
-from cigopt.util.frozen import Lazy
-from cigopt.util.linalg import Polyhedron, Quadratic, cholesky
-from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
-# A parameter is flat if its standard error is 1 / FLAT times both its size and the start's error.
-FLAT = 1e-6
 # Jets carry a vector for each pair of parameters, so past this many autograd is the leaner.
 JET_PARAMETERS = 16
-
-
-@cache
-def autodiff() -> Any:
-    """The module that imports autograd."""
-    return import_module("cigopt.models.traced")
 
 
 class CurvedFamily(Model):
@@ -68,10 +48,14 @@ class CurvedFamily(Model):
         start: A value of alpha to begin from. A dictionary or a Series also names the parameters.
         jacobian: The function's n by p first derivatives, in place of automatic ones.
         hessian: Its n by p by p second derivatives. Give both or neither.
+
+    Attributes:
+        sketch: The function of an even sample of many responses, and which those are.
     """
 
-    functions: tuple[Any, ...]
+    function: Guarded
     method: Method
+    sketch: tuple[Guarded, slice] | None = None
     precision: Array | None = None
 
     def __init__(
@@ -95,49 +79,41 @@ class CurvedFamily(Model):
         )
         given = {self.scale: mean or natural, "jacobian": jacobian, "hessian": hessian}
         given = {name: function for name, function in given.items() if function is not None}
-        self.functions = tuple(given.values())
+        functions: tuple[Any, ...] = tuple(given.values())
         with np.errstate(all="ignore"):
             self.size = self._check_shapes(given)
-            self.rows = Rows(self.scale, self.functions[0](np.array(values)))
-            self.method = self._choose_method()
+            self.rows = Rows(self.scale, functions[0](np.array(values)))
+            self.method, self.function = self._choose_method(functions)
 
     def _adopt(self, family: Any, scale: str, start: Array, box: Box) -> None:
-        if isinstance(family, type) or not hasattr(family, "curved_likelihood"):
+        # Only a family of dependent responses has a likelihood of its own.
+        self._kind = getattr(type(family), "curved_likelihood", CurvedLikelihood)
+        if self._kind is CurvedLikelihood:
             link_for(family, None)
         self.family, self.scale, self.start, self.box = family, scale, start, box
         self.names = box.names
 
-    def function(self, alpha: Any) -> Any:
-        """The user's function, NaN where it is not defined. Jets and autograd can trace it."""
-        if isinstance(alpha, np.ndarray):
-            return values_at(self.functions[0], self.box.admit(alpha), self.size)
-        if isinstance(alpha, Jet):
-            return self.functions[0](alpha)
-        return autodiff().evaluate(self.functions, alpha)
-
-    def sketch(self) -> "tuple[Self, slice] | None":
-        """The same model for an even sample of many responses, and which those are."""
-        return None
-
-    def _choose_method(self) -> Method:
+    def _choose_method(self, functions: tuple[Any, ...]) -> tuple[Method, Guarded]:
         """The first of the user's derivatives, jets and autograd that its differences confirm."""
-        function, start = self.function, self.start
-        if len(self.functions) > 1:
-            if wrong := disagreement(autodiff().Traced, function, start):
+        plain, start = Guarded(functions[0], self.box, self.size), self.start
+        is_small = len(functions) == 1 and start.size <= JET_PARAMETERS
+        if is_small and jets_follow(plain, start, plain(start)):
+            return propagate, plain
+        traced = Guarded(partial(autodiff().evaluate, functions), self.box, self.size)
+        if len(functions) > 1:
+            if wrong := disagreement(autodiff().Traced, traced, start):
                 raise InputError(
                     f"{wrong[0]} disagrees with the function's own differences in the parameter "
                     f"{self.names[wrong[1]]!r}"
                 )
-            return autodiff().Traced
-        if start.size <= JET_PARAMETERS and jets_follow(function, start, function(start)):
-            return propagate
+            return autodiff().Traced, traced
         with suppress(Exception):  # Autograd fails on plain numpy in many ways.
-            if disagreement(autodiff().Traced, function, start) is None:
-                return autodiff().Traced
-        return Differenced
+            if disagreement(autodiff().Traced, traced, start) is None:
+                return autodiff().Traced, traced
+        return Differenced, plain
 
-    def likelihood(self, data: Any) -> "CurvedLikelihood":
-        likelihood = getattr(self.family, "curved_likelihood", CurvedLikelihood)(self, data)
+    def likelihood(self, data: Any) -> CurvedLikelihood:
+        likelihood = self._kind(self, data)
         likelihood.family.check_counts("data", likelihood.y, likelihood.weights)
         return likelihood
 
@@ -156,10 +132,9 @@ class CurvedFamily(Model):
             precision=1.0 if self.precision is None else self.precision,
         )
 
-    def planned(self, alpha: Array, size: float | None) -> "CurvedLikelihood":
-        kind = getattr(self.family, "curved_likelihood", CurvedLikelihood)
+    def planned(self, alpha: Array, size: float | None) -> CurvedLikelihood:
         with np.errstate(all="ignore"):
-            return kind(self._replace(start=alpha), kind.expected(self, alpha, size))
+            return self._kind(self._replace(start=alpha), self._kind.expected(self, alpha, size))
 
     def _check_shapes(self, given: Mapping[str, Any]) -> int:
         shape: tuple[int, ...] = ()
@@ -174,293 +149,3 @@ class CurvedFamily(Model):
 
     def __repr__(self) -> str:
         return f"CurvedFamily({self.size} responses, {len(self.names)} parameters, {self.family!r})"
-
-
-class CurvedLikelihood(ResponseLikelihood):
-    """A `CurvedFamily` with independent responses `y`, whose means are link.mean(predictor(alpha)).
-
-    Dependent responses are reduced to this case by a subclass's `traced`.
-    """
-
-    linearised = frozenset({"mean", "natural"})
-
-    def __init__(self, model: CurvedFamily, data: Any) -> None:
-        rows, family = model.family.aligned(model.rows)
-        self.response = check.vector("data", rows.align("data", data)[1], model.size)
-        family = family.for_units(model.size)
-        family.check_response("data", self.response)
-        informative = np.broadcast_to(family.informative(), model.size)
-        if not informative.any():
-            raise InputError(f"no response has a usable {family.argument}")
-        self.rows = slice(None) if informative.all() else np.flatnonzero(informative)
-        family, y = family.for_units(model.size, self.rows), self.response[self.rows]
-        on_mean = model.scale == "mean" and "identity" in family.links
-        self._bind(model, family, "identity" if on_mean else family.links[0], y)
-
-    def _bind(self, model: CurvedFamily, family: Any, link: str, y: Array) -> None:
-        self.model, self.link = model, LINKS[link]
-        self.names, self.size, self._start = model.names, y.size * len(model.names), model.start
-        self._memo: Memo[Taylor] = Memo()
-        ones = np.ones(y.size)
-        precision = ones if model.precision is None else model.precision[self.rows]
-        self._observe(family, y, ones, precision)
-        bounds: tuple[float, float] = family.bounds if link == "identity" else (-np.inf, np.inf)
-        self.low, self.high = bounds
-
-    @classmethod
-    def expected(cls, model: CurvedFamily, alpha: Array, size: float | None) -> Any:
-        """The expectation of the data at `alpha`."""
-        return model.family.for_units(model.size).expectation(cls._means(model, alpha))
-
-    def traced(self, alpha: Any) -> Any:
-        """The function on the scale of `link`, for the responses in use, as it is traced."""
-        value = self.model.function(alpha)
-        value = value if isinstance(self.rows, slice) else value[self.rows]
-        logged = self.model.scale == "mean" and self.link.name == "log"
-        return autodiff().anp.log(value) if logged else value
-
-    def start(self) -> Array:
-        if not self.loss(self._start) < np.inf:
-            raise InputError(
-                f"start gives the data zero likelihood: {self.model.scale}(start) must be in the "
-                f"range of {self.model.family!r}"
-            )
-        return self._start
-
-    def loss(self, alpha: Array) -> float:
-        eta = self._value(alpha)
-        if (scale := self._residual_scale) is not None:
-            residuals = scale * (eta - self.y)
-            total = float(residuals @ residuals) / 2
-        else:
-            inside = np.clip(eta, self.low, self.high)
-            if not np.abs(eta - inside).max() <= 64 * EPS * np.abs(eta).max():
-                return np.inf
-            total = float(self.weights @ self.family.loss(self.y, self.link, inside))
-        return total if total < np.inf else np.inf
-
-    def expand(self, alpha: Array) -> Taylor:
-        """`traced` near `alpha`."""
-        return self._memo.get(alpha, lambda at: self.model.method(self.traced, at, True))
-
-    def derivatives(self, alpha: Array) -> Quadratic:
-        return self._models.get(alpha, self._model_at)
-
-    @cached_property
-    def _models(self) -> Memo[Quadratic]:
-        return Memo()
-
-    def _model_at(self, alpha: Array) -> Quadratic:
-        """Where the Hessian is not positive, the model is Gauss and Newton's."""
-        taylor, scale = self.expand(alpha), self._residual_scale
-        if scale is not None:
-            first = taylor.value - self.y
-            first *= scale * scale
-            curvature, jacobian = taylor.hessian(first), taylor.jacobian
-            rows = jacobian * scale[:, None]
-            model = Quadratic.from_scaled_rows(first @ jacobian, rows, jacobian)
-            lengths = np.sqrt(np.vecdot(rows.T, rows.T))
-        else:
-            slopes = self.family.loss_derivatives(self.y, self.link, self.predictor(alpha))
-            first, second = (self.weights * part for part in slopes)
-            curvature, jacobian = taylor.hessian(first), taylor.jacobian
-            curvature += (jacobian.T * np.minimum(second, 0)) @ jacobian
-            model = Quadratic.from_rows(first @ jacobian, jacobian, np.maximum(second, 0))
-            lengths = np.sqrt(np.abs(second) @ jacobian**2)
-        if not isfinite((model.root + curvature).sum()):
-            raise SolverFailure("the derivatives are not finite")
-        # Where the function has gone flat in a parameter, its standard error is no unit to step in.
-        least = FLAT / np.abs(alpha)
-        if (lengths < least).any():
-            known = FLAT * self._steepness
-            least = np.where(known > 0, np.minimum(least, known), np.nan_to_num(least, posinf=0.0))
-        if (flat := lengths < least).any():
-            hessian = model.hessian + curvature
-            lively = np.where(flat[:, None] | flat, np.diag(least**2), hessian)
-            return Quadratic(
-                model.gradient, Quadratic.from_hessian(model.gradient, lively).root, hessian
-            )
-        if model.indefinite is not None:
-            return Quadratic.from_hessian(model.gradient, model.hessian + curvature)
-        basis = model.basis
-        root, pull = (
-            cholesky(np.eye(alpha.size) + basis.T @ curvature @ basis, 1e-5),
-            model.gradient @ basis,
-        )
-        # Far from the optimum, a Hessian that is barely positive would throw the step too far.
-        if root is not None and root.diagonal().min() > (0.7 if pull @ pull > 900 else 1e-5):
-            return Quadratic(model.gradient, root @ model.root)
-        return Quadratic(model.gradient, model.root, model.hessian + curvature)
-
-    @cached_property
-    def _residual_scale(self) -> Array | None:
-        """What makes each residual standard, if the loss is a sum of squares."""
-        if not isinstance(self.family, Normal):
-            return None
-        scale = 1 / np.atleast_1d(self.family.sd)
-        return scale if self.model.precision is None else np.sqrt(self.weights) * scale
-
-    @property
-    def pilot(self) -> Pilot:  # type: ignore[override]
-        model, box, scale = self.model, self.model.box, self._residual_scale
-        known = model.start, box.low, box.high, partial(overflows, model.functions[0], box)
-        if scale is None:
-            return Pilot(*known)
-        return Pilot(
-            *known,
-            lambda alpha: scale * (self.traced(alpha) - self.y),
-            lambda alpha: scale[:, None] * self.model.method(self.traced, alpha, False).jacobian,
-            self._sketch,
-        )
-
-    def _sketch(self) -> Pilot | None:
-        if not isinstance(self.rows, slice) or (sketch := self.model.sketch()) is None:
-            return None
-        model, kept = sketch
-        family = self.family.for_units(self.y.size, kept)
-        return self._replace(
-            model=model, family=family, y=self.y[kept], weights=self.weights[kept]
-        ).pilot
-
-    def step_limit(self, alpha: Array, step: Array) -> float:
-        """A step may not bend so much that it could leap a pole, or land where all is flat."""
-        if (np.abs(step) <= 0.05 * np.abs(alpha)).all():
-            return 1.0
-        share = self._gentle_share(alpha, step)
-        # A large change in one parameter can hide the bend in another, so each is tried alone.
-        for j in np.flatnonzero(np.abs(share * step) > np.abs(alpha) / 2):
-            share *= self._gentle_share(alpha, share * step * (np.arange(step.size) == j))
-        return share
-
-    def _gentle_share(self, alpha: Array, step: Array) -> float:
-        share, path = 1.0, [self._value(alpha + part * step) for part in np.arange(5) / 4]
-        while share > 1e-12 and not self._is_gentle(np.array(path)):
-            share /= 2
-            first, third = (self.traced(alpha + share * part * step) for part in (0.25, 0.75))
-            path = [path[0], first, path[1], third, path[2]]
-        return share
-
-    def _is_gentle(self, path: Array) -> bool:
-        """Whether five evenly spaced values of the predictor lie nearly in line."""
-        noise = 1e-9 * np.abs(path[0]).max()
-        hessians = np.abs(np.diff(path, 2, axis=0)).max(axis=1)
-        if (hessians <= 0.5 * np.abs(path[2:] - path[:-2]).max(axis=1) + noise).all():
-            return bool(np.isfinite(hessians).all())
-        # So it is too if the data can hardly tell them apart.
-        losses = [self.family.loss(self.y, self.link, eta) for eta in path]
-        return bool(np.ptp(losses, axis=0).sum() <= 1e-2)
-
-    @cached_property
-    def domain(self) -> Domain:  # type: ignore[override]
-        has_edges = self.link.name == "identity" and any(map(np.any, self.family.at_bounds(self.y)))
-        return Domain(self.model.box.halfspaces, tangents=self._tangents if has_edges else None)
-
-    def _tangents(self, alpha: Array) -> Polyhedron | None:
-        box, (at_low, at_high) = self.model.box, self.family.at_bounds(self.y)
-        alpha = np.clip(alpha, box.low, box.high)
-        eta, jacobian = self.expand(alpha).value, self.jacobian(alpha)
-        matrix = np.vstack([-jacobian[at_low], jacobian[at_high]])
-        bound = matrix @ alpha + np.concatenate([eta[at_low] - self.low, self.high - eta[at_high]])
-        if not np.isfinite(bound).all():
-            return None
-        if (closed := box.halfspaces) is None:
-            return Polyhedron(matrix, bound)
-        return Polyhedron(np.vstack([matrix, closed.matrix]), np.append(bound, closed.bound))
-
-    def fitted(self, alpha: Array) -> Array:
-        with np.errstate(all="ignore"):
-            return self.model.family.for_units(self.model.size).reported(
-                self._means(self.model, alpha)
-            )
-
-    def variables(self, alpha: cp.Expression, at: Array) -> Mapping[str, Any]:
-        """`v.mean` or `v.natural` is the user's function."""
-        model = self.model
-
-        def tangent() -> cp.Expression:
-            with np.errstate(all="ignore"):
-                taylor = model.method(model.function, at, False)
-            value, jacobian = taylor.value, taylor.jacobian
-            # A value that has saturated to rounding would seem to be stopped by a bound it never meets.
-            with np.errstate(all="ignore"):
-                reach = np.abs(at) + 1 / np.linalg.norm(self.derivatives(at).root, axis=0)
-            jacobian[np.abs(jacobian) @ reach <= 1e-13 * np.abs(value)] = 0
-            return value + jacobian @ (alpha - at)
-
-        return {model.scale: Lazy(tangent), "data": self.response}
-
-    def geometry(self, alpha: Array) -> Geometry:
-        family, eta, size = self.family, self.predictor(alpha), self.y.size
-        jacobian, root = (
-            self.jacobian(alpha),
-            np.sqrt(family.variance(self.link, eta) / self.weights),
-        )
-        first, second = (
-            self.weights * root * slope for slope in family.natural_derivatives(self.link, eta)
-        )
-
-        @cache
-        def hessians() -> Array:
-            count = size * alpha.size**2
-            check.within_limit("the model", count, limits.SECOND_DERIVATIVES, "second derivatives")
-            return self.expand(alpha).hessians()
-
-        def acceleration(rows: slice, basis: Array) -> Array:
-            along = jacobian[rows] @ basis
-            outer = (second[rows, None] * along)[:, :, None] * along[:, None, :]
-            return outer + first[rows, None, None] * (basis.T @ hessians()[rows] @ basis)
-
-        mean = family.expectation(self.link.mean(eta))
-        return Geometry(first[:, None] * jacobian, acceleration, mean, root)
-
-    def with_data(self, data: Any) -> Self:
-        return type(self)(self.model, data)._at(self.dispersion)
-
-    def resample(self, rng: np.random.Generator) -> Self:
-        return self._of_cases(rng.integers(self.y.size, size=self.y.size))
-
-    def tally(self) -> Array:
-        return np.ones(self.y.size)
-
-    def with_tally(self, tally: Array) -> Self:
-        return self._of_cases(np.repeat(np.arange(self.y.size), tally.astype(int)))
-
-    def _of_cases(self, cases: Array) -> Self:
-        twin = self._replace(
-            rows=np.arange(self.model.size)[self.rows][cases],
-            family=self.family.for_units(self.y.size, cases),
-            _memo=Memo(),
-            **{
-                name: getattr(self, name)[cases]
-                for name in ("y", "frequencies", "precision", "weights")
-            },
-        )
-        return twin._replace(saturated=twin._saturated())
-
-    def with_dispersion(self, alpha: Array, dimension: int) -> Self:
-        return super().with_dispersion(alpha, dimension)._replace(_start=alpha)
-
-    @cached_property
-    def _steepness(self) -> Array:
-        """Roughly 1 / standard error at the start, or 0 where that is not known."""
-        taylor = self.model.method(self.traced, self.model.start, False)
-        eta = np.clip(taylor.value, self.low, self.high)
-        second = self.weights * np.abs(self.family.loss_derivatives(self.y, self.link, eta)[1])
-        return np.nan_to_num(np.sqrt(second @ taylor.jacobian**2), posinf=0.0)
-
-    def _value(self, alpha: Array) -> Array:
-        known = self._memo.known(alpha)
-        return self.traced(alpha) if known is None else known.value
-
-    def predictor(self, alpha: Array) -> Array:
-        eta = self._value(alpha)
-        return eta if self.low == -self.high else np.clip(eta, self.low, self.high)
-
-    def jacobian(self, alpha: Array) -> Array:
-        return self.expand(alpha).jacobian
-
-    @staticmethod
-    def _means(model: CurvedFamily, alpha: Array) -> Array:
-        if model.scale == "mean":
-            return np.clip(model.function(alpha), *model.family.bounds)
-        return link_for(model.family, None).mean(model.function(alpha))

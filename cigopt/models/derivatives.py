@@ -1,10 +1,11 @@
 """The derivatives of a user's vector function: exact where that can be confirmed, else differenced."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
-from typing import Any, Generic, TypeVar
+from functools import cache, cached_property
+from importlib import import_module
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from cigopt.models.jets import Jet, Rules, absorbing_product, plain_product
 from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
-T = TypeVar("T")
 Function = Callable[[Any], Any]
 
 
@@ -32,8 +32,10 @@ class Taylor(ABC):
         """That of each value, n by p by p."""
 
 
-# From a function, a point and whether second derivatives will be wanted.
-Method = Callable[[Function, Array, bool], Taylor]
+class Method(Protocol):
+    """A way to differentiate, which may do less if told that `second_order` is not wanted."""
+
+    def __call__(self, function: Function, alpha: Array, second_order: bool = True) -> Taylor: ...
 
 
 class _ByPairs(Taylor):
@@ -63,7 +65,7 @@ class Differenced(_ByPairs):
     """By differences, which any function allows."""
 
     def __init__(self, function: Function, alpha: Array, second_order: bool = True) -> None:
-        self._stencil = Stencil(function, alpha)
+        self._stencil = Stencil(function, alpha.copy())
         self.value, self.jacobian = self._stencil.value, self._stencil.first.T
 
     @cached_property
@@ -91,7 +93,13 @@ class Propagated(_ByPairs):
         return bool(np.isfinite(self.jacobian.sum() + np.sum(sum(self.pairs.values()))))
 
 
-def propagate(function: Function, alpha: Array, second_order: bool) -> Taylor:
+@cache
+def autodiff() -> Any:
+    """The module that imports autograd."""
+    return import_module("cigopt.models.traced")
+
+
+def propagate(function: Function, alpha: Array, second_order: bool = True) -> Taylor:
     """By jets, and by differences at a point where the function does what they cannot follow."""
     # At a parameter of 0, as in  sqrt(a) ** 2,  0 times infinity may be anything.
     for times in (plain_product, absorbing_product)[: 1 + bool(alpha.all())]:
@@ -102,27 +110,6 @@ def propagate(function: Function, alpha: Array, second_order: bool) -> Taylor:
         if found.is_finite:
             return found
     return Differenced(function, alpha)
-
-
-class Memo(Generic[T]):
-    """What was last worked out, since a fit asks often at its optimum. Copies start empty."""
-
-    def __init__(self) -> None:
-        self._last: tuple[bytes, T] | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Memo, ()
-
-    def known(self, alpha: Array) -> T | None:
-        """That at `alpha`, if it is at hand."""
-        last = self._last
-        return last[1] if last is not None and last[0] == alpha.tobytes() else None
-
-    def get(self, alpha: Array, work: Callable[[Array], T]) -> T:
-        """That at `alpha`, by `work` if need be."""
-        if (found := self.known(alpha)) is None:
-            self._last = alpha.tobytes(), (found := work(np.array(alpha, dtype=float)))
-        return found
 
 
 def jets_follow(function: Function, start: Array, value: Array) -> bool:
@@ -148,55 +135,26 @@ def disagreement(
 ) -> tuple[str, int] | None:
     """Which derivative, in which parameter, the function's differences near `start` contradict."""
     rng, first = np.random.default_rng(0), method(function, start, False)
-    size = np.abs(first.value).max()
     weights = rng.uniform(0.5, 1.5, first.value.size) * rng.choice([-1, 1], first.value.size)
-    natural = size / np.abs(first.jacobian).max(axis=0)
+    natural = np.abs(first.value).max() / np.abs(first.jacobian).max(axis=0)
     natural = np.where(np.isfinite(natural) & (natural > 0), natural, np.abs(start) + (start == 0))
     small = np.where(start != 0, np.minimum(natural, np.abs(start)), natural)
     # At a start such as 0 or 1, a wrong formula can give the right number.
     moves = small * rng.uniform(0.5, 1, start.size) * np.array([[1e-2], [-1e-2], [1e-5], [-1e-5]])
     point = next((p for p in start + moves if np.isfinite(function(p)).all()), start)
-    found = method(function, point, True)
+    found = method(function, point)
     sizes = np.abs(weights) @ np.abs(found.jacobian)
     units = np.where(sizes > 0, sizes, 1.0)
 
     def gradient(alpha: Array) -> Array:
-        return weights @ method(function, alpha, False).jacobian / units
+        """Offset, since its terms' rounding is not made smaller by their cancelling."""
+        return 1 + weights @ method(function, alpha, False).jacobian / units
 
     checks = (
-        ("jacobian", function, found.jacobian.T, size),
-        ("hessian", gradient, found.hessian(weights) / units, 10.0),
+        ("jacobian", function, found.jacobian.T),
+        ("hessian", gradient, found.hessian(weights) / units),
     )
-    for which, differenced, claimed, scale in checks[:orders]:
-        for j in range(start.size):
-            steps = list(_steps(point, j, small[j], max(natural[j], abs(start[j]))))
-            is_finite = np.isfinite(claimed[j]).all()
-            if not (is_finite and _agree(differenced, point, steps, claimed[j], scale)):
-                return which, j
+    for which, differenced, claimed in checks[:orders]:
+        if (wrong := Stencil(differenced, point).contradicts(claimed)).any():
+            return which, int(wrong.argmax())
     return None
-
-
-def _steps(point: Array, j: int, small: float, large: float) -> Iterator[Array]:
-    likely = small * np.array([1e-4, 1e-6, 1e-2])
-    for length in (*likely, *np.geomspace(1e-2 * large, 1e-8 * small, 12)):
-        step = np.zeros(point.size)
-        step[j] = (point[j] + length) - point[j]
-        yield step
-
-
-def _agree(function: Function, point: Array, steps: list[Array], slope: Array, size: float) -> bool:
-    """Whether some step confirms `slope`, or else none is long enough to contradict it."""
-    contradicted = False
-    for step in steps:
-        change = (function(point + step) - function(point - step)) / 2
-        predicted, rounding = step.sum() * slope, 16 * EPS * size
-        largest = max(np.abs(change).max(), np.abs(predicted).max())
-        if not np.isfinite(change).all():
-            continue
-        if largest > 1e3 * rounding:
-            if np.abs(change - predicted).max() <= 1e-5 * largest + rounding:
-                return True
-            contradicted = True
-        elif not slope.any() and not contradicted and step is steps[2]:
-            return True
-    return not contradicted

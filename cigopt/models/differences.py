@@ -96,6 +96,15 @@ class Stencil:
             pairs[j, k] = np.mean(usable, axis=0)
         return pairs
 
+    def contradicts(self, slopes: Array) -> Array:
+        """Which rows of `slopes` differ from `first` by more than its roughness and rounding allow."""
+        doubts = [
+            (max(1e-5, 100 * axis.roughness**2) * axis.signal + 1e3 * EPS * self._size)
+            / axis.length
+            for axis in self._axes
+        ]
+        return ~np.isfinite(slopes).all(axis=1) | (np.abs(slopes - self.first).max(axis=1) > doubts)
+
     def _best_axis(self, j: int) -> "_Axis":
         length = FIRST_STEP * (abs(self.x[j]) or 1.0)
         best = axis = self._axis(j, length)

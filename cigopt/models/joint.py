@@ -10,7 +10,9 @@ from scipy import special
 from cigopt.data.counts import Counts, resample_counts
 from cigopt.data.labels import Rows, column_labels, labels_of, positions_of
 from cigopt.errors import InputError
-from cigopt.models.curved import CurvedFamily, CurvedLikelihood, autodiff
+from cigopt.models.curved import CurvedFamily
+from cigopt.models.curved_likelihood import CurvedLikelihood
+from cigopt.models.derivatives import autodiff
 from cigopt.models.families.normal import Normal
 from cigopt.models.families.poisson import Poisson
 from cigopt.models.parts import Cases, Geometry, Sampler

@@ -8,13 +8,12 @@ import numpy as np
 
 from cigopt.data.labels import Rows
 from cigopt.errors import InputError, SolverFailure
-from cigopt.models.derivatives import Differenced, Memo, Method, Taylor, jets_follow, propagate
-from cigopt.models.jets import Jet
+from cigopt.models.derivatives import Differenced, Method, Taylor, jets_follow, propagate
 from cigopt.models.likelihood import Likelihood, Model
-from cigopt.models.parameters import Box, Signature, first_value, overflows, values_at
+from cigopt.models.parameters import Box, Guarded, Signature, first_value
 from cigopt.models.parts import Cases, Domain, Sampler
-from cigopt.solvers.newton.pilot import Pilot
 from cigopt.util import validation as check
+from cigopt.util.latest import Latest
 from cigopt.util.linalg import Quadratic
 from cigopt.util.tolerances import DAMPING
 from cigopt.util.validation import Array
@@ -35,14 +34,9 @@ class LoglikFunction(Model):
                     f"loglik must return one term per case, or their sum; got shape {value.shape}"
                 )
             self.size, self.rows = value.size, Rows("loglik", found)
+            self.function = Guarded(signature.call, self.box, self.size)
             is_exact = jets_follow(self.function, self.start, value.ravel())
         self.method: Method = propagate if is_exact else Differenced
-
-    def function(self, alpha: Any) -> Any:
-        """The terms, NaN where they are not defined. Jets can trace it."""
-        if isinstance(alpha, Jet):
-            return self.signature.call(alpha)
-        return values_at(self.signature.call, self.box.admit(alpha), self.size)
 
     def likelihood(self, data: Any) -> Likelihood:
         if data is not None:
@@ -61,23 +55,15 @@ class TermsLikelihood(Likelihood, Sampler):
     def __init__(self, model: LoglikFunction) -> None:
         self.model, self.names, self.size = model, model.names, model.size * len(model.names)
         self.frequencies = np.ones(model.size)
-        self._memo: Memo[Taylor] = Memo()
+        self._latest = Latest()
         self.domain = Domain(model.box.halfspaces)
-        self.pilot = Pilot(
-            model.start,
-            model.box.low,
-            model.box.high,
-            partial(overflows, model.signature.call, model.box),
-        )
+        self.pilot = model.function.pilot(model.start)
 
     def start(self) -> Array:
         return self.model.start
 
     def loss(self, alpha: Array) -> float:
-        known = self._memo.known(alpha)
-        total = -float(
-            self.frequencies @ (self.model.function(alpha) if known is None else known.value)
-        )
+        total = -float(self.frequencies @ self._latest.get("terms", alpha, self.model.function))
         return total if abs(total) < np.inf else np.inf
 
     def derivatives(self, alpha: Array) -> Quadratic:
@@ -125,4 +111,4 @@ class TermsLikelihood(Likelihood, Sampler):
         return self._replace(frequencies=tally.astype(float))
 
     def _expand(self, alpha: Array) -> Taylor:
-        return self._memo.get(alpha, lambda at: self.model.method(self.model.function, at, True))
+        return self._latest.get("expansion", alpha, partial(self.model.method, self.model.function))

@@ -9,6 +9,7 @@ import numpy as np
 
 from cigopt.data.labels import by_name, column_labels, labels_of, positions_of
 from cigopt.errors import InputError
+from cigopt.solvers.newton.pilot import Pilot
 from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen
@@ -143,27 +144,41 @@ def first_value(name: str, function: Callable[[Array], Any], start: Array) -> An
         raise InputError(f"{name} failed at start: {type(error).__name__}: {error}") from error
 
 
-def values_at(function: Callable[[Array], Any], alpha: Array | None, size: int) -> Array:
-    """The function's `size` real values, or NaN where it is not defined."""
-    try:
-        with np.errstate(all="ignore"):
-            values = np.asarray(np.nan if alpha is None else function(np.array(alpha)))
-    except UNDEFINED:
-        values = np.zeros(0)
-    if values.size != size or values.dtype.kind == "c":
-        return np.full(size, np.nan)
-    return values.astype(float).reshape(size)
+class Guarded(Frozen):
+    """A user's `function` of alpha with `size` values, which is never called outside `box`."""
 
+    def __init__(self, function: Callable[[Any], Any], box: Box, size: int) -> None:
+        self.function, self.box, self.size = function, box, size
 
-def overflows(function: Callable[[Array], Any], box: Box, alpha: Array) -> bool:
-    """Whether a number in the function is too large at `alpha`."""
-    try:
-        with np.errstate(all="ignore", over="raise"):
-            if (inside := box.admit(alpha)) is not None:
-                function(np.array(inside))
-    except UNDEFINED as error:
-        return isinstance(error, FloatingPointError | OverflowError)
-    return False
+    @np.errstate(all="ignore")
+    def __call__(self, alpha: Any) -> Any:
+        """Its real values, or NaN where it is not defined. What traces it is passed on."""
+        if not isinstance(alpha, np.ndarray):
+            return self.function(alpha)
+        try:
+            values = np.asarray(self._inside(alpha))
+        except UNDEFINED:
+            values = np.zeros(0)
+        if values.size != self.size or values.dtype.kind == "c":
+            return np.full(self.size, np.nan)
+        return values.astype(float).ravel()
+
+    @np.errstate(all="ignore", over="raise")
+    def overflows(self, alpha: Array) -> bool:
+        """Whether a number in the function is too large at `alpha`."""
+        try:
+            self._inside(alpha)
+        except UNDEFINED as error:
+            return isinstance(error, FloatingPointError | OverflowError)
+        return False
+
+    def pilot(self, start: Array, *least_squares: Any) -> Pilot:
+        """That of a likelihood made from this function."""
+        return Pilot(start, self.box.low, self.box.high, self.overflows, *least_squares)
+
+    def _inside(self, alpha: Array) -> Any:
+        inside = self.box.admit(alpha)
+        return np.nan if inside is None else self.function(inside.copy())
 
 
 def _pair(name: str, given: Any, form: str) -> tuple[Any, Any]:

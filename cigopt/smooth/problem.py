@@ -17,7 +17,6 @@ from cigopt.core.problem import Problem
 from cigopt.core.sequential import ConeStepper, Coordinates, quadratic_loss
 from cigopt.errors import SolverFailure
 from cigopt.inference.target import Target
-from cigopt.models.derivatives import Memo
 from cigopt.models.likelihood import Likelihood
 from cigopt.smooth.active_set import (
     ActiveSet,
@@ -48,6 +47,7 @@ from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Options
 from cigopt.solvers.table import DIRECT, Solver
 from cigopt.terms.penalty import Penalty
+from cigopt.util.latest import Latest
 from cigopt.util.linalg import Polyhedron, Quadratic, cholesky
 from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
@@ -233,12 +233,12 @@ class SmoothProblem(Problem[Any]):
     def at_optimum(self, alpha: Array) -> tuple[Quadratic, float]:
         """The loss's derivatives and the objective, kept for the profile of the next target."""
         return self._optimum.get(
-            alpha, lambda at: (self.likelihood.derivatives(at), self.objective(at))
+            "optimum", alpha, lambda at: (self.likelihood.derivatives(at), self.objective(at))
         )
 
     @cached_property
-    def _optimum(self) -> Memo[tuple[Quadratic, float]]:
-        return Memo()
+    def _optimum(self) -> Latest:
+        return Latest()
 
     def variables(self, coordinates: Coordinates) -> Mapping[str, Any]:
         """What constraints see as `v`."""

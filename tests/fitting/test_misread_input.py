@@ -87,7 +87,7 @@ def test_multinomial_cells_go_by_label():
     named = cg.Multinomial(["AB", "Ab", "aB", "ab"])
     coded = pd.Series(np.repeat(range(4), [125, 18, 20, 34])).value_counts()
     for model, data in (
-        (cg.CurvedFamily(named, LINKAGE.functions[0], start=0.5), tally),
+        (cg.CurvedFamily(named, LINKAGE.function, start=0.5), tally),
         (LINKAGE, coded),
         (LINKAGE, coded.to_dict()),
     ):

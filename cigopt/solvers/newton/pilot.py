@@ -28,7 +28,7 @@ class Pilot:
         overflows: Says whether a number in the user's function is too large at a point.
         residuals: Gives a vector whose half sum of squares is the loss, if there is one.
         jacobian: Gives its derivatives.
-        sketch: Gives the pilot of a sample of the rows, if there are many; otherwise None.
+        sketch: The pilot of a sample of the rows, if there are many.
     """
 
     start: Array
@@ -37,7 +37,7 @@ class Pilot:
     overflows: Callable[[Array], bool]
     residuals: Callable[[Array], Array] | None = None
     jacobian: Callable[[Array], Array] | None = None
-    sketch: Callable[[], "Pilot | None"] = lambda: None
+    sketch: "Pilot | None" = None
 
 
 def approaches(pilot: Pilot, loss: Callable[[Array], float], start: Array) -> Iterator[Array]:
@@ -47,7 +47,7 @@ def approaches(pilot: Pilot, loss: Callable[[Array], float], start: Array) -> It
         yield _simplex(pilot, loss, start)
         yield from sorted(_rescaled(pilot, start), key=loss)[:2]
         return
-    small = pilot.sketch() or pilot
+    small = pilot.sketch or pilot
     is_bounded = np.isfinite(pilot.low).any() or np.isfinite(pilot.high).any()
     yield marquardt(small, start, PATIENT, exact=bool(is_bounded))
     yield start
