@@ -109,63 +109,48 @@ class Sum(Penalty):
         return " + ".join(map(repr, self.terms))
 
 
-class _Wrapper(Penalty):
-    """A penalty that has what `inner` has."""
+class Rescaled(Penalty):
+    """s = factor * inner(kept * alpha). A zero in `kept` hides a parameter without moving others."""
 
-    inner: Penalty
-
-    def bind(self, likelihood: Likelihood) -> Self:
-        return self._replace(inner=self.inner.bind(likelihood))
-
-    def provides(self, *methods: str) -> bool:
-        return super().provides(*methods) and self.inner.provides(*methods)
-
-    @property
-    def name(self) -> str:
-        return self.inner.name
-
-    @property
-    def is_zero(self) -> bool:
-        return self.inner.is_zero
-
-    @property
-    def is_quadratic(self) -> bool:
-        return self.inner.is_quadratic
-
-
-class Multiple(_Wrapper):
-    """s = factor * inner(alpha)."""
-
-    def __init__(self, factor: float, inner: Penalty) -> None:
-        self.factor, self.inner = factor, inner
+    def __init__(self, inner: Penalty, factor: float = 1.0, kept: Any = 1.0) -> None:
+        self.inner, self.factor, self.kept = inner, factor, kept
 
     def expression(self, alpha: cp.Expression) -> cp.Expression:
-        return self.factor * self.inner.term(alpha)
+        return self.factor * self.inner.term(cp.multiply(self.kept, alpha))
 
     def value(self, alpha: Array) -> float:
-        return self.factor * float(self.inner.value(alpha))
+        return self.factor * float(self.inner.value(self.kept * alpha))
 
     def gradient(self, alpha: Array) -> Array:
-        return self.factor * np.asarray(self.inner.gradient(alpha))
+        return self.factor * self.kept * np.asarray(self.inner.gradient(self.kept * alpha))
 
     def hessian(self, alpha: Array) -> Array:
-        return self.factor * np.asarray(self.inner.hessian(alpha))
+        return self.factor * np.outer(self.kept, self.kept) * self.inner.hessian(self.kept * alpha)
 
     def proximal(self, alpha: Array, model: Quadratic) -> Array:
         weaker = Quadratic(model.gradient / self.factor, model.root / np.sqrt(self.factor))
         return self.inner.proximal(alpha, weaker)
 
+    def provides(self, *methods: str) -> bool:
+        return self.inner.provides(*methods) and (
+            "proximal" not in methods or bool(np.all(self.kept))
+        )
+
     def elastic(self, size: int) -> tuple[Array, Array] | None:
-        parts = self.inner.elastic(size)
-        return parts and (self.factor * parts[0], self.factor * parts[1])
+        parts, weights = self.inner.elastic(size), self.factor * self.kept
+        return parts and (weights * parts[0], weights * parts[1])
 
     def unpenalized(self, size: int) -> Array | None:
-        return self.inner.unpenalized(size)
+        free = self.inner.unpenalized(size)
+        return None if free is None else free | (self.kept == 0)
 
     def fold(self, likelihood: Likelihood) -> tuple[Likelihood, Penalty | None]:
         if self.inner.fold(likelihood)[1] is not self.inner:
             raise InputError(f"penalty {self.name} has no strength, so it cannot be multiplied")
         return likelihood, self
+
+    def bind(self, likelihood: Likelihood) -> Self:
+        return self._replace(inner=self.inner.bind(likelihood))
 
     def sparing(self, spared: Array) -> Penalty:
         return self._replace(inner=self.inner.sparing(spared))
@@ -174,41 +159,19 @@ class Multiple(_Wrapper):
         return self._replace(factor=self.factor * factor)
 
     @property
+    def name(self) -> str:
+        return self.inner.name
+
+    @property
     def is_zero(self) -> bool:
         return self.factor == 0 or self.inner.is_zero
 
-    def __repr__(self) -> str:
-        return f"{self.factor:g} * {self.inner!r}"
-
-
-class Sparing(_Wrapper):
-    """s = inner(alpha with zeros at `spared`), so that the others keep their positions."""
-
-    def __init__(self, inner: Penalty, spared: Array) -> None:
-        self.inner, self.kept = inner, 1.0 - spared
-
-    def expression(self, alpha: cp.Expression) -> cp.Expression:
-        return self.inner.term(cp.multiply(self.kept, alpha))
-
-    def value(self, alpha: Array) -> float:
-        return self.inner.value(self.kept * alpha)
-
-    def gradient(self, alpha: Array) -> Array:
-        return self.kept * self.inner.gradient(self.kept * alpha)
-
-    def hessian(self, alpha: Array) -> Array:
-        return np.outer(self.kept, self.kept) * self.inner.hessian(self.kept * alpha)
-
-    def elastic(self, size: int) -> tuple[Array, Array] | None:
-        parts = self.inner.elastic(size)
-        return parts and (self.kept * parts[0], self.kept * parts[1])
-
-    def unpenalized(self, size: int) -> Array | None:
-        free = self.inner.unpenalized(size)
-        return None if free is None else free | (self.kept == 0)
+    @property
+    def is_quadratic(self) -> bool:
+        return self.inner.is_quadratic
 
     def __repr__(self) -> str:
-        return repr(self.inner)
+        return repr(self.inner) if self.factor == 1 else f"{self.factor:g} * {self.inner!r}"
 
 
 def _root(hessian: Array) -> Array:

@@ -64,9 +64,10 @@ class Penalty(Frozen):
         By default it sees zeros in their place. If it would then be constant or infinite, it is
         about those very parameters, and stays as it is.
         """
-        from cigopt.terms.combined import Sparing
+        from cigopt.terms.combined import Rescaled
 
-        blind, points = Sparing(self, spared), np.random.default_rng(0).random((3, spared.size))
+        blind = Rescaled(self, kept=1.0 - spared)
+        points = np.random.default_rng(0).random((3, spared.size))
         with np.errstate(all="ignore"):
             values = np.array([blind.value(point * 100.0**k) for k, point in enumerate(points, -1)])
             values = np.append(values, blind.value(-100 * points[0]))
@@ -74,9 +75,9 @@ class Penalty(Frozen):
 
     def scaled(self, factor: float) -> "Penalty":
         """`factor` times the penalty."""
-        from cigopt.terms.combined import Multiple
+        from cigopt.terms.combined import Rescaled
 
-        return Multiple(factor, self)
+        return Rescaled(self, factor)
 
     def own_strength(self) -> float:
         """The argument at which `with_strength` gives this very penalty."""
