@@ -10,17 +10,15 @@ from math import inf, nan
 import numpy as np
 from scipy import sparse
 
-from cigopt.errors import Infeasible, InputError, SolverFailure
+from cigopt.errors import InputError, SolverFailure
 from cigopt.existence.closure import FAR, allowed_face
 from cigopt.existence.limits import Limits
-from cigopt.existence.rounding import follow_to_rounding
+from cigopt.existence.rounding import follow_to_rounding, held_fit
 from cigopt.existence.verdict import Existence, RunsOff
-from cigopt.inference.target import Linear
 from cigopt.models.cone import Cone
 from cigopt.smooth.problem import SmoothProblem
 from cigopt.solvers.newton.loop import rounding_at
 from cigopt.solvers.newton.nonconvex import suspects_at
-from cigopt.solvers.policy import without_fallback
 from cigopt.solvers.records import Answer, Options
 from cigopt.solvers.table import DIRECT
 from cigopt.util.linalg import cholesky
@@ -162,12 +160,8 @@ class _Probe:
         ways = (contrast, *(way / way[j] for way in (self.travel, point) if way[j]))
         start = min((point + move * way for way in ways), key=problem.likelihood.loss)
         start = start if problem.likelihood.loss(start) < self.loss + 1e3 else point
-        held_problem = problem.holding(Linear(contrast), point[j] + move, start)
-        options = without_fallback(held_problem.routes(self.options), self.options)
-        try:
-            there = held_problem.answer(options).point["alpha"]
-        except (Infeasible, SolverFailure):
-            self.options.time_left()
+        if (held := held_fit(problem, j, point[j] + move, start, self.options)) is None:
             return inf
+        there = held.point["alpha"]
         fall = problem.likelihood.loss(there) - self.loss
         return fall + problem.penalty_at(there) - problem.penalty_at(point) - 1e-13 * self.loss

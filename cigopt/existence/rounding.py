@@ -49,16 +49,26 @@ def _held_fits(
     problem: SmoothProblem, j: int, values: Array, start: Array, options: Options
 ) -> list[Answer]:
     """As many as can be certified."""
-    target, fits = Linear(np.eye(1, start.size, j)), []
+    fits = []
     for value in values:
-        held = problem.holding(target, value, np.where(target.matrix[0], value, start))
-        try:
-            fits.append(held.answer(without_fallback(held.routes(options), options)))
-        except (Infeasible, SolverFailure):
-            options.time_left()
+        start = np.where(np.arange(start.size) == j, value, start)
+        if (fit := held_fit(problem, j, value, start, options)) is None:
             break
-        start = fits[-1].point["alpha"]
+        fits.append(fit)
+        start = fit.point["alpha"]
     return fits
+
+
+def held_fit(
+    problem: SmoothProblem, j: int, value: float, start: Array, options: Options
+) -> Answer | None:
+    """The fit with parameter `j` held at `value`, if one route can certify it."""
+    held = problem.holding(Linear(np.eye(1, start.size, j)), value, start)
+    try:
+        return held.answer(without_fallback(held.routes(options), options))
+    except (Infeasible, SolverFailure):
+        options.time_left()
+        return None
 
 
 def _extrapolated(fits: list[Answer], options: Options) -> tuple[Answer, Array] | None:

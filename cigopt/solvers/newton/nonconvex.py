@@ -39,21 +39,10 @@ def scatter(loss: Loss, start: Array, count: int, seed: int) -> Iterator[Array]:
 
 def best_of(descend: Descend, starts: Iterable[Array], options: Options) -> Descent:
     """The lowest of the descents that converge. The earliest wins a tie."""
-    best, failure = None, SolverFailure("there was no start")
-    for start in starts:
-        try:
-            found = descend(start)
-        except (OutOfTime, Unsupported):
-            raise
-        except (SolverFailure, np.linalg.LinAlgError) as error:
-            failure = SolverFailure(str(error))
-            continue
-        if best is not None:
-            effort = best.effort + found.effort
-            found = replace(found if _beats(found, best, options) else best, effort=effort)
-        best = found
-    if best is None:
-        raise failure
+    best = next(descents := _descents(descend, starts))
+    for found in descents:
+        effort = best.effort + found.effort
+        best = replace(found if _beats(found, best, options) else best, effort=effort)
     return best
 
 
@@ -64,25 +53,28 @@ def first_sound(
 
     A search that stalls lower down shows that one which converged has found no optimum.
     """
-    best, failure = None, SolverFailure("there was no start")
+    best = next(descents := _descents(descend, starts))
+    while not is_sound(best) and (found := next(descents, None)):
+        is_close = abs(found.value - best.value) <= 10 * options.tolerance
+        wins = _beats(found, best, options) if is_close else found.value < best.value
+        wins |= is_close and is_sound(found)
+        best = replace(found if wins else best, effort=best.effort + found.effort)
+    return best
+
+
+def _descents(descend: Descend, starts: Iterable[Array]) -> Iterator[Descent]:
+    """Those that do not fail. If all do, the last failure is raised."""
+    failure, has_failed = "there was no start", True
     for start in starts:
         try:
-            found = best_of(descend, [start], options)
+            yield descend(start)
+            has_failed = False
         except (OutOfTime, Unsupported):
             raise
-        except SolverFailure as error:
-            failure = error
-            continue
-        if best is not None:
-            is_close = abs(found.value - best.value) <= 10 * options.tolerance
-            wins = _beats(found, best, options) if is_close else found.value < best.value
-            wins |= is_close and is_sound(found)
-            found = replace(found if wins else best, effort=best.effort + found.effort)
-        if is_sound(best := found):
-            break
-    if best is None:
-        raise failure
-    return best
+        except (SolverFailure, np.linalg.LinAlgError) as error:
+            failure = str(error)
+    if has_failed:
+        raise SolverFailure(failure)
 
 
 def suspects_at(loss: Loss, x: Array, model: Quadratic, start: Array) -> Array:
