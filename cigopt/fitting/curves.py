@@ -1,6 +1,6 @@
 """The profile of a fit."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ from cigopt.fitting.conditional import Tails, exact_tails
 from cigopt.fitting.higher_order import HigherOrder
 from cigopt.fitting.refits import batch_of_ratios
 from cigopt.inference.calibrations.base import Calibration
-from cigopt.inference.curve import Point
+from cigopt.inference.curve import HeldFace, Point
 from cigopt.inference.resampling import Task
 from cigopt.inference.target import Target
 from cigopt.models.likelihood import Likelihood
@@ -41,9 +41,9 @@ class FacedCurve(ProfileCurve):
         """Whether any constraint or edge of the domain could hold one fit and not another."""
         return self._inequalities > 0
 
-    def face_df(self, point: Point | None) -> int | None:
+    def held_face(self, point: Point | None) -> HeldFace | None:
         if point is None or (answer := point.answer) is None:
-            return self.df if self.face.reasons else None
+            return HeldFace(self.df) if self.face.reasons else None
         alpha = answer.point["alpha"]
         edges = touched_edges(
             self.problem.likelihood.domain.near(alpha), alpha, self.face.scale / 1e3
@@ -54,7 +54,9 @@ class FacedCurve(ProfileCurve):
         face = held.face(alpha, answer.gap, answer.binding)
         if not (self.face.reasons or face.reasons):
             return None
-        return max(self._dimension - face_dimension(face, answer.duals), 1)
+        # The tangents of a curved edge turn from one fit to the next, and so are no keys.
+        keys = frozenset(() if self._domain.tangents else inequalities_of(face))
+        return HeldFace(self._dimension - face_dimension(face, answer.duals), keys)
 
     def most_face_df(self) -> int:
         return max(min(self._dimension, self.df + self._inequalities), 1)
@@ -66,6 +68,16 @@ class FacedCurve(ProfileCurve):
     @cached_property
     def _inequalities(self) -> int:
         return count_inequalities(self.problem, self.alpha)
+
+
+def inequalities_of(face: ActiveSet) -> Iterator[Hashable]:
+    """Each flat one by its direction, and each curved constraint by its name."""
+    for one in (one for one in face.restrictions if one.one_sided):
+        if one.normals is None:
+            yield one.reason
+        else:
+            rows = one.normals / np.abs(one.normals).max(axis=1, keepdims=True)
+            yield from map(bytes, rows.astype(np.float32, order="C") + 0)
 
 
 class FitCurve(FacedCurve):

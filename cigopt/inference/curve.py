@@ -1,10 +1,10 @@
 """One profile of a likelihood ratio, whatever the likelihood."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from math import inf, isfinite, nan, sqrt, ulp
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,13 @@ class Point:
     statistic: float = inf
     slope: float = nan
     answer: Answer | None = None
+
+
+class HeldFace(NamedTuple):
+    """The face F0 of a held fit: dim F - dim F0, and a key for each inequality that it meets."""
+
+    lost: int
+    inequalities: frozenset[Hashable] = frozenset()
 
 
 # What the search for an end compares with the cut-off, and its slope.
@@ -166,12 +173,12 @@ class Curve(ABC):
         """Where the statistic, or r* squared if `adjusted`, is `cut`; None if that takes a search."""
         return None
 
-    def face_df(self, point: Point | None) -> int | None:
-        """max(1, dim F - dim F0); None if neither the estimate nor `point` meets an inequality."""
+    def held_face(self, point: Point | None) -> HeldFace | None:
+        """None if neither the estimate nor `point` meets an inequality."""
         return None
 
     def most_face_df(self) -> int:
-        """A bound on `face_df` at any value."""
+        """A bound on the dimensions that any held fit loses."""
         return self.df
 
     def exact_tails(self, value: float) -> tuple[float, float, float]:

@@ -5,11 +5,13 @@ from itertools import pairwise
 from math import copysign, inf, isfinite, sqrt
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from cigopt.inference import laws
 from cigopt.inference.calibrations.base import Calibration
 from cigopt.inference.calibrations.edge import EDGE
 from cigopt.inference.calibrations.modified_root import Roots
-from cigopt.inference.curve import Curve, Point
+from cigopt.inference.curve import Curve, HeldFace, Point
 
 FACES = "face degrees of freedom"
 # A p-value is settled once no value further out can raise it by more than this share.
@@ -23,6 +25,7 @@ class Seen(NamedTuple):
 
     distance: float
     statistic: float
+    face: HeldFace | None
     df: int | None
 
 
@@ -43,14 +46,14 @@ class Faces(Calibration):
 
     def pvalue(self, curve: Curve, value: Any) -> float:
         point = curve.at(value)
-        if (df := self._df(curve, point)) is None and self.regular:
+        if (start := self._see(curve, point)).df is None and self.regular:
             best = Roots(curve).pvalue(point)
         else:
-            best = self._tail(curve, point.statistic, df)
-        self._name(curve, df)
+            best = self._tail(curve, point.statistic, start.df)
+        self._name(curve, start.df)
         if curve.df > 1 or not 0 < point.statistic < inf or best < 1e-12:
             return best
-        side, start = copysign(1, value - curve.centre), self._record(curve, point, df)
+        side = copysign(1, value - curve.centre)
         while found := self._better(curve, side, start, best * (1 + SETTLED)):
             best = self._tail(curve, found.statistic, found.df)
             self._name(curve, found.df)
@@ -68,11 +71,11 @@ class Faces(Calibration):
             return laws.cutoff(level, df or self.least or curve.df, residual_df)
 
         def measure(point: Point) -> tuple[float, float]:
-            df, (statistic, slope) = self._df(curve, point), (point.statistic, point.slope)
-            if df is None and roots:
+            seen, statistic, slope = self._see(curve, point), point.statistic, point.slope
+            if seen.df is None and roots:
                 statistic, slope = roots.measure(side)(point)
-            last.extend([self._record(curve, point, df)] * isfinite(statistic))
-            return widest / cut(df) * statistic, widest / cut(df) * slope
+            last.extend([seen] * isfinite(statistic))
+            return widest / cut(seen.df) * statistic, widest / cut(seen.df) * slope
 
         if (end := curve.direct_end(side, cut(None), self.regular)) is None:
             end = curve.end(side, widest, measure)
@@ -87,14 +90,14 @@ class Faces(Calibration):
                 break
             accepted = curve.centre + side * found.distance
             end = curve.end_beyond(accepted, accepted + side * curve.unit / 10, widest, measure)
-        self._name(curve, last[-1].df if last else self._df(curve, None))
+        self._name(curve, last[-1].df if last else self._df(curve.held_face(None)))
         return end
 
     def _better(self, curve: Curve, side: float, start: Seen, floor: float) -> Seen | None:
         """A held fit beyond `start` whose p-value is above `floor`, if there is one.
 
-        This is branch and bound. Between two fits, D is no less than at the nearer, and the degrees
-        of freedom are taken to be no more than at either.
+        This is branch and bound. Between two fits, D is no less than at the nearer, and no
+        inequality is taken to bind that binds at neither.
         """
         most = self._most(curve)
         if most == 1 or floor >= 1 or not isfinite(curve.estimate):
@@ -105,6 +108,9 @@ class Faces(Calibration):
 
         def bound(near: Seen, far: Seen) -> float:
             df, finest = (far.df, 1e-4) if far.statistic < inf else (most, 1e-2)
+            if far.statistic < inf and near.face and far.face:
+                left = len(near.face.inequalities - far.face.inequalities)
+                df = self._df(HeldFace(min(far.face.lost + left, most)))
             if df is None or df == near.df or far.distance - near.distance < finest * curve.unit:
                 return 0.0
             return self._tail(curve, near.statistic, df)
@@ -122,19 +128,17 @@ class Faces(Calibration):
                 if bound(near, far) <= floor:
                     break
                 distance = (near.distance + far.distance) / 2
-            point = curve.evaluate(curve.centre + side * distance)
-            self._record(curve, point, self._df(curve, point))
+            self._see(curve, curve.evaluate(curve.centre + side * distance))
         return None
 
-    def _record(self, curve: Curve, point: Point, df: int | None) -> Seen:
-        offset = point.value - curve.centre
-        seen = Seen(abs(offset), point.statistic, df)
+    def _see(self, curve: Curve, point: Point) -> Seen:
+        offset, face = float(np.ravel(point.value)[0]) - curve.centre, curve.held_face(point)
+        seen = Seen(abs(offset), point.statistic, face, self._df(face))
         insort(self._seen[copysign(1, offset)], seen, key=lambda one: one.distance)
         return seen
 
-    def _df(self, curve: Curve, point: Point | None) -> int | None:
-        df = curve.face_df(point)
-        return df and max(df, self.least)
+    def _df(self, face: HeldFace | None) -> int | None:
+        return None if face is None else max(face.lost, self.least, 1)
 
     def _most(self, curve: Curve) -> int:
         return max(curve.most_face_df(), self.least)
