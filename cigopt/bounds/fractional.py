@@ -62,6 +62,10 @@ class Fraction:
         """A level of the maximised ratio, in the user's terms."""
         return self.centre + self.sign * level
 
+    def gains(self, pi: Array) -> Array:
+        """The linear cost that is positive where the ratio is above that of `pi`."""
+        return self.a - self.b * (self.a @ pi) / (self.b @ pi or np.inf)
+
     def on_one_cell(self) -> Answer:
         """The answer over all distributions: a point mass, unless the ratio has no limit."""
         ratios = np.where(self.b > 0, self.a / self.b, np.where(self.a > 0, np.inf, -np.inf))

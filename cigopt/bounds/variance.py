@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, TypeGuard
+from typing import Any, ClassVar
 
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cigopt.bounds.few_runs import EveryRun
 from cigopt.bounds.within_band import extreme_variance
 from cigopt.core.formulation import Formulation
 from cigopt.core.problem import Problem
@@ -18,14 +19,11 @@ from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Options
 from cigopt.terms import regions
 from cigopt.terms.band import WRITTEN_OUT, CDFBand
-from cigopt.terms.subsets import Runs, position_in_all_runs
-from cigopt.util.frozen import read_only
 from cigopt.util.validation import Array
 
 # Up to this many cells, a solver takes every run of (8) as fast as a chosen few.
 FEW_CELLS = 3
 BISECTIONS = 36
-ROUNDS = 6
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -77,10 +75,15 @@ class _Variance(Problem[VarianceBound], ByCase):
         )
 
     def answer(self, options: Options) -> Answer:
-        for name, region in self.constraints.items():
-            if len(self.data) > FEW_CELLS and _holds_every_run(region, self.data):
-                return self._answer_on_nested_runs(name, region.runs(self.data), options)
-        return super().answer(options)
+        every = len(self.data) > FEW_CELLS and EveryRun.among(self.constraints, self.data)
+        if not every:
+            return super().answer(options)
+        nested = self._nested_runs(every)
+        return every.solve(
+            lambda some: self._replace(constraints=some).answer(options),
+            lambda _: nested,
+            options.tolerance,
+        )
 
     def routes(self, options: Options) -> Routes:
         routes, data = super().routes(options), self.data
@@ -102,59 +105,19 @@ class _Variance(Problem[VarianceBound], ByCase):
             region=regions.describe(self.constraints, self.data),
         )
 
-    def _answer_on_nested_runs(self, name: str, runs: Runs, options: Options) -> Answer:
-        """Solve with the few runs that should bind. If all the others hold, that is the optimum."""
-        chosen = self._nested_runs(runs)
-
-        def answer_with(system: Runs) -> Answer:
-            return self._replace(constraints={**self.constraints, name: system}).answer(options)
-
-        for _ in range(ROUNDS):
-            answer = answer_with(runs.only(chosen))
-            excess = len(self.data) * runs.excess(answer.point["pi"])
-            excess[chosen] = 0  # The answer's own certificate covers these.
-            broken = np.flatnonzero(excess > options.tolerance / 10)
-            if not broken.size:
-                break
-            worst = broken[np.argsort(-excess[broken])[: 2 * len(self.data)]]
-            chosen = np.union1d(chosen, worst)
-        else:
-            return answer_with(runs)
-        duals = np.zeros((2, runs.start.size))
-        duals[:, chosen] = answer.duals[name]
-        return replace(
-            answer,
-            violation=max(answer.violation, excess.max()),
-            duals={**answer.duals, name: tuple(read_only(duals))},
-        )
-
-    def _nested_runs(self, runs: Runs) -> Array:
+    def _nested_runs(self, every: EveryRun) -> Array:
         """The positions of the runs that bind when (8) is the only region.
 
-        With a multiplier on the mean, the objective is the squared distance from some centre.
-        Limits that are concave in the count make a submodular polytope, on which the greedy
-        algorithm is optimal (Edmonds 1970): it holds each run about the centre at its limit. The
-        centre that gives the sample's mean is found by bisection.
+        With a multiplier on the mean, the objective is the squared distance from some centre. The
+        centre whose greedy vertex has the sample's mean is found by bisection.
         """
-        centred, cells = self.data.centred, len(self.data)
-        greatest = self.sense is cp.Maximize
-
-        def greedy(centre: float) -> tuple[float, Array]:
-            order = np.argsort(np.abs(centred - centre), kind="stable")
-            start, stop = np.minimum.accumulate(order)[:-1], np.maximum.accumulate(order)[:-1] + 1
-            chain, flipped = position_in_all_runs(start, stop, cells), stop == cells
-            limit = np.where(flipped != greatest, runs.low[chain], runs.high[chain]).clip(0, 1)
-            mass = np.concatenate([[0], np.where(flipped, 1 - limit, limit), [1]])
-            return float(np.diff(mass) @ centred[order]), chain
-
-        low, high = centred[0], centred[-1]
+        centred, sign = self.data.centred, 1 if self.sense is cp.Maximize else -1
+        ends = [centred[0], centred[-1]]
         for _ in range(BISECTIONS):
-            middle = (low + high) / 2
-            if (greedy(middle)[0] > 0) == greatest:
-                low = middle
-            else:
-                high = middle
-        return np.union1d(greedy(low)[1], greedy(high)[1])
+            middle = sum(ends) / 2
+            mean = every.greedy(sign * np.abs(centred - middle))[0] @ centred
+            ends[int(sign * mean <= 0)] = middle
+        return np.union1d(*(every.greedy(sign * np.abs(centred - end))[1] for end in ends))
 
     def _unit(self) -> float:
         return self.data.variance or float(np.ptp(self.data.values)) ** 2 or 1.0
@@ -194,9 +157,3 @@ class MinVariance(_Variance):
     def direct(self, options: Options) -> Answer:
         high = min(int(np.searchsorted(self.data.centred, 0)), len(self.data) - 1)
         return self._on_two_cells(max(high - 1, 0), high)
-
-
-def _holds_every_run(region: object, data: Counts) -> TypeGuard[regions.SubsetBounds]:
-    if type(region) is not regions.SubsetBounds:
-        return False
-    return region.system(data) == "contiguous" and not region.own_limits

@@ -1,5 +1,7 @@
 """The least and greatest value of a functional, over the distributions that constraints allow."""
 
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, Self
@@ -15,8 +17,10 @@ from cigopt.bayes.mixture.model import Mixture, describe_grid
 from cigopt.bayes.mixture.sample import Sample
 from cigopt.bayes.npmle.problem import prior_variables
 from cigopt.bayes.prior import adapted, constrained_grid
+from cigopt.bounds.few_runs import EveryRun
 from cigopt.bounds.fractional import Fraction, Search
 from cigopt.bounds.ranges import Band, Extreme, Range, joint_report
+from cigopt.core.constraints import Constraint
 from cigopt.core.diagnosis import diagnose
 from cigopt.core.formulation import BuiltProblem, Formulation
 from cigopt.core.hints import hints_of
@@ -25,16 +29,19 @@ from cigopt.core.simplex import Simplex, simplex_for
 from cigopt.data import grid as on_grid
 from cigopt.data.counts import Counts, tabulate
 from cigopt.data.labels import by_name, labels_of
-from cigopt.errors import InputError
+from cigopt.errors import InputError, SolverFailure
 from cigopt.inference.resampling import ByCase
 from cigopt.solvers import policy
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Options
-from cigopt.solvers.table import HIGHS, Solver
+from cigopt.solvers.table import DIRECT, HIGHS, Solver
 from cigopt.terms import regions
 from cigopt.util import validation as check
 from cigopt.util.progress import progress
 from cigopt.util.validation import Array
+
+# Up to this many cells, a solver takes every run of (8) as fast as a chosen few.
+FEW_CELLS = 60
 
 
 class Bounds(Problem[Any], ByCase):
@@ -136,25 +143,10 @@ class Bounds(Problem[Any], ByCase):
         values = self._adapted(values)
         fractions = self._fractions(values)
 
-        @cache
-        def built() -> tuple[BuiltProblem, Simplex]:
-            simplex, form = self._space(values)
-            return BuiltProblem(form, self.constraints), simplex
-
-        def optimise(fraction: Fraction, hint: float | None) -> Answer:
-            def conic(solver: Solver) -> Answer:
-                if repr(solver) not in searches:
-                    searches[repr(solver)] = Search(*built(), solver, options)
-                return searches[repr(solver)].greatest(fraction, hint)
-
-            direct = None if self.constraints else fraction.on_one_cell
-            routes = Routes(direct, conic, None, lambda: diagnose(built()[0], options))
-            if self.constraints and self.mixture is not None and not built()[0].curved:
-                # Neighbouring grid points all but tie, which only a vertex resolves.
-                routes = replace(routes, prefers=HIGHS)
-            return policy.solve(routes, options)
-
-        searches: dict[str, Search] = {}
+        greatest = self._optimiser(values, options)
+        every = self.mixture is None and values.size > FEW_CELLS
+        runs = EveryRun.among(self.constraints, self.data) if every else None
+        optimise = greatest if runs is None else partial(self._on_few_runs, runs, options)
         ends, order = {}, sorted(hints, key=lambda end: end % 2)
         for end in progress(order, "bounding") if len(order) > 2 else order:
             fraction = fractions[end]
@@ -170,6 +162,53 @@ class Bounds(Problem[Any], ByCase):
             answer = optimise(fraction, hints[end])
             ends[end] = Extreme(**answer.report(), values=values, pi=answer.point["pi"])
         return dict(sorted(ends.items()))
+
+    def _on_few_runs(
+        self, every: EveryRun, options: Options, fraction: Fraction, hint: float | None
+    ) -> Answer:
+        own = self.data.frequencies
+        if (
+            len(self.constraints) == 1
+            and options.solver in (None, DIRECT)
+            and fraction.b.min() >= 0
+        ):
+            routes = Routes(partial(every.greatest, fraction, own), None, None, lambda: None)
+            with suppress(SolverFailure):
+                return policy.solve(routes, options)
+
+        def under(some: Mapping[str, Constraint]) -> Answer:
+            return self._replace(constraints=some)._optimiser(self._values, options)(fraction, hint)
+
+        def likely(last: Answer | None) -> Array:
+            return every.level_sets(fraction.gains(own if last is None else last.point["pi"]))
+
+        return every.solve(under, likely, options.tolerance)
+
+    def _optimiser(
+        self, values: Array, options: Options
+    ) -> Callable[[Fraction, float | None], Answer]:
+        """Gives any fraction's greatest value, from a hint. Each solver's program is compiled once."""
+        searches: dict[str, Search] = {}
+
+        @cache
+        def built() -> tuple[BuiltProblem, Simplex]:
+            simplex, form = self._space(values)
+            return BuiltProblem(form, self.constraints), simplex
+
+        def greatest(fraction: Fraction, hint: float | None) -> Answer:
+            def conic(solver: Solver) -> Answer:
+                if repr(solver) not in searches:
+                    searches[repr(solver)] = Search(*built(), solver, options)
+                return searches[repr(solver)].greatest(fraction, hint)
+
+            direct = None if self.constraints else fraction.on_one_cell
+            routes = Routes(direct, conic, None, lambda: diagnose(built()[0], options))
+            if self.constraints and self.mixture is not None and not built()[0].curved:
+                # Neighbouring grid points all but tie, which only a vertex resolves.
+                routes = replace(routes, prefers=HIGHS)
+            return policy.solve(routes, options)
+
+        return greatest
 
     @property
     def _table(self) -> Counts:
