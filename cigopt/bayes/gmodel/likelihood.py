@@ -6,18 +6,19 @@ from typing import Any, Self
 import cvxpy as cp
 import numpy as np
 
+from cigopt.bayes.gmodel import newton
+from cigopt.bayes.gmodel.newton import LONGEST_STEP, PriorStack
 from cigopt.bayes.mixture.marginal import marginal_variables
 from cigopt.bayes.mixture.sample import Sample
 from cigopt.bayes.mixture.units import blocks
 from cigopt.errors import InputError
 from cigopt.models.parts import Geometry
 from cigopt.models.tables import TableLikelihood
+from cigopt.terms.penalties import Norm
 from cigopt.util.frozen import Lazy, read_only
 from cigopt.util.linalg import Quadratic, dependent_columns
 from cigopt.util.validation import Array
 
-# A step may change the logarithm of a grid point's probability by this much.
-LONGEST_STEP = 3.0
 NEGLIGIBLE_UNITS = 1e-3
 
 
@@ -33,9 +34,7 @@ class GLikelihood(TableLikelihood):
 
     def prior(self, alpha: Array) -> Array:
         """g, Efron (5.11)."""
-        log = self.Q @ alpha
-        g = np.exp(log - log.max())
-        return g / g.sum()
+        return newton.prior_at(self.Q, alpha)
 
     def prior_jacobian(self, alpha: Array) -> Array:
         """dg / d alpha."""
@@ -49,12 +48,24 @@ class GLikelihood(TableLikelihood):
         return -float(self.sample.counts @ np.log(self.prior(alpha) @ self.sample.matrix))
 
     def derivatives(self, alpha: Array) -> Quadratic:
-        sample, g = self.sample, self.prior(alpha)
-        centred, marginal = self.Q - g @ self.Q, g @ sample.matrix
-        scores = ((centred.T * g) @ sample.matrix) / marginal
-        surplus = g * (sample.matrix @ (sample.counts / marginal) - sample.total)
-        hessian = (scores * sample.counts) @ scores.T - (centred.T * surplus) @ centred
-        return Quadratic.from_hessian(-surplus @ centred, hessian)
+        matrix, counts, g = self.sample.matrix, self.sample.counts, self.prior(alpha)
+        return Quadratic.from_hessian(*newton.derivatives(self.Q, matrix, counts, g))
+
+    def approach(self, penalty: Any) -> Array | None:
+        squares = self._squares(penalty)
+        return None if squares is None else newton.approach(self.sample, self.Q, squares)
+
+    def stack(self, alpha: Array, penalty: Any, method: str) -> PriorStack | None:
+        if (squares := self._squares(penalty)) is None or not alpha.any():
+            return None
+        return PriorStack.of(self.sample, self.Q, squares, alpha, method)
+
+    def _squares(self, penalty: Any) -> Array | None:
+        """The squared weights of Efron's penalty, if that is what holds every parameter."""
+        if type(penalty) is not Norm:
+            return None
+        squares = np.square(penalty.c * penalty.weights_for(len(self.names)))
+        return squares if squares.all() else None
 
     def step_limit(self, alpha: Array, step: Array) -> float:
         """A long step can leave some grid points so little mass that they never regain it."""

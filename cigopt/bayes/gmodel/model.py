@@ -86,7 +86,7 @@ class GModel(Model):
         names = self._labels or column_labels(None, Q.shape[1], "alpha")
         if self.spike is None:
             return Q, names
-        spike = np.arange(grid.size) == on_grid.find(grid, self.spike)
+        spike = np.arange(grid.size) == np.abs(grid - self.spike).argmin()
         return np.column_stack([spike, Q]), ("spike", *names)
 
     def planned(self, alpha: Array, size: float | None) -> GLikelihood:

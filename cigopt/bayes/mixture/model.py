@@ -177,8 +177,11 @@ class Mixture(Frozen):
                     kernel.family.argument, argument, values.size, infinite=True
                 )
             kernel.check_outcomes(name, values, argument)
-        x = values if self.cells is None else self.cells[self.cell_of(values)]
-        return Units.merge(x, argument, values, weights, labels)
+        return Units.merge(self.as_seen(values), argument, values, weights, labels)
+
+    def as_seen(self, values: Array) -> Array:
+        """Each value, or that of its bin."""
+        return values if self.cells is None else self.cells[self.cell_of(values)]
 
     def _values_of(self, table: Counts, name: str) -> Array:
         """A table with no values of its own, and as many cells as there are bins, counts them."""

@@ -101,10 +101,14 @@ class Sample(Likelihoods):
 
     def resample(self, rng: np.random.Generator) -> "Sample":
         """Units drawn with replacement, each with its own kernel, on the same grid."""
-        units = self.units
-        if units.weights is not None:
-            return self.with_tally(resample_frequencies("counts", units.weights, rng))
-        return self._of_units(rng.integers(units.row.size, size=units.row.size))
+        return self.with_tally(self.drawn_tally(rng))
+
+    def drawn_tally(self, rng: np.random.Generator) -> Array:
+        """The `tally` of a draw with replacement."""
+        if (weights := self.units.weights) is not None:
+            return resample_frequencies("counts", weights, rng)
+        size = self.units.row.size
+        return np.bincount(rng.integers(size, size=size), minlength=size)
 
     def tally(self) -> Array:
         """How many units each of the user's observations stands for."""
@@ -114,14 +118,11 @@ class Sample(Likelihoods):
         """The same observations, standing for these numbers of units."""
         units = self.units
         if units.weights is None:
-            return self._of_units(np.repeat(np.arange(tally.size), tally.astype(int)))
+            chosen = np.repeat(np.arange(tally.size), tally.astype(int))
+            mixture = self._for_units(units.row[chosen], None)
+            return Sample(mixture, mixture.units(units.values[chosen]), self.grid)
         counted = replace(units, counts=np.bincount(units.row, tally), weights=tally)
         return Sample(self.mixture, counted, self.grid, self.table)
-
-    def _of_units(self, chosen: Array) -> "Sample":
-        units = self.units
-        mixture = self._for_units(units.row[chosen], None)
-        return Sample(mixture, mixture.units(units.values[chosen]), self.grid)
 
     def fitted(self, g: Array) -> Array:
         """The marginal probability of each cell, or for unbinned data its density at each unit."""
