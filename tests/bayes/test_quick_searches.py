@@ -31,7 +31,7 @@ PROBLEMS = {
 def test_the_quick_search_ends_where_newtons_method_does(name):
     problem = PROBLEMS[name]
     plain = problem.replace(start=problem.likelihood.start()).solve()
-    assert_allclose(problem.likelihood.approach(problem.penalty), plain.alpha, atol=1e-6)
+    assert_allclose(problem.likelihood.shortcut(0.0, problem.penalty), plain.alpha, atol=1e-6)
 
 
 @pytest.mark.parametrize("method", ["parametric", "case"])

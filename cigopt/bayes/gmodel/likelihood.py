@@ -16,6 +16,7 @@ from cigopt.models.parts import Geometry
 from cigopt.models.tables import TableLikelihood
 from cigopt.terms.penalties import Norm
 from cigopt.util.frozen import Lazy, read_only
+from cigopt.util.latest import Latest
 from cigopt.util.linalg import Quadratic, dependent_columns
 from cigopt.util.validation import Array
 
@@ -31,10 +32,11 @@ class GLikelihood(TableLikelihood):
     def __init__(self, sample: Sample, Q: Array, names: tuple[Hashable, ...]) -> None:
         self.sample, self.Q, self.names = sample, read_only(Q), names
         self.size, self.saturated = sample.counts.size * len(names), sample.offset
+        self._latest = Latest()
 
     def prior(self, alpha: Array) -> Array:
         """g, Efron (5.11)."""
-        return newton.prior_at(self.Q, alpha)
+        return self._latest.get("g", alpha, lambda at: read_only(newton.prior_at(self.Q, at)))
 
     def prior_jacobian(self, alpha: Array) -> Array:
         """dg / d alpha."""
@@ -48,10 +50,13 @@ class GLikelihood(TableLikelihood):
         return -float(self.sample.counts @ np.log(self.prior(alpha) @ self.sample.matrix))
 
     def derivatives(self, alpha: Array) -> Quadratic:
+        return self._latest.get("model", alpha, self._derivatives)
+
+    def _derivatives(self, alpha: Array) -> Quadratic:
         matrix, counts, g = self.sample.matrix, self.sample.counts, self.prior(alpha)
         return Quadratic.from_hessian(*newton.derivatives(self.Q, matrix, counts, g))
 
-    def approach(self, penalty: Any) -> Array | None:
+    def shortcut(self, precision: float, penalty: Any = None) -> Array | None:
         squares = self._squares(penalty)
         return None if squares is None else newton.approach(self.sample, self.Q, squares)
 
