@@ -59,9 +59,11 @@ def extend(
         if isinstance(constraint, type):
             raise InputError(f"constraint {name!r} is a class; pass an instance, as in {name}(...)")
         if not callable(constraint):
+            given = repr(constraint) if isinstance(constraint, str) else type(constraint).__name__
+            which = f"constraint {name!r}" if name in named else "a constraint"
             raise InputError(
-                f"constraint {name!r} must be a function of the variables, such as "
-                f"lambda v: v.pi[0] <= 0.1; got {type(constraint).__name__}"
+                f"{which} must be a function of the variables, such as lambda v: v.alpha[1] >= 0 "
+                f"for a fit, or lambda v: v.pi[0] <= 0.1 for a distribution; got {given}"
             )
     return FrozenMap(merged)
 
@@ -121,14 +123,21 @@ def multipliers(built: Built, rate: float) -> dict[str, Any]:
     return duals
 
 
-def _multiplier(part: cp.Constraint, rate: float) -> Any:
+def orientation(part: cp.Constraint) -> float:
+    """d (a minimised objective) / d bound, for each unit of cvxpy's multiplier."""
     if isinstance(part, Equality | Inequality):
         left, right = part.args
-        rate = rate if left.is_constant() and not right.is_constant() else -rate
-    elif isinstance(part, cp.Zero):
-        rate = -rate
-    dual = part.dual_value
+        return 1.0 if left.is_constant() and not right.is_constant() else -1.0
+    return -1.0 if isinstance(part, cp.Zero) else 1.0
+
+
+def shaped(rates: Any, shape: tuple[int, ...]) -> Any:
+    """The multipliers of a comparison of this shape, as users see them."""
+    return read_only(rates + 0.0) if shape else float(rates.sum() + 0.0)
+
+
+def _multiplier(part: cp.Constraint, rate: float) -> Any:
+    dual, rate = part.dual_value, rate * orientation(part)
     if isinstance(dual, list):
         return tuple(read_only(rate * np.asarray(piece) + 0.0) for piece in dual)
-    scaled = rate * np.asarray(0.0 if dual is None else dual) + 0.0
-    return read_only(scaled) if part.shape else float(scaled.sum())
+    return shaped(rate * np.asarray(0.0 if dual is None else dual), part.shape)

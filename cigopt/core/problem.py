@@ -25,7 +25,7 @@ S = TypeVar("S", bound=Solution)
 # What the library and a new kind of problem call, and completion in an editor does not offer.
 MACHINERY = frozenset(
     {"answer", "direct", "formulate", "routes", "solution", "solve_with"}
-    | {"batch", "resample", "resampling", "simulated", "with_data"}
+    | {"batch", "for_refits", "resample", "resampling", "simulated", "with_data"}
     | {"curve", "locate", "read_target", "subject", "unpenalized"}
 )
 
@@ -140,6 +140,10 @@ class Problem(Frozen, Generic[S], metaclass=_RemembersCall):
     def solution(self, answer: Answer) -> S:
         """Dress a certified answer as this kind's result."""
         return cast(S, PlainSolution(**answer.report(), variables=FrozenMap(answer.point)))
+
+    def for_refits(self, solution: S) -> Self:
+        """This problem, with whatever a bootstrap's refits can share worked out once."""
+        return self
 
     def batch(self, solution: S, method: str, record: Record, options: Options) -> Batch | None:
         """A way to `record` many bootstrap refits at a time, if there is one."""

@@ -1,9 +1,10 @@
 """Newton steps that hold the constraints: each is a small cone program."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
@@ -22,6 +23,8 @@ from cigopt.util.validation import Array
 
 # Past this change in curvature, the coordinates of the compiled steps are no longer standard.
 DRIFT = 1e3
+# The faces that a step tries before it asks the solver, and its error as a share of its square.
+ROUNDS, ROUGHNESS = 3, 1e-2
 
 
 class Coordinates:
@@ -80,21 +83,33 @@ class ConeStepper:
         self._merit_weights: list[Array] = []
         self._solved: list[cp.Constraint] = []
 
+    def fork(self, domain: Polyhedron | None, options: Options) -> Self:
+        """A stepper for another search, which starts from this one's program and last solution."""
+        twin = copy(self)
+        twin._domain, twin._options = domain, options
+        return twin
+
     def __call__(self, x: Array, model: Quadratic) -> Step:
+        return self.held(np.zeros((0, x.size)), np.zeros(0), x, model)[0]
+
+    def held(self, rows: Array, miss: Array, x: Array, model: Quadratic) -> tuple[Step, Array]:
+        """The step under  rows (target - x) + miss = 0  too, and the multipliers of those rows."""
         if not np.isfinite(model.root.sum() + model.gradient.sum()):
             raise SolverFailure("the derivatives are not finite")  # And no constraint is to blame.
         effort = Effort()
         if self._solved:
             model = with_constraints(model, x, partial(self._linearise, model), self._solved)
         while True:
-            step = self._step(x, model)
+            step, multipliers = self._step(rows, miss, x, model)
             effort += step.effort
             crossed = self._domain.crossed(step.target, self._held) if self._domain else ()
             if not len(crossed):
-                return replace(step, effort=effort)
+                return replace(step, effort=effort), multipliers
             self._held, self._built = np.append(self._held, crossed), None
 
-    def _step(self, x: Array, model: Quadratic, length: float = 1.0) -> Step:
+    def _step(
+        self, rows: Array, miss: Array, x: Array, model: Quadratic, length: float = 1.0
+    ) -> tuple[Step, Array]:
         fresh = self._built is None or self._is_stale(self._built[0], self._built[1], x, model)
         if fresh or self._built is None:
             self._built = self._build(x, model, length)
@@ -106,20 +121,30 @@ class ConeStepper:
             c = program.c.copy()
             c[columns] += model.gradient @ coordinates.basis - here @ root
             program = replace(program, c=c, P=_add_block(program, columns, root.T @ root))
+        whitened = rows @ coordinates.basis
+        if extra := miss.size:
+            units = np.linalg.norm(whitened, axis=1)
+            bound = (rows @ (x - coordinates.centre) - miss) / units
+            program = program.with_equations(columns, whitened / units[:, None], bound)
         outcome = None
-        if self._last is not None and not fresh and self._options.refine:
-            outcome = compiled.resume(program, self._last)
+        if (last := self._last) is not None and not fresh and self._options.refine:
+            missing = np.zeros(program.b.size - last.y.size)
+            near = Point(last.x, np.append(missing, last.y))
+            outcome = compiled.resume(program, near, ROUNDS, ROUGHNESS)
         outcome = outcome or compiled.solve(self._options, program)
         if outcome.point is None:
             # cvxpy's cone for a square is accurate only near 1, and this step may be far longer.
             free = float(np.linalg.norm(model.gradient @ model.basis))
             if free > length and not self._solver.takes_quadratics:
-                return self._step(x, model, free)
+                return self._step(rows, miss, x, model, free)
             raise SolverFailure(f"a Newton step came back {outcome.claimed}")
-        point = self._last = outcome.point
+        self._last = outcome.point
+        point = Point(outcome.point.x, outcome.point.y[extra:])
         target = coordinates.centre + coordinates.basis @ point.x[columns]
         violation, merit_penalty = outcome.violation, None
-        if built.reads(self._linearised) or built.curved:
+        # A long step is not the last, so its violation is not worth the cost of unpacking it.
+        may_be_last = model.curvature(target - x) <= self._options.tolerance
+        if built.reads(self._linearised) or (built.curved and may_be_last):
             compiled.unpack(point)
             violation = max(violation, built.curved_violation())
         if built.reads(self._linearised):
@@ -129,7 +154,7 @@ class ConeStepper:
             compiled.unpack(point)
             return built.multipliers(), built.binding()
 
-        return Step(
+        step = Step(
             coordinates.tidy(target) if outcome.refined else target,
             outcome.gap(program.objective(point.x)),
             violation,
@@ -137,6 +162,7 @@ class ConeStepper:
             compiled.effort if fresh else Effort(),
             merit_penalty,
         )
+        return step, outcome.point.y[:extra] / np.linalg.norm(whitened, axis=1)
 
     def _is_stale(
         self, coordinates: Coordinates, built: BuiltProblem, x: Array, model: Quadratic

@@ -15,7 +15,7 @@ from cigopt.fitting.rules import variance_factor
 from cigopt.inference import laws
 from cigopt.inference.results import TestResult
 from cigopt.smooth.dimension import face_dimension
-from cigopt.smooth.linear import LinearConstraints
+from cigopt.smooth.reading import Reading
 from cigopt.solvers.records import Options
 from cigopt.util.frozen import FrozenMap
 from cigopt.util.linalg import Quadratic, cholesky
@@ -75,7 +75,7 @@ def _chance_of_coinciding(wide: "Fit", narrow: "Fit", constraint: Any) -> float:
         return 0.0
     problem, scale = wide.existence.problem, narrow.face.scale
     tested, kept = (
-        LinearConstraints.read(problem, one, narrow.point, scale)
+        Reading(problem._replace(constraints=one), narrow.point).rows
         for one in ({NULL: constraint}, problem.constraints)
     )
     if tested is None or kept is None:

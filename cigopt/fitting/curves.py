@@ -19,7 +19,6 @@ from cigopt.inference.target import Target
 from cigopt.models.likelihood import Likelihood
 from cigopt.smooth.active_set import NO_ESTIMATE, ActiveSet, touched_edges
 from cigopt.smooth.dimension import count_inequalities, face_dimension
-from cigopt.smooth.linear import LinearConstraints, LinearlyConstrained
 from cigopt.smooth.problem import SmoothProblem
 from cigopt.smooth.profile import ProfileCurve
 from cigopt.smooth.together import Together
@@ -97,10 +96,7 @@ class FitCurve(FacedCurve):
         problem, start = problem or fit.existence.problem, fit.point if start is None else start
         self._is_own_problem = problem is fit.existence.problem
         self._kept = fit._kept if self._is_own_problem and start is fit.point else {}
-        is_linear = problem.penalty is None and target.matrix is not None
-        if problem.constraints and is_linear and options.refine:
-            rows = LinearConstraints.read(problem, problem.constraints, start, fit.face.scale)
-            problem = problem if rows is None else LinearlyConstrained(problem, rows)
+        problem = problem.read_once(start) if options.refine else problem
         super().__init__(problem, target, start, fit.value, options, caveats)
         self.fit, self.face, self.duals = fit, fit.face, fit.duals
 
@@ -201,6 +197,7 @@ class FitCurve(FacedCurve):
         value = self.estimate if null is None or held is None else null.value
         alpha = self.in_model(self.alpha if held is None else held.point["alpha"])
         problem, target = self.fit.problem, self.target
+        problem = problem.for_refits(self.fit) if self.options.refine else problem
 
         def statistic(rng: np.random.Generator, options: Options) -> float:
             fit = problem.simulated(alpha, rng).solve_with(options)

@@ -27,6 +27,7 @@ from cigopt.fitting.strengths import default_strengths, penalty_of, solve_at
 from cigopt.fitting.verbs import FitVerbs
 from cigopt.models.likelihood import Given, Likelihood, Model
 from cigopt.models.parts import Sampler, need
+from cigopt.smooth.reading import Reading
 from cigopt.smooth.wide import WideProblem
 from cigopt.solvers import table
 from cigopt.solvers.policy import Routes
@@ -56,6 +57,7 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
     """
 
     resampling = ("parametric", "case")
+    _reading: Reading | None = None
 
     def __init__(
         self,
@@ -203,6 +205,9 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
             )
         return self.simulated(solution.alpha, rng)
 
+    def for_refits(self, solution: Fit) -> Self:
+        return self._replace(_reading=solution.existence.problem.read_once(solution.point).reading)
+
     def batch(self, solution: Fit, method: str, record: Record, options: Options) -> Batch | None:
         return batch_of_refits(solution, method, record, options)
 
@@ -229,6 +234,8 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
         problem = WideProblem(
             self._bound, self.constraints, self.start, self.penalty, self.restarts, self.seed
         )
+        if self._reading is not None:
+            problem = problem._replace(reading=self._reading)
         return with_any_dispersion(problem, self._spared, options)
 
     def _on(self, likelihood: Likelihood, alpha: Array) -> Self:

@@ -44,6 +44,9 @@ class Resampled(Protocol):
     def solve_with(self, options: Options) -> Any:
         """Its solution."""
 
+    def for_refits(self, solution: Any) -> Self:
+        """The same problem, with whatever its refits can share worked out once."""
+
     def batch(self, solution: Any, method: str, record: Record, options: Options) -> Batch | None:
         """A way to `record` many refits at a time."""
 
@@ -269,6 +272,7 @@ def bootstrap(
     options = table.options(solver, tolerance, time_limit)
     solution = posed.solve_with(options)
     names, estimate = _measure(statistic, solution)
+    posed = posed.for_refits(solution) if options.refine else posed
     posed.resample(solution, np.random.default_rng(0), method)  # Unusable data are no failed refit.
 
     def record(solution: Any) -> Array:

@@ -1,5 +1,7 @@
 """A target held at a value: a constraint like any other, and Newton steps that keep it."""
 
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
@@ -7,17 +9,19 @@ import numpy as np
 
 from cigopt.core.constraints import Variables
 from cigopt.core.lagrangian import with_curvature
-from cigopt.errors import SolverFailure, Unsupported
+from cigopt.errors import SolverFailure
 from cigopt.inference.target import Target
 from cigopt.solvers.newton.loop import Step
 from cigopt.solvers.newton.steps import equality_step
 from cigopt.terms.penalty import Penalty
 from cigopt.util.frozen import Frozen, Lazy
-from cigopt.util.linalg import Polyhedron, Quadratic, dependent_columns
+from cigopt.util.linalg import Polyhedron, Quadratic
 from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
 HYPOTHESIS = "value under test"
+# Gives a step under  rows (target - x) + miss = 0,  from those and the model, with their multipliers.
+HeldSolver = Callable[[Array, Array, Array, Quadratic], tuple[Step, Array]]
 
 
 class Hypothesis(Frozen):
@@ -38,22 +42,21 @@ class Hypothesis(Frozen):
         return v.target == self.value
 
 
+def unconstrained(penalty: Penalty | None, domain: Polyhedron | None) -> HeldSolver:
+    """The solver of steps that no constraint holds but the hypothesis."""
+
+    def solve(rows: Array, miss: Array, x: Array, model: Quadratic) -> tuple[Step, Array]:
+        point, multipliers = equality_step(rows, miss, penalty, domain, x, model)
+        return Step(point), multipliers
+
+    return solve
+
+
 class HeldStepper:
-    """The direct route's steps under a hypothesis: sequential quadratic programming.
+    """Steps under a hypothesis, which `solve` sees to first order: sequential quadratic programming."""
 
-    The rows of `equations` hold with equality too.
-    """
-
-    def __init__(
-        self,
-        hypothesis: Hypothesis,
-        penalty: Penalty | None,
-        domain: Polyhedron | None,
-        equations: Polyhedron | None = None,
-    ):
-        self.equations = equations if equations is not None and equations.bound.size else None
-        self.target, self.value = hypothesis.target, hypothesis.value
-        self.penalty, self.domain = penalty, domain
+    def __init__(self, hypothesis: Hypothesis, solve: HeldSolver) -> None:
+        self.target, self.value, self.solve = hypothesis.target, hypothesis.value, solve
         self._multipliers = self._weights = np.zeros(self.value.size)
 
     def __call__(self, x: Array, model: Quadratic) -> Step:
@@ -63,24 +66,22 @@ class HeldStepper:
             raise SolverFailure("the target has no finite slope here")
         if not is_linear and self._multipliers.any():
             model = with_curvature(model, self.target.hessian(x, self._multipliers), rows)
-        held, missed = rows, miss
-        if (others := self.equations) is not None:
-            held = np.vstack([rows, others.matrix])
-            missed = np.append(miss, others.matrix @ x - others.bound)
-            if dependent_columns((held @ model.basis).T):
-                raise Unsupported("equations that repeat one another need a cvxpy solver")
-        point, multipliers = equality_step(held, missed, self.penalty, self.domain, x, model)
-        multipliers = multipliers[: miss.size]
-        duals = {HYPOTHESIS: multipliers}
+        step, multipliers = self.solve(rows, miss, x, model)
+
+        def with_own() -> tuple[Mapping[str, Any], tuple[str, ...]]:
+            duals, binding = step.multipliers()
+            return {HYPOTHESIS: multipliers, **duals}, binding
+
+        held = Step(step.target, step.gap, step.violation, with_own, step.effort)
         if is_linear:
-            return Step(point, multipliers=lambda: (duals, ()))
+            return held
         # Powell's (1978) weights. The floor keeps a miss from being free where the curve is flat.
         weights = 2 * np.abs(multipliers) + 1e-3 / np.linalg.norm(rows @ model.basis, axis=1)
         self._multipliers, self._weights = (
             multipliers,
             np.maximum(weights, (weights + self._weights) / 2),
         )
-        return Step(point, multipliers=lambda: (duals, ()), merit_penalty=self._merit_penalty)
+        return replace(held, merit_penalty=self._merit_penalty)
 
     def _merit_penalty(self, x: Array) -> float:
         miss = np.abs(self.target.value(x) - self.value) - 8 * EPS * np.abs(self.value)

@@ -1,32 +1,42 @@
-"""Constraints that are linear in alpha, read once, so that many held fits need no cone program."""
+"""Constraints that are linear in alpha, whose Newton steps need no cone program."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.constraints import Equality
+from scipy.linalg import lapack
 
-from cigopt.core.constraints import Constraint
-from cigopt.core.formulation import BuiltProblem, Formulation
-from cigopt.core.sequential import Coordinates
-from cigopt.data import design
-from cigopt.smooth.active_set import (
-    ActiveSet,
-    Restriction,
-    affine_parts,
-    binds,
-    closeness_of,
-    is_flat,
-)
-from cigopt.smooth.hypothesis import HeldStepper
-from cigopt.smooth.problem import SmoothProblem
-from cigopt.solvers.policy import Routes
-from cigopt.solvers.records import Answer, Options
-from cigopt.util.frozen import FrozenMap
-from cigopt.util.linalg import Polyhedron, Quadratic
+from cigopt.core import constraints as rules
+from cigopt.core.affine import is_equation, linear_rows
+from cigopt.core.constraints import Built
+from cigopt.data.design import dense
+from cigopt.errors import Infeasible, SolverFailure, Unsupported
+from cigopt.smooth.active_set import Restriction, binds
+from cigopt.solvers.newton.loop import Step
+from cigopt.util.linalg import Polyhedron, Quadratic, cholesky, dependent_columns, lengths, nnls
+from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
+
+MOST_ENTRIES = 50_000_000
+GUESSES = 30
+# A row is a combination of others if less than this share of it is new.
+DEPENDENT = 1e-7
+# Rows conflict if no point meets them within this many times the distance to the farthest.
+FAR = 1e7
+# A row with less room than this, in standard errors, is touched.
+TOUCHED = 1e-8
+
+
+@dataclass(frozen=True)
+class _Part:
+    """A cvxpy comparison: its shape, and the sign of d value / d bound for a multiplier of 1."""
+
+    shape: tuple[int, ...]
+    sign: float
+    kept: Array
 
 
 @dataclass(frozen=True)
@@ -37,48 +47,30 @@ class LinearConstraints:
     bound: Array
     equal: Array
     owners: Array
+    parts: Mapping[str, list[_Part]]
 
     @classmethod
-    def read(
-        cls,
-        problem: SmoothProblem,
-        constraints: Mapping[str, Constraint],
-        centre: Array,
-        scale: Array,
-    ) -> "LinearConstraints | None":
-        """These constraints on the variables of `problem`; None unless all are linear in alpha."""
-        coordinates = Coordinates(centre, Quadratic(np.zeros(centre.size), np.diag(1 / scale)))
-        with np.errstate(all="ignore"):
-            whole = BuiltProblem(
-                Formulation(cp.Minimize(0), problem.variables(coordinates)), constraints
-            )
-        built, z = whole.named, coordinates.z
-        if whole.reads(problem.linearised):
+    def read(cls, built: Built, alpha: cp.Variable) -> "LinearConstraints | None":
+        """None unless all are linear in `alpha`, with no row that is plainly unusable."""
+        if sum(part.size for own in built.values() for part in own) * alpha.size > MOST_ENTRIES:
             return None
-        found = [(np.zeros((0, centre.size)), np.zeros(0), np.zeros(0, bool), np.zeros(0, object))]
-        for name, parts in built.items():
-            for part in parts:
-                if not is_flat(part, z):
+        found = [(np.zeros((0, alpha.size)), np.zeros(0), np.zeros(0, bool), np.zeros(0, object))]
+        parts: dict[str, list[_Part]] = {name: [] for name in built}
+        for name, own in built.items():
+            for part in own:
+                if (read := linear_rows(part, alpha)) is None:
                     return None
-                value, rows = affine_parts(
-                    -part.expr if isinstance(part, cp.NonNeg) else part.expr, z
-                )
-                kept = np.isfinite(value) & rows.any(axis=1)
-                rows, size = rows[kept] / scale, np.count_nonzero(kept)
-                equal = np.full(size, isinstance(part, Equality | cp.Zero))
-                found.append(
-                    (rows, rows @ centre - value[kept], equal, np.full(size, name, object))
-                )
-        return cls(*map(np.concatenate, zip(*found, strict=True)))
-
-    def halfspaces(self, domain: Polyhedron | None) -> Polyhedron | None:
-        """The inequalities, with those of `domain`."""
-        if self.equal.all():
-            return domain
-        matrix, bound = self.matrix[~self.equal], self.bound[~self.equal]
-        if domain is None:
-            return Polyhedron(matrix, bound)
-        return Polyhedron(design.stack([domain.matrix, matrix]), np.append(domain.bound, bound))
+                (rows, bound), equal = read, is_equation(part)
+                kept = rows.any(axis=1) & np.isfinite(bound)
+                holds = bound == 0 if equal else bound >= 0
+                if not (np.isfinite(rows.sum()) and (kept | holds).all()):
+                    return None
+                size = np.count_nonzero(kept)
+                labels = np.full(size, equal), np.full(size, name, object)
+                found.append((rows[kept], bound[kept], *labels))
+                parts[name].append(_Part(part.shape, -rules.orientation(part), kept))
+        matrix, bound, equals, owners = map(np.concatenate, zip(*found, strict=True))
+        return cls(matrix, bound, equals, owners, parts)
 
     def active(self, alpha: Array, reach: Array) -> Array:
         """The equations, and the inequalities that a move of at most `reach` would break."""
@@ -91,40 +83,150 @@ class LinearConstraints:
             rows = active & (self.owners == name) & (self.equal == equal)
             yield Restriction(binds(name), self.matrix[rows], not equal)
 
-    def violation(self, alpha: Array, scale: Array) -> float:
-        """The worst miss, in standard errors."""
-        over = (self.matrix @ alpha - self.bound) / (np.abs(self.matrix) @ scale)
-        return float(np.where(self.equal, np.abs(over), over).max(initial=0))
+    def multipliers(self, weights: Array) -> tuple[dict[str, Any], tuple[str, ...]]:
+        """The duals by name and the inequalities that bind, from each row's multiplier."""
+        duals, left = {}, weights
+        for name, parts in self.parts.items():
+            found = []
+            for part in parts:
+                each = np.zeros(part.kept.size)
+                each[part.kept], left = np.split(left, [part.kept.sum()])
+                found.append(rules.shaped(part.sign * each.reshape(part.shape), part.shape))
+            duals[name] = found[0] if len(found) == 1 else tuple(found)
+        return duals, tuple(dict.fromkeys(self.owners[(weights > 0) & ~self.equal]))
 
 
-class LinearlyConstrained(SmoothProblem):
-    """An unpenalized problem whose held fits take their steps by linear algebra."""
+class LinearStepper:
+    """Minimises a quadratic model under `rows` and the `domain`, by linear algebra.
 
-    def __init__(self, problem: SmoothProblem, rows: LinearConstraints) -> None:
-        super().__init__(problem.likelihood, problem.constraints, problem.start)
-        self.restarts, self.seed, self.rows = problem.restarts, problem.seed, rows
+    It guesses the rows that bind, at first those of the step before, and corrects the guess by the
+    signs of the slacks and multipliers (Hintermueller, Ito and Kunisch 2002). If that does not
+    settle, a least-distance program finds them. Either way the step is certified from the rows.
 
-    def routes(self, options: Options) -> Routes:
-        routes = super().routes(options)
-        return replace(routes, direct=partial(self.direct, options)) if self.hypothesis else routes
+    Args:
+        is_exact: Whether the domain is all of the likelihood's, so that an empty set is a proof.
+    """
 
-    def direct(self, options: Options) -> Answer:
-        hypothesis, rows = self.hypothesis, self.rows
-        assert hypothesis is not None
-        equations = Polyhedron(rows.matrix[rows.equal], rows.bound[rows.equal])
-        answer = self._search(
-            lambda domain: HeldStepper(hypothesis, None, rows.halfspaces(domain), equations),
-            options,
-            self.precision,
-        )
-        alpha, scale = answer.point["alpha"], 1 / np.linalg.norm(answer.point["model"].root, axis=0)
-        binding = rows.owners[rows.active(alpha, 1e-8 * scale) & ~rows.equal]
-        violation = max(answer.violation, rows.violation(alpha, scale))
-        return replace(answer, violation=violation, binding=tuple(dict.fromkeys(binding)))
+    def __init__(self, rows: LinearConstraints, domain: Polyhedron | None, is_exact: bool) -> None:
+        self.rows, self._is_exact = rows, is_exact
+        self._own = _System(rows.matrix, rows.bound, rows.equal)
+        if domain is not None:
+            self._own = self._own.with_rows(dense(domain.matrix), domain.bound, False)
+        self._face: Array | None = None
 
-    def face(self, alpha: Array, gap: float, binding: Collection[str]) -> ActiveSet:
-        if self.likelihood.domain.tangents:  # Which of those hold depends on the constraints.
-            return super().face(alpha, gap, binding)
-        rest = SmoothProblem.face(self._replace(constraints=FrozenMap()), alpha, gap, ())
-        own = self.rows.restrictions(alpha, closeness_of(gap) * rest.scale)
-        return replace(rest, restrictions=(*rest.restrictions, *own))
+    def __call__(self, x: Array, model: Quadratic) -> Step:
+        """A fit's own step. Multipliers that are not unique are left to a cone solver."""
+        if model.indefinite is not None:
+            raise Unsupported("a likelihood with a flat direction needs a cvxpy solver")
+        own = self._own
+        if (found := self._solve(own, x, model)) is None:
+            raise SolverFailure("a Newton step could not meet the constraints")
+        step, weights = found
+
+        def multipliers() -> tuple[Mapping[str, Any], tuple[str, ...]]:
+            room = TOUCHED * own.sizes @ model.scale
+            touched = own.equal | (own.bound - own.matrix @ step.target <= room)
+            is_loose = np.count_nonzero(touched & (weights == 0))
+            if is_loose and dependent_columns((own.matrix[touched] * model.scale).T):
+                raise Unsupported("constraints that repeat one another need a cvxpy solver")
+            return step.multipliers()
+
+        return Step(step.target, step.gap, step.violation, multipliers)
+
+    def held(self, rows: Array, miss: Array, x: Array, model: Quadratic) -> tuple[Step, Array]:
+        """The step under  rows (target - x) + miss = 0  too, and the multipliers of those rows."""
+        system = self._own.with_rows(rows, rows @ x - miss, True)
+        if (found := self._solve(system, x, model)) is None:
+            kind = Infeasible if self._is_exact else SolverFailure
+            raise kind("no point satisfies the constraints with the value under test")
+        return found[0], found[1][-miss.size :]
+
+    def _solve(self, system: "_System", x: Array, model: Quadratic) -> tuple[Step, Array] | None:
+        """The step and every row's multiplier; None if it is proved that the rows conflict."""
+        free, equal, tried = x + model.newton_step, system.equal, set[bytes]()
+        if not np.isfinite(free.sum()):
+            raise SolverFailure("the derivatives are not finite")
+        face = equal | (system.misses(free, x) > 0) if self._face is None else self._face
+        while len(tried) < GUESSES and face.tobytes() not in tried:
+            tried.add(face.tobytes())
+            if (found := system.on_face(face, free, model)) is None:
+                break
+            (target, weights), self._face = found, face
+            misses = system.misses(target, x)
+            face = equal | np.where(face, weights > 0, misses > 0)
+            if not np.count_nonzero(face != self._face):
+                return self._certified(system, target, weights, misses, model), weights
+        self._face = system.least_distance_face(free, model)
+        if self._face is None:
+            return None
+        if (found := system.on_face(self._face, free, model)) is None:
+            raise SolverFailure("the constraints that bind are too nearly dependent")
+        target, weights = found
+        wrong = np.minimum(weights, 0) * ~equal
+        step = self._certified(system, target, weights - wrong, system.misses(target, x), model)
+        # That much of the gradient is left when the multipliers are given their proper signs.
+        left = (wrong @ system.matrix) @ model.axes
+        return replace(step, gap=step.gap + float(left @ left)), weights - wrong
+
+    def _certified(
+        self, system: "_System", target: Array, weights: Array, misses: Array, model: Quadratic
+    ) -> Step:
+        broken = np.where(system.equal, np.abs(misses), misses)
+        violation = 0.0
+        if np.count_nonzero(over := broken > 0):
+            violation = float((broken[over] / (system.sizes[over] @ model.scale)).max())
+        multipliers = partial(self.rows.multipliers, weights[: self.rows.bound.size])
+        return Step(target, float(np.abs(weights) @ np.abs(misses)), violation, multipliers)
+
+
+class _System:
+    """matrix x <= bound,  with equality in the `equal` rows."""
+
+    def __init__(self, matrix: Array, bound: Array, equal: Array) -> None:
+        self.matrix, self.bound, self.equal, self.sizes = matrix, bound, equal, np.abs(matrix)
+
+    def with_rows(self, matrix: Array, bound: Array, equal: bool) -> "_System":
+        more = matrix, bound, np.full(bound.size, equal)
+        pairs = zip((self.matrix, self.bound, self.equal), more, strict=True)
+        return _System(*map(np.concatenate, pairs))
+
+    def misses(self, point: Array, start: Array) -> Array:
+        """matrix point - bound,  or 0 where that is the rounding of a move from `start`."""
+        over = self.matrix @ point - self.bound
+        return over * (np.abs(over) > 8 * EPS * (self.sizes @ (np.abs(point) + np.abs(start))))
+
+    def on_face(self, face: Array, free: Array, model: Quadratic) -> tuple[Array, Array] | None:
+        """The point of `face` nearest to `free`, and the multipliers; None for dependent rows."""
+        weights, rows, bound = np.zeros(face.size), self.matrix[face], self.bound[face]
+        if not bound.size:
+            return free, weights
+        if bound.size > free.size:
+            return None
+        whitened = rows @ model.axes
+        if (root := cholesky(whitened @ whitened.T, DEPENDENT)) is None:
+            return None
+        target, total = free, 0.0
+        for _ in range(2):  # The second pass removes the rounding of the first.
+            pull = lapack.dpotrs(root, rows @ target - bound)[0]
+            target, total = target - model.axes @ (pull @ whitened), total + pull
+        weights[face] = total
+        return target * (np.abs(target) > 1e-14 * model.scale) + 0.0, weights
+
+    def least_distance_face(self, free: Array, model: Quadratic) -> Array | None:
+        """The rows that bind (Lawson and Hanson 1974, chapter 23), or None if they conflict."""
+        whitened, mirrored = self.matrix @ model.axes, np.flatnonzero(self.equal)
+        columns = np.vstack([whitened.T, self.matrix @ free - self.bound])
+        columns /= np.maximum(lengths(whitened, 1), 1e-300)
+        columns[-1] /= max(columns[-1].max(), np.abs(columns[-1, mirrored]).max(initial=0), 1.0)
+        columns = np.hstack([columns, -columns[:, mirrored]])
+        try:
+            weights = nnls(columns, np.eye(len(columns))[-1], 30 * columns.shape[1] + 100)[0]
+        except (RuntimeError, ValueError) as error:
+            raise SolverFailure(f"the constraints that bind were not found: {error}") from error
+        # Farkas' lemma: these multiples of the rows sum to nothing, and of their misses to more.
+        total, rounding = columns @ weights, 8 * EPS * weights.sum()
+        if total[-1] > FAR * (np.abs(total[:-1]).sum() + rounding):
+            return None
+        face = weights[: self.bound.size] > 0
+        face[mirrored] |= weights[self.bound.size :] > 0
+        return face

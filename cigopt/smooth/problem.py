@@ -27,7 +27,9 @@ from cigopt.smooth.active_set import (
     pressed_edges,
     touched_edges,
 )
-from cigopt.smooth.hypothesis import HYPOTHESIS, HeldStepper, Hypothesis
+from cigopt.smooth.hypothesis import HYPOTHESIS, HeldStepper, Hypothesis, unconstrained
+from cigopt.smooth.linear import LinearConstraints, LinearStepper
+from cigopt.smooth.reading import Reading
 from cigopt.smooth.variables import parameter_variables
 from cigopt.solvers.newton import loop as newton
 from cigopt.solvers.newton.nonconvex import (
@@ -45,7 +47,7 @@ from cigopt.solvers.newton.pilot import BRIEF, PATIENT, Chart, Pilot, approaches
 from cigopt.solvers.newton.steps import direct_step
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Options
-from cigopt.solvers.table import DIRECT, Solver
+from cigopt.solvers.table import CLARABEL, DIRECT, Solver
 from cigopt.terms.penalty import Penalty
 from cigopt.util.latest import Latest
 from cigopt.util.linalg import Polyhedron, Quadratic, cholesky
@@ -73,11 +75,13 @@ class SmoothProblem(Problem[Any]):
         seed: Their seed.
         precision: The gap at which the direct route stops.
         hypothesis: The value at which a profile holds its target.
+        reading: What `read_once` made of the constraints, of this problem or of one like it.
     """
 
     starts: Sequence[Array] = ()
     precision: float = newton.FULL_PRECISION
     hypothesis: Hypothesis | None = None
+    reading: Reading | None = None
 
     def __init__(
         self,
@@ -96,6 +100,31 @@ class SmoothProblem(Problem[Any]):
         return self._replace(
             hypothesis=Hypothesis(target, value), start=start, starts=(), restarts=0
         )
+
+    def read_once(self, alpha: Array) -> Self:
+        """This problem, with its constraints read or compiled once for many fits near `alpha`."""
+        if self._shared is not None or (not self.constraints and self._has_closed_steps):
+            return self
+        return self._replace(reading=Reading(self._replace(hypothesis=None, reading=None), alpha))
+
+    @property
+    def rows(self) -> LinearConstraints | None:
+        """The constraints, if there are some and all are linear in alpha."""
+        if not self.constraints:
+            return None
+        return (self._shared or Reading(self, self.first_point)).rows
+
+    @property
+    def _shared(self) -> Reading | None:
+        return self.reading if self.reading is not None and self.reading.serves(self) else None
+
+    @property
+    def _is_held_exactly(self) -> bool:
+        return self.hypothesis is None or not self.hypothesis.linearised
+
+    @property
+    def _has_closed_steps(self) -> bool:
+        return self.penalty is None or self.penalty.provides("gradient", "hessian", "proximal")
 
     @property
     def linearised(self) -> frozenset[str]:
@@ -163,41 +192,62 @@ class SmoothProblem(Problem[Any]):
         def stepper(halfspaces: Polyhedron | None) -> newton.Stepper:
             if self.hypothesis is None:
                 return partial(direct_step, self.penalty, halfspaces)
-            return HeldStepper(self.hypothesis, self.penalty, halfspaces)
+            return HeldStepper(self.hypothesis, unconstrained(self.penalty, halfspaces))
 
         return self._search(stepper, options, self.precision)
 
+    def _linear(self, rows: LinearConstraints, options: Options) -> Answer:
+        """The direct route under linear constraints."""
+        is_exact = not self.likelihood.domain.tangents
+        return self._search(
+            lambda halfspaces: self._held(LinearStepper(rows, halfspaces, is_exact)),
+            options,
+            self.precision,
+        )
+
     def sequential(self, options: Options, solver: Solver) -> Answer:
         """Newton steps, each solved by `solver` under the constraints."""
+        is_usable = solver == CLARABEL and self._is_held_exactly
+        compiled = self._shared.stepper if self._shared and is_usable else None
 
         def stepper(halfspaces: Polyhedron | None) -> newton.Stepper:
-            return ConeStepper(
-                self._build_step,
-                halfspaces,
-                self.linearised,
-                solver,
-                options,
-                self.penalty is not None,
-            )
+            if compiled is None:
+                return self.cone_stepper(halfspaces, solver, options)
+            return self._held(compiled.fork(halfspaces, options))
 
-        if self.hypothesis is None:  # Linearised steps would take long to give up.
-            self._diagnose_relaxation(options)
-        target = self.precision if options.refine else options.tolerance / 100
+        if self.hypothesis is None and compiled is None:
+            self._diagnose_relaxation(options)  # Linearised steps would take long to give up.
+        target = self.precision if options.refine and compiled is None else options.tolerance / 100
         return self._search(stepper, options, target)
+
+    def cone_stepper(
+        self, halfspaces: Polyhedron | None, solver: Solver, options: Options
+    ) -> ConeStepper:
+        """Steps under the penalty, the constraints and any hypothesis, which it compiles."""
+        build, is_penalized = self._build_step, self.penalty is not None
+        return ConeStepper(build, halfspaces, self.linearised, solver, options, is_penalized)
+
+    def _held(self, stepper: LinearStepper | ConeStepper) -> newton.Stepper:
+        return stepper if self.hypothesis is None else HeldStepper(self.hypothesis, stepper.held)
 
     def routes(self, options: Options) -> Routes:
         likelihood, base = self.likelihood, super().routes(options)
-        closed = self.penalty is None or self.penalty.provides("gradient", "hessian", "proximal")
+        direct = base.direct if self._has_closed_steps else None
+        is_plain = self.penalty is None and self._is_held_exactly
+        is_plain &= likelihood.convex or self.hypothesis is not None
+        if is_plain and options.solver in (None, DIRECT) and (rows := self.rows) is not None:
+            direct = partial(self._linear, rows, options)
         exact = likelihood.conic is not None and not (self.constraints and likelihood.linearised)
-        exact &= self.linearised == likelihood.linearised
+        exact &= self._is_held_exactly
         return Routes(
-            direct=base.direct if closed else None,
+            direct=direct,
             conic=base.conic if exact else None,
             sequential=None
             if options.refine and self._is_bare
             else partial(self.sequential, options),
             diagnose=partial(self._diagnose, options),
-            large=likelihood.size > (ORDINARY_SIZE if options.refine else CONIC_LIMIT),
+            large=self._shared is not None
+            or likelihood.size > (ORDINARY_SIZE if options.refine else CONIC_LIMIT),
         )
 
     def answer(self, options: Options) -> Answer:
@@ -258,7 +308,9 @@ class SmoothProblem(Problem[Any]):
             found.append(
                 Restriction(HYPOTHESIS, self.hypothesis.target.jacobian(alpha), one_sided=False)
             )
-        if self.constraints:
+        if (rows := self.rows) is not None:
+            found += rows.restrictions(alpha, closeness * scale)
+        elif self.constraints:
             coordinates = Coordinates(alpha, Quadratic(np.zeros(alpha.size), np.diag(1 / scale)))
             form = Formulation(cp.Minimize(0), self.variables(coordinates))
             for name, constraint in self.constraints.items():

@@ -43,11 +43,12 @@ HARD = {
 
 
 class OneByOne:
-    """A problem that offers no batch."""
+    """A problem that shares nothing between its refits."""
 
     def __init__(self, posed):
         self.resampling, self.resample = posed.resampling, posed.resample
         self.solve_with, self.batch = posed.solve_with, lambda *_: None
+        self.for_refits = lambda _: self
 
 
 def settled_share(batch, count):

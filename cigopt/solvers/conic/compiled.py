@@ -57,6 +57,7 @@ class Compiled:
             standardised[chain.columns(variable)] = True
         self.program, self._scaling = condition(data, chain.offset, standardised)
         self.effort = Effort(compile_time=perf_counter() - started)
+        self._unpacked: Point | None = None
 
     def columns(self, variable: cp.Variable) -> slice:
         """Where `variable` lies in the program's x."""
@@ -76,9 +77,11 @@ class Compiled:
         better = second if second.point is not None or first.point is None else first
         return replace(better, effort=first.effort + second.effort)
 
-    def resume(self, program: ConeProgram, point: Point) -> Outcome | None:
-        """The optimum of `program`, if it lies on the same face as that of a program much like it."""
-        found = polish(program, point, rounds=1)
+    def resume(
+        self, program: ConeProgram, point: Point, rounds: int = 1, roughness: float = 0.0
+    ) -> Outcome | None:
+        """The optimum of `program`, if `polish` reaches it from that of a program much like it."""
+        found = polish(program, point, rounds, roughness)
         if found is None:
             return None
         bound, violation = program.lower_bound(found), program.violation(found.x)
@@ -101,5 +104,6 @@ class Compiled:
 
     def unpack(self, point: Point) -> None:
         """Set the cvxpy problem's variables and multipliers to `point`."""
-        original = self._scaling.undo(point)
-        self._chain.unpack(original.x, original.y)
+        if point is not self._unpacked:
+            original, self._unpacked = self._scaling.undo(point), point
+            self._chain.unpack(original.x, original.y)

@@ -1,6 +1,7 @@
 """A product of cones, in the row order that cvxpy gives Clarabel."""
 
 from collections.abc import Iterator
+from copy import copy
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -25,6 +26,12 @@ class Cones:
         )
         self.linear = slice(0, self.nonneg.stop)
         self.soc_heads = self.soc.start + self.soc_sizes.cumsum() - self.soc_sizes
+
+    def resized(self, **rows: int) -> "Cones":
+        """The same cones, but with so many `zero` or `nonneg` rows."""
+        dims = copy(self.dims)
+        vars(dims).update(rows)
+        return Cones(dims)
 
     def blocks(self) -> Array:
         """For each row, the number of the cone that it belongs to."""

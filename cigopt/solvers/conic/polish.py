@@ -30,22 +30,32 @@ def can_polish(program: ConeProgram) -> bool:
     return not (program.cones.dims.psd or program.cones.exponents)
 
 
-def polish(program: ConeProgram, point: Point, rounds: int = ROUNDS) -> Point | None:
-    """A point that satisfies the optimality conditions to rounding, or None if none is found."""
+def polish(
+    program: ConeProgram, point: Point, rounds: int = ROUNDS, roughness: float = 0.0
+) -> Point | None:
+    """A point that satisfies the optimality conditions to rounding, or None if none is found.
+
+    With `roughness` they may be missed by that share of the square of the first miss. Newton's
+    method converges no slower for such errors in its steps.
+    """
     cones = program.cones
     if not can_polish(program):
         return None
     # Complementarity compares a slack with its multiplier, so they need the same unit.
     unit = max(np.abs(program.c).max(), np.abs(program.curvature(point.x)).max(initial=0), 1e-3)
+    slack, allowed = program.b - program.A @ point.x, 0.0
+    if roughness:
+        first = np.abs(program.c + program.curvature(point.x) + point.y @ program.A).max()
+        allowed = roughness * min(first, 1.0) ** 2 / max(unit, 1.0)
     for _ in range(rounds):
-        slack = program.b - program.A @ point.x
         face = _Face.near(cones, slack, point.y / unit)
         if face.flat.size > 4 * point.x.size + 200:
             return None  # No vertex has so many rows, and factorising them could take minutes.
-        point, settled = _solve_on_face(program, face, point, slack, unit)
+        point, settled = _solve_on_face(program, face, point, slack, unit, allowed)
         if not np.isfinite(point.x).all():
             return None
-        if settled and face.holds(program.b - program.A @ point.x, point.y / unit):
+        slack = program.b - program.A @ point.x
+        if settled and face.holds(slack, point.y / unit, 100 * SETTLED + 3 * allowed):
             return point
     return None
 
@@ -76,9 +86,9 @@ class _Face:
             first = first[~(_exponential_room(slack[cones.exp]) > pull)]
         return cls(cones, np.flatnonzero(flat), soc, first)
 
-    def holds(self, slack: Array, y: Array) -> bool:
+    def holds(self, slack: Array, y: Array, noise: float) -> bool:
         """Whether the dropped cones are satisfied and the multipliers have the right signs."""
-        cones, noise = self.cones, 100 * SETTLED
+        cones = self.cones
         worst = [slack[cones.nonneg], y[cones.nonneg]]
         if cones.soc_sizes.size:
             worst += [vector[cones.soc_heads] - cones.soc_tails(vector) for vector in (slack, y)]
@@ -137,7 +147,7 @@ def _exponential_room(slack: Array) -> Array:
 
 
 def _solve_on_face(
-    program: ConeProgram, face: _Face, point: Point, slack: Array, unit: float
+    program: ConeProgram, face: _Face, point: Point, slack: Array, unit: float, allowed: float
 ) -> tuple[Point, bool]:
     """Chord iterations on the optimality equations, and whether they converged."""
     A, x, y = program.A, point.x, point.y / unit
@@ -166,7 +176,7 @@ def _solve_on_face(
         residual[: x.size] = -(program.c + program.curvature(x)) / unit - y @ A
         residual[multipliers] = np.bincount(owner, normal * slack[rows], count)
         size = np.abs(residual).max()
-        if size <= 1e-15 or not size < previous / 2:
+        if size <= 1e-15 + allowed or not size < previous / 2:
             break
         previous, change = size, solve(residual)
         x, weights = x + change[: x.size], weights + change[multipliers]
@@ -174,14 +184,14 @@ def _solve_on_face(
         if signs.size:
             normal = face.normal(slack)[rows] / lengths
     magnitude = max(np.abs(x).max(), np.abs(y).max(initial=0), 1)
-    return Point(x, y * unit), bool(size <= SETTLED * magnitude * np.sqrt(x.size))
+    return Point(x, y * unit), bool(size <= SETTLED * magnitude * np.sqrt(x.size) + allowed)
 
 
 def _factorise(
     P: Any, program: ConeProgram, entries: tuple[Array, Array, Array], diagonal: Array
 ) -> Callable[[Array], Array]:
     """A solver for  [[P, B'], [B, -diagonal]]  with B = CA, where C has the given `entries`."""
-    (value, row, column), A, columns = entries, program.A, program.columns
+    (value, row, column), A = entries, program.A
     (height, width), count = A.shape, diagonal.size
     shifts = np.concatenate([np.full(width, PROXIMAL), -diagonal])
     if isinstance(A, np.ndarray) and width + count <= 150:
@@ -194,7 +204,7 @@ def _factorise(
             system[:width, :width] += P
         factors, pivots, _ = lapack.dgetrf(system, overwrite_a=True)
         return lambda residual: lapack.dgetrs(factors, pivots, residual)[0]
-    B = (sparse.csc_array((value, (row, column)), (count, height)) @ columns).tocoo()
+    B = (sparse.csc_array((value, (row, column)), (count, height)) @ program.columns).tocoo()
     everything = np.arange(width + count)
     triplets = [(B.data, B.row + width, B.col), (B.data, B.col, B.row + width)]
     triplets.append((shifts, everything, everything))

@@ -29,7 +29,7 @@ class ConeProgram:
     """minimise  x'Px / 2 + c'x + offset  subject to  b - Ax in cones.
 
     `A` and `P` are dense for a small program, where scipy's overhead would outweigh the work.
-    `columns` is `A` in the compressed form that solvers take.
+    `compressed` is `columns`, if that is at hand.
     """
 
     P: Any
@@ -38,7 +38,23 @@ class ConeProgram:
     A: Any
     b: Array
     cones: Cones
-    columns: Any
+    compressed: Any = None
+
+    @cached_property
+    def columns(self) -> Any:
+        """`A` in the compressed form that solvers take."""
+        return sparse.csc_array(self.A) if self.compressed is None else self.compressed
+
+    def with_equations(self, columns: slice, rows: Array, bound: Array) -> "ConeProgram":
+        """The program with  rows x[columns] = bound  as its first rows."""
+        wide = np.zeros((bound.size, self.c.size))
+        wide[:, columns] = rows
+        if isinstance(self.A, np.ndarray):
+            A = np.concatenate([wide, self.A])
+        else:
+            A = sparse.vstack([sparse.csc_array(wide), self.A], format="csc")
+        cones = self.cones.resized(zero=self.cones.dims.zero + bound.size)
+        return ConeProgram(self.P, self.c, self.offset, A, np.append(bound, self.b), cones)
 
     @cached_property
     def magnitudes(self) -> Any:

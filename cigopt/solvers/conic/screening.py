@@ -4,7 +4,6 @@ Rows join as a solution breaks them and leave once they are slack. The caller ce
 on the whole program, where the rows left out have a multiplier of zero.
 """
 
-from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +13,6 @@ from scipy import sparse
 from cigopt.solvers.conic import backends
 from cigopt.solvers.conic.backends import Claim
 from cigopt.solvers.conic.chain import Chain
-from cigopt.solvers.conic.cones import Cones
 from cigopt.solvers.conic.program import ConeProgram, Point
 from cigopt.solvers.records import Effort, Options
 from cigopt.solvers.table import Solver
@@ -82,9 +80,9 @@ def _worst_for_each_variable(rows: Any, candidates: Array, scores: Array) -> Arr
 
 
 def _restricted(program: ConeProgram, rows: Any, held: Array) -> ConeProgram:
-    dims, A = copy(program.cones.dims), sparse.csc_array(rows[held])
-    dims.nonneg = int(held[program.cones.nonneg].sum())
-    return replace(program, A=A, b=program.b[held], cones=Cones(dims), columns=A)
+    cones = program.cones.resized(nonneg=int(held[program.cones.nonneg].sum()))
+    A = sparse.csc_array(rows[held])
+    return replace(program, A=A, b=program.b[held], cones=cones, compressed=A)
 
 
 def _spread(y: Array, held: Array) -> Array:
