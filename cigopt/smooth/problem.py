@@ -1,10 +1,8 @@
 """Problems that maximise a smooth likelihood less a penalty, by any of the three routes."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import chain, islice
-from time import perf_counter
 from typing import Any, Self
 
 import cvxpy as cp
@@ -30,36 +28,25 @@ from cigopt.smooth.active_set import (
 from cigopt.smooth.hypothesis import HYPOTHESIS, HeldStepper, Hypothesis, unconstrained
 from cigopt.smooth.linear import LinearConstraints, LinearStepper
 from cigopt.smooth.reading import Reading
+from cigopt.smooth.search import Search
 from cigopt.smooth.variables import parameter_variables
 from cigopt.solvers.newton import loop as newton
 from cigopt.solvers.newton.nonconvex import (
-    Steppers,
-    along_kink,
-    best_of,
-    first_sound,
-    lower_points,
-    past_saddles,
     scatter,
-    step_within_domain,
-    suspects_at,
 )
-from cigopt.solvers.newton.pilot import BRIEF, PATIENT, Chart, Pilot, approaches, marquardt
 from cigopt.solvers.newton.steps import direct_step
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Options
 from cigopt.solvers.table import CLARABEL, DIRECT, Solver
 from cigopt.terms.penalty import Penalty
 from cigopt.util.latest import Latest
-from cigopt.util.linalg import Polyhedron, Quadratic, cholesky
-from cigopt.util.tolerances import EPS
+from cigopt.util.linalg import Polyhedron, Quadratic
 from cigopt.util.validation import Array
 
 # Past this many entries in the Jacobian, Newton steps beat one cone program.
 ORDINARY_SIZE = 200
 # A named solver is given the whole problem up to this many, since that is what it is compared on.
 CONIC_LIMIT = 100_000
-# Newton steps from a point that is meant to be close already.
-FINISHING_STEPS = 40
 
 
 class SmoothProblem(Problem[Any]):
@@ -194,16 +181,17 @@ class SmoothProblem(Problem[Any]):
                 return partial(direct_step, self.penalty, halfspaces)
             return HeldStepper(self.hypothesis, unconstrained(self.penalty, halfspaces))
 
-        return self._search(stepper, options, self.precision)
+        return Search(self, stepper, options, self.precision).answer()
 
     def _linear(self, rows: LinearConstraints, options: Options) -> Answer:
         """The direct route under linear constraints."""
         is_exact = not self.likelihood.domain.tangents
-        return self._search(
+        return Search(
+            self,
             lambda halfspaces: self._held(LinearStepper(rows, halfspaces, is_exact)),
             options,
             self.precision,
-        )
+        ).answer()
 
     def sequential(self, options: Options, solver: Solver) -> Answer:
         """Newton steps, each solved by `solver` under the constraints."""
@@ -218,7 +206,7 @@ class SmoothProblem(Problem[Any]):
         if self.hypothesis is None and compiled is None:
             self._diagnose_relaxation(options)  # Linearised steps would take long to give up.
         target = self.precision if options.refine and compiled is None else options.tolerance / 100
-        return self._search(stepper, options, target)
+        return Search(self, stepper, options, target).answer()
 
     def cone_stepper(
         self, halfspaces: Polyhedron | None, solver: Solver, options: Options
@@ -243,7 +231,7 @@ class SmoothProblem(Problem[Any]):
             direct=direct,
             conic=base.conic if exact else None,
             sequential=None
-            if options.refine and self._is_bare
+            if options.refine and self.is_bare
             else partial(self.sequential, options),
             diagnose=partial(self._diagnose, options),
             large=self._shared is not None
@@ -254,7 +242,7 @@ class SmoothProblem(Problem[Any]):
         try:
             return super().answer(options)
         except SolverFailure as failure:
-            if not self._is_bare or self.hypothesis is not None:
+            if not self.is_bare or self.hypothesis is not None:
                 raise
             options.time_left()
             tried = "".join(f"\n  {attempt}" for attempt in failure.attempts)
@@ -265,7 +253,7 @@ class SmoothProblem(Problem[Any]):
             ) from None
 
     @property
-    def _is_bare(self) -> bool:
+    def is_bare(self) -> bool:
         """Whether it is a user's function alone, whose steps no cone solver would take better."""
         is_plain = not self.constraints and self.penalty is None
         return (
@@ -392,123 +380,3 @@ class SmoothProblem(Problem[Any]):
             variables, domain, positive = relaxed
             form = Formulation(cp.Maximize(0), variables, domain=domain, positive=positive)
             diagnose(BuiltProblem(form, self.constraints), options)
-
-    def _search(self, steppers: Steppers, options: Options, target_gap: float) -> Answer:
-        """Newton's method; where the loss is not convex, from every start and past any saddle."""
-        likelihood, started = self.likelihood, perf_counter()
-
-        def descend(start: Array, steps: int = newton.MAX_STEPS) -> newton.Descent:
-            is_feasible = not steps or self._is_feasible(start)
-            stepper = steppers(likelihood.domain.closed)
-            if likelihood.domain.tangents:
-                stepper = partial(
-                    step_within_domain, likelihood, likelihood.domain.near, stepper, steppers
-                )
-            minimize = partial(
-                newton.minimize,
-                likelihood,
-                self.penalty_at,
-                stepper=stepper,
-                options=options,
-                target_gap=target_gap,
-                steps=steps,
-                is_feasible=is_feasible,
-            )
-            found = minimize(start)
-            if steps and is_feasible and found.gap > options.tolerance:
-                found = along_kink(likelihood, stepper, minimize, found, options)
-            if not np.isfinite(found.value):
-                raise SolverFailure("the Newton steps did not reach a feasible point of the domain")
-            return found
-
-        if likelihood.convex:
-            found = descend(self.starts[0] if self.starts and options.refine else self.first_point)
-        else:
-            pilot, reach = likelihood.pilot, descend
-            if pilot is not None and options.solver in (None, DIRECT):
-                reach = partial(self._piloted, pilot, descend, options)
-            found = best_of(reach, self.starting_points(), options)
-            found = past_saddles(descend, found, self._ways_down, options)
-        effort, (duals, binding) = found.effort, found.last.multipliers()
-        linearised = found.last.merit_penalty is not None
-        return Answer(
-            {"alpha": found.x, "model": found.model},
-            likelihood.saturated - found.value,
-            found.gap + (found.last.merit_penalty(found.x) if found.last.merit_penalty else 0.0),
-            found.last.violation,
-            duals,
-            "optimal" if found.gap <= options.tolerance else "stalled",
-            "optimal" if likelihood.convex and not linearised else "local",
-            replace(effort, solve_time=perf_counter() - started - effort.compile_time),
-            binding,
-        )
-
-    def _is_feasible(self, alpha: Array) -> bool:
-        """Whether Newton's method is sure to stay feasible from `alpha`."""
-        held = self.hypothesis
-        if self.constraints or self.penalty is not None or self.likelihood.pilot is None:
-            return False
-        if held is None or (rows := held.target.matrix) is None:
-            return held is None
-        rounding = 8 * EPS * np.abs(rows) @ np.abs(alpha)
-        return bool((np.abs(rows @ alpha - held.value) <= rounding).all())
-
-    def _piloted(
-        self, pilot: Pilot, descend: Callable[..., newton.Descent], options: Options, start: Array
-    ) -> newton.Descent:
-        """Newton's method, from where scipy's codes lead if they can take this problem."""
-        likelihood, held = self.likelihood, self.hypothesis
-        is_first = held is None and not self.starts and start is self.first_point
-        is_bare = not self.constraints and self.penalty is None
-        if held is not None and is_bare and pilot.residuals is not None:
-            target, is_linear = held.target, held.target.matrix is not None
-            chart = Chart(lambda x: target.value(x) - held.value, target.jacobian, start, is_linear)
-            if likelihood.loss(point := chart.point(start[chart.kept])) < np.inf:
-                point = marquardt(pilot, point, BRIEF, chart)
-                if is_linear:
-                    return descend(point, FINISHING_STEPS)
-                # Steps that leave a curved set are slow to come back, so MINPACK goes on instead.
-                if (found := descend(point, 0)).gap > 1e-3 * options.tolerance:
-                    found = descend(marquardt(pilot, point, BRIEF, chart), 0)
-                return found
-        if held is not None:
-            return descend(start, 2 * FINISHING_STEPS)
-        if not is_bare:
-            free = islice(approaches(pilot, likelihood.loss, start), is_first)
-            return best_of(descend, [start, *(one for one in free if one is not start)], options)
-
-        def is_sound(found: newton.Descent) -> bool:
-            if not (is_first and found.gap <= options.tolerance):
-                return found.gap <= options.tolerance
-            is_definite = found.model.indefinite is None or likelihood.domain.closed is not None
-            return is_definite and not suspects_at(likelihood, found.x, found.model, start).size
-
-        def finish(point: Array) -> newton.Descent:
-            is_cold = point is start or pilot.residuals is None
-            return descend(point, newton.MAX_STEPS if is_cold else FINISHING_STEPS)
-
-        if is_first:
-            return first_sound(finish, approaches(pilot, likelihood.loss, start), is_sound, options)
-        later = (marquardt(pilot, start, PATIENT) for _ in range(pilot.residuals is not None))
-        return first_sound(finish, chain([start], later), is_sound, options)
-
-    def _ways_down(self, found: newton.Descent) -> Iterator[Array]:
-        """The second-order check: better points, along directions where the Hessian is not positive."""
-        yield from self.likelihood.escapes(found.x)
-        is_curved = self.hypothesis and self.hypothesis.linearised and self._is_bare
-        if found.model.indefinite is None or is_curved:
-            return
-        alpha, hessian = found.x, found.model.hessian
-        if self.penalty is not None and self.penalty.provides("hessian"):
-            hessian = hessian + self.penalty.hessian(alpha)
-        if self.hypothesis is not None and self.hypothesis.linearised:
-            multipliers = np.ravel(found.last.multipliers()[0][HYPOTHESIS])
-            hessian = hessian + self.hypothesis.target.hessian(alpha, multipliers)
-        if cholesky(hessian, 1e-6) is not None:
-            return
-        face = self.face(alpha, found.gap, found.last.multipliers()[1])
-        # Along a profile, a direction that is merely flat is a valley, and no saddle.
-        least = -1e-3 if self.hypothesis is not None and self._is_bare else 1e-8
-        # The face's own directions, and then those that leave a bound which has no multiplier.
-        for basis in (face.basis(), face.basis(one_sided=False))[: 1 + bool(face.reasons)]:
-            yield from lower_points(self.objective, alpha, hessian, basis, least)
