@@ -58,29 +58,19 @@ def exact_tails(likelihood: Likelihood, contrast: Array) -> Tails:
 def _one_sample(
     likelihood: GLMLikelihood, count: float, size: float, x: float, offset: float
 ) -> Tails:
+    from scipy import stats
+
     def tails(value: float) -> tuple[float, float, float]:
         eta = np.clip([x * value + offset], likelihood.low, likelihood.high)
         with np.errstate(all="ignore"):
             mean = min(float(likelihood.link.mean(eta)[0]), 1e200)
+        law, given = stats.poisson, [size * mean]
         if isinstance(likelihood.family, Binomial):
-            below = special.betaincc(count, size - count + 1, mean) if count else 0.0
-            above = special.betainc(count + 1, size - count, mean) if count < size else 0.0
-        else:
-            below = special.gammaincc(count, size * mean) if count else 0.0
-            above = special.gammainc(count + 1, size * mean)
-        at = _mass(count, size, mean, isinstance(likelihood.family, Binomial))
+            law, given = stats.binom, [round(size), mean]
+        below, at, above = law.cdf(count - 1, *given), law.pmf(count, *given), law.sf(count, *given)
         return (below, at, above) if x > 0 else (above, at, below)
 
     return tails
-
-
-def _mass(count: float, size: float, mean: float, is_binomial: bool) -> float:
-    if is_binomial:
-        rest = special.xlog1py(size - count, -mean)
-        return float(np.exp(_log_choose(size, count) + special.xlogy(count, mean) + rest))
-    return float(
-        np.exp(special.xlogy(count, size * mean) - size * mean - special.gammaln(count + 1))
-    )
 
 
 def _two_samples(tables: Array, seen: float, step: float, is_binomial: bool) -> Tails:

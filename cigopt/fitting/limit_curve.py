@@ -1,15 +1,16 @@
 """The profile of a fit in the closure of its family."""
 
-from math import inf, isfinite, isnan, sqrt
+from math import inf, isnan, sqrt
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cigopt.errors import InputError, SolverFailure
+from cigopt.errors import InputError
 from cigopt.existence.closure import Closure, allowed_face
 from cigopt.fitting.curves import FitCurve
 from cigopt.inference.curve import Measure, Point, plain
 from cigopt.inference.resampling import Task
+from cigopt.inference.search import retreat
 from cigopt.inference.target import Target
 from cigopt.solvers.records import Options
 from cigopt.util.validation import Array
@@ -50,14 +51,15 @@ class LimitCurve(FitCurve):
         return Point(value, 0.0, 0.0) if self.is_flat else super().evaluate(value)
 
     def end(self, side: int, cut: float, measure: Measure = plain) -> float:
-        estimate, row = self.estimate, self.target.jacobian(self.alpha)[0]
-        if self.is_flat or estimate == side * inf:
-            return side * inf
-        if isnan(estimate) and self.closure.can_grow(side * row, self.options):
-            return side * inf
-        if estimate == -side * inf:
-            return self.bounded_end(side, cut, measure)
-        return super().end(side, cut, measure)
+        if isnan(self.estimate):
+            row = side * self.target.jacobian(self.alpha)[0]
+            if self.is_flat or self.closure.can_grow(row, self.options):
+                return side * inf
+        if self.estimate != -side * inf:
+            return super().end(side, cut, measure)
+        step = side * sqrt(cut) * self.unit
+        inside, step = retreat(self.measured(measure), self.centre, step, cut)
+        return self.end_beyond(inside, inside + step, cut, measure)
 
     def replicate(self, null: Point | None) -> Task:
         if self.is_flat and null is not None:
@@ -66,12 +68,3 @@ class LimitCurve(FitCurve):
 
     def in_model(self, alpha: Array) -> Array:
         return self.closure.far_along(alpha)
-
-    def bounded_end(self, side: int, cut: float, measure: Measure) -> float:
-        """The end on the side where an infinite estimate is bounded."""
-        step, inside = -side * sqrt(cut) * self.unit, self.centre
-        while measure(self.evaluate(inside))[0] >= cut:
-            inside, step = inside + step, 2 * step
-            if not isfinite(inside):
-                raise SolverFailure("no value of the parameter comes near the supremum")
-        return self.end_beyond(inside, inside - step / 2, cut, measure)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cigopt.fitting.curves import FitCurve
-from cigopt.inference.curve import Measure, plain
 from cigopt.inference.target import Target
 from cigopt.smooth.problem import SmoothProblem
 from cigopt.solvers.records import Options
@@ -35,11 +34,6 @@ class RunawayCurve(FitCurve):
             self.estimate = self.estimate if isfinite(limit) else limit
             size = float(np.abs(self.target.jacobian(start)[0]) @ sizes)
             self.unit = min(self.unit, size / (1 if self.target.matrix is not None else 10) or 1.0)
-
-    def end(self, side: int, cut: float, measure: Measure = plain) -> float:
-        if self.estimate == side * inf:
-            return side * inf
-        return super().end(side, cut, measure)
 
 
 def limit_along(target: Target, near: Array, move: Array) -> float:

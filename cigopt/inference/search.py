@@ -13,6 +13,15 @@ FAR = 1e10
 Statistic = Callable[[float], tuple[float, float]]
 
 
+def retreat(curve: Statistic, start: float, step: float, cut: float) -> tuple[float, float]:
+    """A value at which `curve` is below `cut`, by doubling steps back from `start`; and the last."""
+    while curve(start)[0] >= cut:
+        start, step = start - step, 2 * step
+        if not isfinite(start):
+            raise SolverFailure("no value of the target is inside the interval")
+    return start, step / 2
+
+
 def find_end(
     curve: Statistic, estimate: float, guess: float, limit: float, cut: float, options: Options
 ) -> float:

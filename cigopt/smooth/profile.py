@@ -19,7 +19,6 @@ from cigopt.smooth.together import Together
 from cigopt.solvers.records import Answer, Options
 from cigopt.util.validation import Array
 
-SET_BY_LIMIT = Stop.EDGE.value
 # The values of a grid whose held fits are found together.
 BATCH = 64
 
@@ -142,6 +141,8 @@ class ProfileCurve(Curve):
             self.caveats |= dict.fromkeys(face.reasons)
 
     def end(self, side: int, cut: float, measure: Measure = plain) -> float:
+        if self.estimate == side * inf:
+            return side * inf
         if not self.shortfall:
             return self.centre
         if measure is plain and (end := self.direct_end(side, cut)) is not None:
@@ -188,7 +189,7 @@ class ProfileCurve(Curve):
             nears = (inside + share * span for share in (*stages, 1 - 1e-7) if span)
             near = next((one for one in nears if measured(one)[0] > cut), None)
             if near is None:
-                self.caveats[SET_BY_LIMIT] = None
+                self.caveats[Stop.EDGE.value] = None
             else:
                 end = find_end(measured, inside, (inside + near) / 2, near, cut, self.options)
         if isfinite(end) and self._last is not None:

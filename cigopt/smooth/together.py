@@ -5,15 +5,16 @@ and Moolgavkar 1988). There are no safeguards: wherever the loss is not close to
 answer is NaN or None, and the caller searches instead.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
+from itertools import compress
 from math import sqrt
 from typing import Any
 
 import numpy as np
 
 from cigopt.inference.target import Linear, Target
-from cigopt.models.nearby import Bend, Nearby
+from cigopt.models.nearby import Nearby
 from cigopt.smooth.hypothesis import HYPOTHESIS
 from cigopt.solvers.records import Answer, Options
 from cigopt.util.validation import Array
@@ -63,70 +64,72 @@ class Together:
         return self._tables[key][row.argmax()]
 
     def _ends(self, target: Target, roots: Array, adjust: Adjust | None, options: Options) -> Array:
-        centre, ends, live = self.nearby.centre, np.full(roots.size, np.nan), np.arange(roots.size)
+        centre, ends = self.nearby.centre, np.full(roots.size, np.nan)
         rows, origins, units, tangents = self._first_order(target, 2)
-        moves = roots[:, None] * tangents
+        moves, aim = roots[:, None] * tangents, None if adjust is None else _Aim(roots, adjust)
         # An edge within reach may change the calibration beyond the first crossing.
         points = np.where(self._is_inside(centre + 1.5 * moves)[:, None], centre + moves, np.nan)
-        is_linear, before = target.matrix is not None, np.full(roots.size, np.inf)
-        aim = None if adjust is None else _Aim(roots)
-        for _ in range(STEPS):
-            options.time_left()
-            here, slopes = points[live], rows[live]
-            if is_linear:
-                values = np.vecdot(slopes, here)
-            else:
-                values = np.array([target.value(one)[0] for one in here])
-                slopes = np.array([target.jacobian(one)[0] for one in here])
-            try:
-                step = _Step(self, here, slopes, None if is_linear else target.hessian)
-                goals = roots[live] if aim is None or adjust is None else aim(live, step, adjust)
-            except np.linalg.LinAlgError:
-                break
-            reach = np.copysign(np.sqrt(goals**2 - step.floor), goals)
-            points[live], length = step.taken(reach)
-            # A plain end's error is of the third order in the step. An adjusted one shrinks
-            # by at least the factor that the step did.
-            error = 30 * length**3 if aim is None else length**2 / np.minimum(5 * before, 0.5)
-            if (is_done := error <= options.tolerance).any():
-                found = values + step.sd * (reach - step.pull)
-                is_sound = is_done & np.isfinite(step.local.log_dets) & self._is_inside(here)
-                if not (self.likelihood.convex and is_linear):
-                    distance = (found - origins[live]) / goals
-                    bends = distance / units[live], distance * reach / (step.sd * goals)
-                    is_sound &= (np.abs(np.subtract(bends, 1)) <= BENT).all(axis=0)
-                ends[live[is_sound]] = found[is_sound]
-            goes_on = ~is_done & (length <= np.maximum(before, 1.0 if aim is None else 3.0))
-            if not (live := live[goes_on]).size:
-                break
-            before = length[goes_on]
+
+        def reach(live: Array, step: _Step) -> Array:
+            goals = roots[live] if aim is None else aim(live, step)
+            return np.copysign(np.sqrt(goals**2 - step.floor), goals)
+
+        def error(length: Array, before: Array) -> Array:
+            """A plain end's is of the third order. An adjusted one's shrinks as the step did."""
+            return 30 * length**3 if aim is None else length**2 / np.minimum(5 * before, 0.5)
+
+        for live, step, is_done in self._iterate(target, points, rows, reach, error, options):
+            found = step.values + step.sd * (step.reach - step.pull)
+            if not (self.likelihood.convex and target.matrix is not None):
+                distance, root = np.abs(found - origins[live]), np.sqrt(step.statistics)
+                bends = distance / (root * units[live]), distance * abs(step.slopes) / root**2
+                is_done = is_done & (np.abs(np.subtract(bends, 1)) <= BENT).all(axis=0)
+            ends[live[is_done]] = found[is_done]
         return ends
 
     def _held(self, target: Target, values: Array, options: Options) -> list[Answer | None]:
         rows, origins, units, tangents = self._first_order(target, values.size // len(target))
         points = self.nearby.centre + ((values - origins) / units)[:, None] * tangents
         found: list[Answer | None] = [None] * values.size
-        live, before = np.arange(values.size), np.full(values.size, np.inf)
+
+        def reach(live: Array, step: _Step) -> Array:
+            return np.asarray(step.pull + (values[live] - step.values) / step.sd)
+
+        def error(length: Array, before: Array) -> Array:
+            """The determinant's, which is from before the step, and changes as the step shrank."""
+            return np.asarray(length * np.minimum(length / np.minimum(before, 0.1) ** 2, 1))
+
+        for live, step, is_done in self._iterate(target, points, rows, reach, error, options):
+            logliks = self.likelihood.saturated - self.least - step.statistics / 2
+            each = zip(live, step.log_held, logliks, step.lengths**2, step.slopes, strict=True)
+            for i, log_held, loglik, gap, slope in compress(each, is_done):
+                point = {"alpha": points[i], LOG_HELD: log_held}
+                found[i] = Answer(point, loglik, gap, 0.0, {HYPOTHESIS: -slope})
+        return found
+
+    def _iterate(
+        self,
+        target: Target,
+        points: Array,
+        rows: Array,
+        reach: Callable[[Array, "_Step"], Array],
+        error: Callable[[Array, Array], Array],
+        options: Options,
+    ) -> Iterator[tuple[Array, "_Step", Array]]:
+        """Move `points`. Whenever some settle, give those still live, their step, and which did."""
+        live, before = np.arange(len(points)), np.full(len(points), np.inf)
         with suppress(np.linalg.LinAlgError):
             for _ in range(STEPS):
                 options.time_left()
-                step = _Step(self, here := points[live], rows[live])
-                reach = step.pull + (values[live] - np.vecdot(step.rows, here)) / step.sd
-                points[live], length = step.taken(reach)
-                # The determinant is from before the step, and changes as little as the step shrank.
-                error = length * np.minimum(length / np.minimum(before, 0.1) ** 2, 1)
-                if (is_done := error <= options.tolerance).any():
-                    log_held, least = step.log_held, self.likelihood.saturated - self.least
-                    for i in np.flatnonzero(is_done & ~np.isnan(log_held) & self._is_inside(here)):
-                        point = {"alpha": points[live[i]], LOG_HELD: log_held[i]}
-                        loglik = least - float(step.floor[i] + reach[i] ** 2) / 2
-                        duals = {HYPOTHESIS: -reach[i] / step.sd[i]}
-                        found[live[i]] = Answer(point, loglik, float(length[i] ** 2), 0.0, duals)
-                goes_on = ~is_done & (length <= np.maximum(before, 1.0))
+                step = _Step(self, target, points[live], rows[live])
+                points[live] = step.take(reach(live, step))
+                if (is_done := error(step.lengths, before) <= options.tolerance).any():
+                    is_sound = np.isfinite(step.local.log_dets) & self._is_inside(step.points)
+                    yield live, step, is_done & is_sound
+                goes_on = ~is_done & (step.lengths <= np.maximum(before, 2.0))
                 if not (live := live[goes_on]).size:
-                    break
-                before = length[goes_on]
-        return found
+                    return
+                before = step.lengths[goes_on]
 
     def _first_order(self, target: Target, copies: int) -> list[Array]:
         """Each entry's slope, estimate and error, and the held fit's move for one such error."""
@@ -151,9 +154,12 @@ class _Step:
         gap: By how much the statistic falls if it does.
     """
 
-    def __init__(self, fits: Together, points: Array, rows: Array, bend: Bend | None = None):
-        self.points, self.rows = points, rows
-        self.local = local = fits.nearby.local(points, rows, bend)
+    def __init__(self, fits: Together, target: Target, points: Array, rows: Array) -> None:
+        self.points, self.rows, self.values, bend = points, rows, np.vecdot(rows, points), None
+        if target.matrix is None:
+            self.values = np.array([target.value(one)[0] for one in points])
+            self.rows, bend = np.array([target.jacobian(one)[0] for one in points]), target.hessian
+        self.local = local = fits.nearby.local(points, self.rows, bend)
         whole, self.sd = local.products[:, 0, 0], np.sqrt(local.products[:, 1, 1])
         self.floor = 2 * (local.losses - fits.least) - whole
         self.pull = local.products[:, 0, 1] / self.sd
@@ -164,25 +170,25 @@ class _Step:
         """The log determinant of each Hessian on its hypothesis, against the optimum's whole one."""
         return np.asarray(self.local.log_dets + 2 * np.log(self.sd))
 
-    def taken(self, reach: Array) -> tuple[Array, Array]:
-        """The next points, and the steps' lengths in standard errors."""
-        solved = self.local.solved
-        points = self.points + (reach / self.sd)[:, None] * solved[:, 1] - solved[:, 0]
-        return points, np.sqrt(self.gap + (reach - self.pull) ** 2)
+    def take(self, reach: Array) -> Array:
+        """The next points. It keeps their statistics, their losses' slopes and the lengths."""
+        self.reach, self.statistics, self.slopes = reach, self.floor + reach**2, reach / self.sd
+        self.lengths, solved = np.sqrt(self.gap + (reach - self.pull) ** 2), self.local.solved
+        return np.asarray(self.points + self.slopes[:, None] * solved[:, 1] - solved[:, 0])
 
 
 class _Aim:
     """The signed roots at which the adjusted ones will be `wanted`, by Broyden's secants."""
 
-    def __init__(self, wanted: Array) -> None:
-        self.wanted, self.seen = wanted, np.zeros((4, wanted.size))
+    def __init__(self, wanted: Array, adjust: Adjust) -> None:
+        self.wanted, self.adjust, self.seen = wanted, adjust, np.zeros((4, wanted.size))
         self.seen[2:] = [[np.inf], [1.0]]
 
-    def __call__(self, live: Array, step: _Step, adjust: Adjust) -> Array:
+    def __call__(self, live: Array, step: _Step) -> Array:
         signs, statistics = np.sign(step.pull), step.floor + step.pull**2
         roots = signs * np.sqrt(np.where(statistics > LEAST_ROOT**2, statistics, np.nan))
         outward = signs[:, None] * step.rows
-        adjusted = signs * adjust(step.points, outward, statistics, step.log_held)
+        adjusted = signs * self.adjust(step.points, outward, statistics, step.log_held)
         last_roots, last_adjusted, last_gaps, slopes = self.seen[:, live]
         move = roots - last_roots
         # Part of the change came from the other parameters, which had not settled.

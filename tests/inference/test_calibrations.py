@@ -65,6 +65,9 @@ def test_an_interval_may_leave_a_biased_estimate_out():
     assert found.high < found.estimate
     for end in ends(found):
         assert matched.test(0, end).pvalue == pytest.approx(0.05, abs=1e-5)
+    # Under a constraint that never binds, the ends are searched for.
+    loose = matched.problem.subject_to(lambda v: v.alpha[0] <= 50).interval(0)
+    assert ends(loose) == pytest.approx(ends(found), abs=1e-5)
 
 
 @pytest.mark.parametrize("link", ["inverse", "log", "identity"])

@@ -49,7 +49,9 @@ class Within(Calibration):
         return curve.end(side, 1.0, lambda point: (0.0 if point.statistic < inf else inf, 0.0))
 
 
-class _Picked(Calibration):
+class Picked(Calibration):
+    """A rule that hands each curve to another, which it picks once."""
+
     @abstractmethod
     def pick(self, curve: Curve) -> Calibration:
         """The rule for this curve."""
@@ -73,14 +75,14 @@ class _Picked(Calibration):
         return rule
 
 
-class Automatic(_Picked):
+class Automatic(Picked):
     """The rule that suits the curve's structure, with no simulation and no seed."""
 
     def pick(self, curve: Curve) -> Calibration:
         return curve.default_rule() or ChiSquare()
 
 
-class Robust(_Picked):
+class Robust(Picked):
     """HC3 with Satterthwaite's degrees of freedom (Bell and McCaffrey 2002), or by `cluster`."""
 
     def __init__(self, cluster: Any = None) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from cigopt.inference import laws
 from cigopt.inference.calibrations.base import Calibration
 from cigopt.inference.calibrations.edge import EDGE
-from cigopt.inference.calibrations.modified_root import Roots
+from cigopt.inference.calibrations.modified_root import NEAR, Roots
 from cigopt.inference.curve import Curve, HeldFace, Point
 
 FACES = "face degrees of freedom"
@@ -47,7 +47,7 @@ class Faces(Calibration):
     def pvalue(self, curve: Curve, value: Any) -> float:
         point = curve.at(value)
         if (start := self._see(curve, point)).df is None and self.regular:
-            best = Roots(curve).pvalue(point)
+            best = Roots(curve).pvalue(curve, value)
         else:
             best = self._tail(curve, point.statistic, start.df)
         self._name(curve, start.df)
@@ -74,14 +74,14 @@ class Faces(Calibration):
             seen, statistic, slope = self._see(curve, point), point.statistic, point.slope
             if seen.df is None and roots:
                 statistic, slope = roots.measure(side)(point)
-            last.extend([seen] * isfinite(statistic))
+            last.extend([seen] * isfinite(point.statistic))
             return widest / cut(seen.df) * statistic, widest / cut(seen.df) * slope
 
         if (end := curve.direct_end(side, cut(None), self.regular)) is None:
             end = curve.end(side, widest, measure)
         else:
             measure(curve.evaluate(end))
-        if last and last[-1].df is None and roots and roots.may_cross(side, level):
+        if roots and last and last[-1].df is None and side * (end - curve.centre) < NEAR * curve.unit:
             return roots.end(side, level)
         # Past a rejected stretch, a face with more degrees of freedom may accept again.
         while last and isfinite(end) and last[-1].statistic > 0:
