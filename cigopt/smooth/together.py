@@ -96,8 +96,8 @@ class Together:
             return np.asarray(step.pull + (values[live] - step.values) / step.sd)
 
         def error(length: Array, before: Array) -> Array:
-            """The determinant's, which is from before the step, and changes as the step shrank."""
-            return np.asarray(length * np.minimum(length / np.minimum(before, 0.1) ** 2, 1))
+            """The determinant's, which is from before the step, and varies slowly."""
+            return length / 10
 
         for live, step, is_done in self._iterate(target, points, rows, reach, error, options):
             logliks = self.likelihood.saturated - self.least - step.statistics / 2

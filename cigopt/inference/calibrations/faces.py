@@ -81,7 +81,12 @@ class Faces(Calibration):
             end = curve.end(side, widest, measure)
         else:
             measure(curve.evaluate(end))
-        if roots and last and last[-1].df is None and side * (end - curve.centre) < NEAR * curve.unit:
+        if (
+            roots
+            and last
+            and last[-1].df is None
+            and side * (end - curve.centre) < NEAR * curve.unit
+        ):
             return roots.end(side, level)
         # Past a rejected stretch, a face with more degrees of freedom may accept again.
         while last and isfinite(end) and last[-1].statistic > 0:
