@@ -41,10 +41,10 @@ def _parts(node: Any, x: cp.Variable) -> tuple[Any, Array | None]:
     """The value at x = 0, and the slopes along a new first axis; None if they are all zero."""
     if node is x:
         return np.zeros(x.size), np.eye(x.size)
-    if not node.size or node.is_complex():
+    if 0 in node.shape:
         raise _NotLinear
     if not isinstance(node, AffAtom):
-        if node.variables() or (value := node.value) is None:
+        if node.variables() or (value := node.value) is None or np.iscomplexobj(value):
             raise _NotLinear
         return value, None
     values, slopes = zip(*(_parts(one, x) for one in node.args), strict=True)

@@ -66,8 +66,13 @@ def _proved_answer(
 ) -> Answer | None:
     """The ordinary fit of a small plain problem, if its own residuals prove that it exists."""
     is_plain = problem.penalty is None and not problem.constraints and options.refine
-    if is_plain and (near := problem.shortcut) and recession.is_ruled_out(near.point["alpha"]):
-        return problem.answer(options)
+    if problem.penalty is None and options.refine:
+        near = problem.shortcut
+        if near is None and problem.constraints and problem.likelihood.size <= FIT_FIRST:
+            # An estimate that exists without convex constraints exists with them.
+            near = problem._replace(constraints=FrozenMap(), start=None, starts=()).shortcut
+        if near is not None and recession.is_ruled_out(near.point["alpha"], near.gap):
+            return problem.answer(options)
     entries = recession.units.size * len(problem.likelihood.names)
     is_decisive = recession.can_recede and recession.is_complete and not recession.can_open
     if not (is_plain and is_decisive and entries <= FIT_FIRST):

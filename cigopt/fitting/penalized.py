@@ -98,7 +98,7 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
         return self._smooth.formulate()
 
     def routes(self, options: Options) -> Routes:
-        return self._smooth.routes(options)
+        return self._prepared(options).routes(options)
 
     def solve(
         self, solver: str | None = None, tolerance: float = 1e-6, time_limit: float | None = None
@@ -228,7 +228,8 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
     def _prepared(self, options: Options) -> WideProblem:
         if "_smooth" not in vars(self):  # So that the time limit covers the dispersion too.
             vars(self)["_smooth"] = self._prepare(options)
-        return self._smooth
+        # A copy has no cached work, so that each solve calls the constraints again.
+        return self._smooth._replace() if self.constraints else self._smooth
 
     def _prepare(self, options: Options) -> WideProblem:
         problem = WideProblem(

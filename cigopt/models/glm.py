@@ -18,7 +18,7 @@ from cigopt.models.families.base import Family
 from cigopt.models.families.exponential import ExponentialFamily, Slopes, link_for
 from cigopt.models.glm_rows import matrix_rows
 from cigopt.models.glm_stack import GLMStack
-from cigopt.models.likelihood import Likelihood, Model
+from cigopt.models.likelihood import Likelihood, Model, Within
 from cigopt.models.links import LINKS, Derivatives, Link, predictor_range
 from cigopt.models.nearby import Nearby, NearbyGLM
 from cigopt.models.new_rows import NewRows
@@ -291,7 +291,11 @@ class GLMLikelihood(ResponseLikelihood):
 
     def shortcut(self, precision: float, penalty: Any = None) -> Array | None:
         is_plain = self.convex and not self._has_edges and penalty is None
-        return shortcut.approach(self, precision) if is_plain else None
+        return shortcut.approach(self, precision, None) if is_plain else None
+
+    def shortcut_within(self, precision: float, within: Within) -> Array | None:
+        is_plain = self.convex and not self._has_edges
+        return shortcut.approach(self, precision, within) if is_plain else None
 
     def predictor(self, alpha: Array) -> Array:
         """The linear predictor, with an edge that rounding has crossed put right."""

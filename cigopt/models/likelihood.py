@@ -22,6 +22,8 @@ from cigopt.util.validation import Array
 
 # For a likelihood that is its own part, as in  sampler = itself.
 itself: Any = property(lambda self: self)
+# From a point and the model of a loss there, to the model's minimiser in some set.
+Within = Callable[[Array, Quadratic], Array]
 
 
 class Likelihood(Frozen):
@@ -78,6 +80,10 @@ class Likelihood(Frozen):
 
     def shortcut(self, precision: float, penalty: Any = None) -> Array | None:
         """A quick search's guess at the optimum, to that gap. Newton's method checks or finishes it."""
+        return None
+
+    def shortcut_within(self, precision: float, within: Within) -> Array | None:
+        """`shortcut` with no penalty, in a convex set."""
         return None
 
     def verify(self) -> None:

@@ -59,8 +59,12 @@ class RecessionCone(ABC):
         """`alpha` with any profiled parameter put back; if it is infinite, about exp(depth) out."""
         return alpha
 
-    def is_ruled_out(self, alpha: Array) -> bool:
-        """Whether the derivatives at `alpha` prove, at little cost, that no direction is left."""
+    def is_ruled_out(self, alpha: Array, gap: float) -> bool:
+        """Whether the derivatives at `alpha` prove, at little cost, that no direction is left.
+
+        `gap` bounds the squared length of the Newton step there. If linear constraints hold that
+        step, the proof covers the directions that they allow.
+        """
         return False
 
     def spread(self, values: Array) -> Array:
@@ -121,7 +125,7 @@ class RowCone(RecessionCone):
         X = self.likelihood.X
         return Cone(X if self.signs.min() > 0 else design.scale_rows(X, self.signs), ~self.loose)
 
-    def is_ruled_out(self, alpha: Array) -> bool:
+    def is_ruled_out(self, alpha: Array, gap: float) -> bool:
         """After a Newton step the rows' linearised slopes sum them to zero: a proof, if no sign turns.
 
         No leverage exceeds 1, so the step moves a slope by at most the decrement times the root of
@@ -132,7 +136,7 @@ class RowCone(RecessionCone):
             first, second = self.likelihood.slopes_at(alpha)
             squares = first * first / second
             rounding = 64 * EPS * np.sqrt(squares.sum()) * (model.errors @ (1 / model.scale))
-            reach = np.sqrt(abs(model.gradient @ model.newton_step)) + rounding
+            reach = np.sqrt(abs(gap)) + rounding
             return reach < np.inf and not np.count_nonzero(self.loose & (squares <= 4 * reach**2))
 
     def residuals(self, alpha: Array) -> Array:

@@ -10,6 +10,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from cigopt.models import tall
+from cigopt.models.likelihood import Within
+from cigopt.util.linalg import Quadratic
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
@@ -40,40 +42,49 @@ def _run(glm: "GLMLikelihood") -> int:
     return min(isqrt(size // (ROWS_EACH * max(width, 15))), LONGEST)
 
 
-def approach(glm: "GLMLikelihood", precision: float) -> Array | None:
+def approach(glm: "GLMLikelihood", precision: float, within: Within | None) -> Array | None:
     """A point whose gap should be under `precision`, or None if the steps do not settle."""
     if not isinstance(glm.X, np.ndarray) or glm.X.shape[1] > WIDEST:
         return None
-    reached = (_from_sample if has_sample(glm) else _from_guess)(glm, precision)
+    reached = (_from_sample if has_sample(glm) else _from_guess)(glm, precision, within)
     return None if reached is None else reached[0]
 
 
-def _from_sample(glm: "GLMLikelihood", precision: float) -> Reached | None:
+def _from_sample(glm: "GLMLikelihood", precision: float, within: Within | None) -> Reached | None:
     run, width = _run(glm), glm.X.shape[1]
     runs = np.arange(glm.y.size // run)
     # The place in the run varies, since every k-th row of a sorted design can miss a level.
     scatter = (runs * runs * 2654435761 >> 16) % run
-    if (near := _from_guess(glm.of_rows(run * runs + scatter), width / 4)) is None:
+    if (near := _from_guess(glm.of_rows(run * runs + scatter), width / 4, within)) is None:
         return None
     rate = 2 * width / runs.size
-    return _iterate(glm, (near[0], np.sqrt(run) * near[1]), run * width / rate, rate, precision)
+    return _iterate(
+        glm, (near[0], np.sqrt(run) * near[1]), run * width / rate, rate, precision, within
+    )
 
 
-def _from_guess(glm: "GLMLikelihood", precision: float) -> Reached | None:
+def _from_guess(glm: "GLMLikelihood", precision: float, within: Within | None) -> Reached | None:
     """The first step is from means near the responses, as in iterated least squares."""
     first, second = glm.slopes(eta := glm.guess())
     aim = second * (eta - glm.offset) - first
     pull, hessian = tall.sums(glm.X, lambda _, part: (aim[part], second[part]))
     root, alpha, is_singular = lapack.dposv(hessian, pull)
-    return None if is_singular else _iterate(glm, (alpha, root), np.inf, 1.0, precision)
+    return None if is_singular else _iterate(glm, (alpha, root), np.inf, 1.0, precision, within)
 
 
 def _iterate(
-    glm: "GLMLikelihood", start: Reached, gap: float, rate: float, precision: float
+    glm: "GLMLikelihood",
+    start: Reached,
+    gap: float,
+    rate: float,
+    precision: float,
+    within: Within | None,
 ) -> Reached | None:
     """`gap` is that of the step before, and a step with the Hessian at hand multiplies it by `rate`."""
     (alpha, root), offset, is_small = start, glm.offset, glm.size <= SMALL
     is_offset, is_stale = np.count_nonzero(offset), False
+
+    upper = None if within is None else np.tri(alpha.size).T  # LAPACK leaves the rest as it was.
 
     def terms(block: Array, part: slice) -> tuple[Array, Any]:
         linear = block @ alpha
@@ -88,7 +99,11 @@ def _iterate(
             root, step, is_singular = lapack.dposv(hessian, gradient)
         else:
             step, is_singular = lapack.dpotrs(root, gradient)
-        alpha, before, gap = alpha - step, gap, float(step @ gradient)
+        if within is None or is_singular:
+            alpha, before, gap = alpha - step, gap, float(step @ gradient)
+        else:
+            target = within(alpha, model := Quadratic(gradient, root * upper))
+            alpha, before, gap = target, gap, model.curvature(target - alpha)
         if is_singular or not gap < (before / BRISK if taken >= TRIAL else np.inf):
             return None
         rate = min(gap / before, 1.0) ** (2 if is_stale else 1) if before < np.inf else 1.0

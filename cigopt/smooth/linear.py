@@ -1,6 +1,7 @@
 """Constraints that are linear in alpha, whose Newton steps need no cone program."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,8 +15,10 @@ from cigopt.core.affine import is_equation, linear_rows
 from cigopt.core.constraints import Built
 from cigopt.data.design import dense
 from cigopt.errors import Infeasible, SolverFailure, Unsupported
+from cigopt.models.likelihood import Likelihood
 from cigopt.smooth.active_set import Restriction, binds
 from cigopt.solvers.newton.loop import Step
+from cigopt.solvers.records import Answer
 from cigopt.util.linalg import Polyhedron, Quadratic, cholesky, dependent_columns, lengths, nnls
 from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
@@ -171,12 +174,27 @@ class LinearStepper:
     def _certified(
         self, system: "_System", target: Array, weights: Array, misses: Array, model: Quadratic
     ) -> Step:
-        broken = np.where(system.equal, np.abs(misses), misses)
-        violation = 0.0
-        if np.count_nonzero(over := broken > 0):
-            violation = float((broken[over] / (system.sizes[over] @ model.scale)).max())
+        violation = system.violation(misses, model)
         multipliers = partial(self.rows.multipliers, weights[: self.rows.bound.size])
         return Step(target, float(np.abs(weights) @ np.abs(misses)), violation, multipliers)
+
+
+def shortcut_under(rows: LinearConstraints, likelihood: Likelihood, gap: float) -> Answer | None:
+    """The answer, if the likelihood's own shortcut leads to within `gap` of it."""
+    stepper, system = LinearStepper(rows, None, True), _System(rows.matrix, rows.bound, rows.equal)
+    with suppress(SolverFailure), np.errstate(all="ignore"):
+        alpha = likelihood.shortcut_within(gap / 30, lambda x, model: stepper(x, model).target)
+        if alpha is None:
+            return None
+        model, value = likelihood.derivatives(alpha), likelihood.saturated - likelihood.loss(alpha)
+        step = stepper(alpha, model)
+        move, (duals, binding) = step.target - alpha, step.multipliers()
+        violation = max(step.violation, system.violation(system.misses(alpha, alpha), model))
+        if (left := model.curvature(move)) <= gap and violation <= TOUCHED and value > -np.inf:
+            left = max(left, abs(float(model.gradient @ move))) + step.gap
+            point = {"alpha": alpha, "model": model}
+            return Answer(point, value, left, violation, duals, binding=binding)
+    return None
 
 
 class _System:
@@ -194,6 +212,13 @@ class _System:
         """matrix point - bound,  or 0 where that is the rounding of a move from `start`."""
         over = self.matrix @ point - self.bound
         return over * (np.abs(over) > 8 * EPS * (self.sizes @ (np.abs(point) + np.abs(start))))
+
+    def violation(self, misses: Array, model: Quadratic) -> float:
+        """The worst of the `misses`, in standard errors."""
+        broken = np.where(self.equal, np.abs(misses), misses)
+        if not np.count_nonzero(over := broken > 0):
+            return 0.0
+        return float((broken[over] / (self.sizes[over] @ model.scale)).max())
 
     def on_face(self, face: Array, free: Array, model: Quadratic) -> tuple[Array, Array] | None:
         """The point of `face` nearest to `free`, and the multipliers; None for dependent rows."""

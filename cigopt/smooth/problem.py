@@ -26,7 +26,7 @@ from cigopt.smooth.active_set import (
     touched_edges,
 )
 from cigopt.smooth.hypothesis import HYPOTHESIS, HeldStepper, Hypothesis, unconstrained
-from cigopt.smooth.linear import LinearConstraints, LinearStepper
+from cigopt.smooth.linear import LinearConstraints, LinearStepper, shortcut_under
 from cigopt.smooth.reading import Reading
 from cigopt.smooth.search import Search
 from cigopt.smooth.variables import parameter_variables
@@ -94,12 +94,14 @@ class SmoothProblem(Problem[Any]):
             return self
         return self._replace(reading=Reading(self._replace(hypothesis=None, reading=None), alpha))
 
-    @property
+    @cached_property
     def rows(self) -> LinearConstraints | None:
         """The constraints, if there are some and all are linear in alpha."""
         if not self.constraints:
             return None
-        return (self._shared or Reading(self, self.first_point)).rows
+        likelihood = self.likelihood
+        anywhere = self.first_point if likelihood.linearised else np.zeros(len(likelihood.names))
+        return (self._shared or Reading(self, anywhere)).rows
 
     @property
     def _shared(self) -> Reading | None:
@@ -148,6 +150,9 @@ class SmoothProblem(Problem[Any]):
     def shortcut(self) -> Answer | None:
         """The answer, if the likelihood's own shortcut leads all the way to that of a convex loss."""
         likelihood, alpha = self.likelihood, self._near
+        is_plain = self.penalty is None and self.hypothesis is None and not self.starts
+        if is_plain and likelihood.convex and self.rows is not None:
+            return shortcut_under(self.rows, likelihood, self._rounded_gap)
         if alpha is None or self.penalty is not None or not likelihood.convex:
             return None
         with np.errstate(all="ignore"):
@@ -185,6 +190,8 @@ class SmoothProblem(Problem[Any]):
 
     def _linear(self, rows: LinearConstraints, options: Options) -> Answer:
         """The direct route under linear constraints."""
+        if self.shortcut is not None and self.shortcut.gap <= options.tolerance:
+            return self.shortcut
         is_exact = not self.likelihood.domain.tangents
         return Search(
             self,

@@ -101,6 +101,24 @@ def test_bounds_are_met_exactly_in_any_units():
     assert_allclose(fit.alpha * units, plain.alpha, 1e-10)
 
 
+def test_many_rows_are_approached_from_a_sample():
+    rng = np.random.default_rng(5)
+    X = with_intercept(*rng.normal(size=(3, 5000)))
+    y = rng.random(5000) < 1 / (1 + np.exp(-X @ [0.5, 0.4, -0.3, 0.0]))
+    problem = cg.PenalizedMLE(cg.GLM(X, cg.Binomial()), y).subject_to(lambda v: v.alpha >= 0)
+    same_fit(problem.solve(), problem.solve("CLARABEL", 1e-8))
+
+
+@pytest.mark.parametrize(
+    ("bound", "exists"), [(lambda b: b <= 40, True), (lambda b: b >= 1, False)]
+)
+@pytest.mark.filterwarnings("ignore::cigopt.BoundaryWarning")
+def test_only_a_bound_in_its_way_stops_a_separated_fit(bound, exists):
+    model = cg.GLM(with_intercept([-2, -1, -0.1, 0.1, 1, 2]), cg.Binomial())
+    fit = cg.PenalizedMLE(model, [0, 0, 0, 1, 1, 1]).subject_to(lambda v: bound(v.alpha[1])).solve()
+    assert (fit.exists, fit.alpha[1]) == (exists, 40 if exists else np.inf)
+
+
 def test_constraints_that_repeat_one_another_all_bind():
     fit = FREE.subject_to(every=lambda v: v.alpha >= 0, w=lambda v: v.alpha["w"] >= 0).solve()
     assert fit.binding == ("every", "w")
