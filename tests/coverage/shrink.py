@@ -8,6 +8,8 @@ from tests.benchmarks.harness import NoPeer, run_r
 
 SEED, TARGET = 7_000, 0.1
 SAMPLES = {200: 40, 5_000: 3}
+# With no effects, a few unlucky samples make nearly all the squared error.
+MORE_SAMPLES = {("all null", 200): 10}
 
 
 def _some(share, draw):
@@ -25,6 +27,8 @@ PRIORS = {
     "no null, small": lambda rng, s: rng.normal(0, 0.5, s.size),
     "off centre": lambda rng, s: rng.normal(2, 0.7, s.size),
     "dependent": lambda rng, s: -1.5 * (np.log(s) + 0.3) + rng.normal(0, 0.4, s.size),
+    # With equal errors its marginal is all but that of "no null", which has the same four moments.
+    "close humps": _some(0.55, lambda rng, n: rng.choice([-1, 1], n) * rng.normal(1.835, 0.85, n)),
 }
 ERRORS = {"equal": lambda rng, n: np.ones(n), "spread": lambda rng, n: rng.lognormal(-0.3, 0.8, n)}
 DESIGNS = [(p, e) for p in PRIORS for e in ERRORS if (p, e) != ("dependent", "equal")]
@@ -68,7 +72,9 @@ def ours(theta, x, se):
     return *found, covered.mean(), fifths[0].mean(), fifths[-1].mean()
 
 
-def row(samples, peer):
+def row(design, units, count):
+    samples = np.array([draw(*design, units, SEED + k) for k in range(count)])
+    peer = ash(samples)
     mse, false, true, *cover = np.mean([ours(*one) for one in samples], axis=0)
     theirs = np.mean([score(one[0], *fit) for one, fit in zip(samples, peer, strict=True)], axis=0)
     theirs[np.isnan(theirs[0])] = np.nan
@@ -83,10 +89,13 @@ def row(samples, peer):
 def study(share, jobs):
     for units, usual in SAMPLES.items():
         count = max(round(share * usual), 1)
-        samples = np.array([[draw(*d, units, SEED + k) for k in range(count)] for d in DESIGNS])
-        peer = ash(samples.reshape(-1, 3, units)).reshape(len(DESIGNS), count, 2, units)
-        rows = Parallel(jobs)(delayed(row)(*pair) for pair in zip(samples, peer, strict=True))
-        print(f"{units:,} units, {count} samples of each design; ashr's figures in brackets.\n")
+        counts = [count * MORE_SAMPLES.get((prior, units), 1) for prior, _ in DESIGNS]
+        rows = Parallel(jobs)(
+            delayed(row)(d, units, n) for d, n in zip(DESIGNS, counts, strict=True)
+        )
+        print(
+            f"{units:,} units, {count} samples of each design or more; ashr's figures in brackets.\n"
+        )
         print(
             "| Prior | Errors | False, % | True discoveries | Coverage: all / most / least precise "
             "| Squared error (over ashr's) |\n" + "|---" * 6 + "|"
