@@ -4,16 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
-from cvxpy.constraints import Equality
 
-from cigopt.core import constraints as rules
-from cigopt.core.constraints import Variables
 from cigopt.core.solution import flatten
 from cigopt.smooth.active_set import NO_ESTIMATE, ActiveSet, binds
 from cigopt.smooth.problem import SmoothProblem
-from cigopt.smooth.variables import parameter_variables
 from cigopt.util.validation import Array
 
 
@@ -32,10 +27,5 @@ def count_inequalities(problem: SmoothProblem, alpha: Array) -> int:
     """The rows of the constraints that are not equations, and of the domain's edges."""
     edges = problem.likelihood.domain.near(alpha)
     count = 0 if edges is None else edges.bound.size
-    if not problem.constraints:
-        return count
-    with np.errstate(all="ignore"):
-        seen = parameter_variables(problem.likelihood, cp.Variable(alpha.size), alpha)
-        built = rules.build(problem.constraints, Variables(seen, set()))
-    parts = (part for parts in built.values() for part in parts)
-    return count + sum(part.size for part in parts if not isinstance(part, Equality | cp.Zero))
+    reading = problem.read_once(alpha).reading if problem.constraints else None
+    return count + (reading.inequalities if reading else 0)

@@ -305,6 +305,8 @@ class SmoothProblem(Problem[Any]):
             )
         if (rows := self.rows) is not None:
             found += rows.restrictions(alpha, closeness * scale)
+        elif self._shared and self._shared.curved:
+            found += active_constraints(*self._shared.curved, scale, closeness, binding)
         elif self.constraints:
             coordinates = Coordinates(alpha, Quadratic(np.zeros(alpha.size), np.diag(1 / scale)))
             form = Formulation(cp.Minimize(0), self.variables(coordinates))
