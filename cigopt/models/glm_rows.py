@@ -1,5 +1,6 @@
 """New rows of a `GLM`, whatever its family."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,8 +10,10 @@ from cigopt.data import design, frames
 from cigopt.data.design import Design
 from cigopt.data.labels import column_labels, labels_of, positions_of
 from cigopt.errors import InputError
+from cigopt.inference.target import Target
 from cigopt.models.links import LINKS
 from cigopt.models.new_rows import LARGEST_COUNT, Limit, NewRows
+from cigopt.models.row_target import OfPredictors
 from cigopt.util.tables import column_names
 from cigopt.util.validation import Array
 
@@ -98,10 +101,18 @@ class _Means(NewRows):
             return self.values(alpha)
         return _targets(self.law.predict_limit(self.X, self.known, limit))
 
-    def value(self, row: int, alpha: Array) -> Array:
+    def target(self, row: int) -> Target:
         own, level = divmod(row, self.width)
-        law = self.law.for_units(self.X.shape[0], [own])
-        return _targets(law.predict(self.X[[own]], alpha, self.known[[own]]))[[level]]
+        law, X = self.law.for_units(self.X.shape[0], [own]), self.X[[own]]
+        size = len(law.names(tuple(range(X.shape[1]))))
+        rows = np.hstack([law.predictors(X, unit) for unit in np.eye(size)])
+        known = np.ravel(law.predictors(X, np.zeros(size), self.known[[own]]))
+        name = f"the prediction for row {self.index[row]}"
+        return OfPredictors(partial(_of_level, law, level), rows, known, name)
+
+
+def _of_level(law: Any, level: int, eta: Array) -> Array:
+    return _targets(law.fitted(*eta)).reshape(eta.shape[1], -1)[:, level]
 
 
 def _targets(predicted: Array) -> Array:
