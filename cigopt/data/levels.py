@@ -99,10 +99,16 @@ class Levels:
         sums = self._weighted(weights) @ left
         return left - self.members @ scale_rows(sums, _reciprocal(moments.totals))
 
-    def pooled(self, values: Array) -> Array:
-        """For each row, the mean of `values` over its level. The rows that have none count as one."""
-        codes = np.full(values.size, self.block.size)
+    @property
+    def codes(self) -> Array:
+        """Each row's level. The rows that have none, as the reference level's, count as one more."""
+        codes = np.full(self.members.shape[0], self.block.size)
         codes[self._rows] = self.members.indices
+        return codes
+
+    def pooled(self, values: Array) -> Array:
+        """For each row, the mean of `values` over its level."""
+        codes = self.codes
         return (np.bincount(codes, values) / np.maximum(np.bincount(codes), 1))[codes]
 
     def joined(self, of_block: Array, of_border: Array) -> Array:

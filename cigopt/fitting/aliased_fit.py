@@ -53,6 +53,11 @@ class AliasedFit(Fit):
         return self.reduced
 
     @property
+    def interior(self) -> tuple[Fit, Array]:
+        fit, places = self.reduced.interior
+        return fit, self.aliases.kept[places]
+
+    @property
     def aliased(self) -> tuple[Hashable, ...]:
         return tuple(self.names[j] for j in np.flatnonzero(self.aliases.unidentified))
 

@@ -10,6 +10,7 @@ import numpy as np
 from cigopt.core.result import frame
 from cigopt.fitting.summary import Table, by_rule
 from cigopt.solvers.records import Options
+from cigopt.util.limits import DESIGN_COLUMNS
 from cigopt.util.progress import progress
 
 if TYPE_CHECKING:
@@ -37,6 +38,10 @@ def anova(fit: "Fit", how: Mapping[str, Any]) -> Anova:
         if terms and not fits[wider].has_effect(label):
             rows.append((0.0, 0, np.nan))
             notes.append(f"{label} adds nothing that the other terms do not span.")
+            continue
+        if terms and (size := len(model.formula_terms[label])) * len(fit.names) > DESIGN_COLUMNS**2:
+            rows.append((np.nan, size, np.nan))
+            notes.append(f"{label} has too many parameters to test.")
             continue
         test = fits[wider].test(label if terms else j, **how)
         rows.append((test.statistic, test.df, test.pvalue))

@@ -27,7 +27,6 @@ from cigopt.inference.curve import Curve
 from cigopt.inference.question import Question
 from cigopt.inference.target import Target, read_target
 from cigopt.models.dispersion import KNOWN
-from cigopt.models.glm import GLM
 from cigopt.models.likelihood import Likelihood, Model
 from cigopt.models.parts import Cases, need
 from cigopt.smooth.active_set import ON_EDGE, ActiveSet
@@ -114,10 +113,18 @@ class Fit(Solution, FitVerbs):
         return self
 
     @property
+    def interior(self) -> "tuple[Fit, Array]":
+        """The ordinary fit inside this one, if it has one, and where its parameters stand here.
+
+        That is without any redundant columns, or rows that are fitted in the limit.
+        """
+        return self, np.arange(self.alpha.size)
+
+    @property
     def model(self) -> Model:
         """The problem's model, with any levels that a `GLM` has learnt from its responses."""
-        model: Model = self.problem.model
-        return self.problem._bound.model if isinstance(model, GLM) else model
+        model: Model = self.problem.model.as_read(self.problem._bound)
+        return model
 
     @property
     def dropped(self) -> list[Hashable]:

@@ -12,15 +12,17 @@ from cigopt.errors import InputError
 from cigopt.existence.closure import Closure
 from cigopt.existence.limiting import Limiting
 from cigopt.existence.recession import CLOSE_CALL
-from cigopt.existence.verdict import OnFace
+from cigopt.existence.verdict import Existence, OnFace
 from cigopt.fitting.curves import FitCurve
 from cigopt.fitting.fit import RESIDUALS, Fit
+from cigopt.fitting.incidental import factor_of
 from cigopt.fitting.information import Expansion
 from cigopt.fitting.limit_curve import LimitCurve
 from cigopt.fitting.runaway_curve import RunawayCurve, limit_along
 from cigopt.fitting.summary import deviance_line
 from cigopt.inference.curve import Curve
-from cigopt.inference.target import Function, Target
+from cigopt.inference.target import Function, Linear, Target
+from cigopt.models.glm import GLMLikelihood
 from cigopt.smooth.active_set import NO_ESTIMATE, ActiveSet, Restriction
 from cigopt.solvers.records import Options
 from cigopt.util import validation as check
@@ -103,6 +105,17 @@ class LimitFit(Fit):
         return is_free and bool(self.closure.likelihood.basic.size)
 
     @cached_property
+    def interior(self) -> tuple[Fit, Array]:
+        limiting, reduced = self.closure.likelihood, self.closure.likelihood.reduced
+        if not (self.closure.is_plain and limiting.basic.size and isinstance(reduced, GLMLikelihood)):
+            return super().interior
+        problem = self.problem._replace(
+            model=reduced.model, _bound=reduced, _spared=self.problem._spared[limiting.basic], start=None
+        )
+        answer = replace(self.existence.answer, point={"alpha": limiting.reduction @ self.point})
+        return problem._fit(Existence("certificate", problem._smooth, answer), Options()), limiting.basic
+
+    @cached_property
     def expansion(self) -> Expansion:
         kind = _ReducedExpansion if self._is_inside else Expansion
         return kind(self.closure.likelihood, self.closure.problem.penalty, self.point, self.face)
@@ -161,6 +174,11 @@ class LimitFit(Fit):
         return self.closure.far_along(self.point, NEAR_LIMIT)
 
     def curve(self, target: Target, options: Options) -> Curve:
+        rows, limiting = target.matrix, self.closure.likelihood
+        if rows is not None and factor_of(limiting.reduced) is not None and np.isfinite(self.limits(rows)).all():
+            fit, places = self.interior  # Its rules know the factor.
+            if fit is not self:
+                return fit.curve(Linear(rows[:, places], target.name), options)
         if not isinstance(target, Function):
             return LimitCurve(self, target, options)
         if self._is_determined(target):

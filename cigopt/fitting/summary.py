@@ -16,6 +16,7 @@ from cigopt.core.solution import Solution
 from cigopt.data.expressions import term_named
 from cigopt.data.labels import position_of
 from cigopt.errors import InputError, SolverFailure
+from cigopt.fitting.incidental import factor_of
 from cigopt.inference.calibrations.choice import choose
 from cigopt.inference.question import Question
 from cigopt.inference.target import Linear
@@ -30,7 +31,8 @@ if TYPE_CHECKING:
     from cigopt.fitting.fit import Fit
 
 # An interval costs several fits. Unasked, a summary has one for every parameter up to the first
-# size; up to the second, only for a few, from the narrowest terms; and past that for none.
+# size; up to the second, only for a few, from the narrowest terms; and past that for none,
+# unless most of them are the levels of a factor.
 ALL_INTERVALS, SOME_INTERVALS, FEW = 100, 500, 10
 SHOWN_ROWS = 60
 NUMBER = re.compile(r"(?<=[ (])(\d+(?:\.\d+)?)(?=[ ,)])")
@@ -152,8 +154,9 @@ def _affordable(fit: "Fit") -> Array:
     size, chosen = len(fit.names), list[int]()
     if size <= ALL_INTERVALS:
         return np.arange(size)
+    is_cheap = size <= SOME_INTERVALS or factor_of(fit.likelihood) is not None
     for term in sorted(fit.model.formula_terms.values(), key=len):
-        if size <= SOME_INTERVALS and len(chosen) + len(term) <= FEW:
+        if is_cheap and len(chosen) + len(term) <= FEW:
             chosen += list(term)
     return np.array(chosen, dtype=int)
 

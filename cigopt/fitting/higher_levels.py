@@ -1,0 +1,86 @@
+"""r* and Skovgaard's statistic for a GLM with a large factor, by solves in place of dense matrices."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cigopt.data import design
+from cigopt.data.levels import levels_of
+from cigopt.fitting.higher_order import HigherOrder
+from cigopt.inference.target import Target
+from cigopt.models.glm import GLMLikelihood
+from cigopt.models.nearby import Nearby
+from cigopt.util.linalg import Quadratic
+from cigopt.util.validation import Array
+
+
+def higher_order_for(nearby: Nearby, least: float, free: Array | None) -> HigherOrder:
+    """The corrections, in the form that suits the design."""
+    glm = nearby.likelihood
+    has_levels = free is None and isinstance(glm, GLMLikelihood) and levels_of(glm.X) is not None
+    return (HigherOrderOfLevels if has_levels else HigherOrder)(nearby, least, free)
+
+
+class HigherOrderOfLevels(HigherOrder):
+    """S, like each information, is  X' diag(weights) X  with positive weights."""
+
+    likelihood: GLMLikelihood
+
+    def _log_numerators(self, points: Array, rows: Array) -> Array:
+        if self.likelihood.uncurved:
+            return super()._log_numerators(points, rows)
+        each = zip(map(self._covariance, points), rows, strict=True)
+        found = [np.log(row @ one.newton_step) + _log_det(one) for one, row in each]
+        return np.array(found) - _log_det(self._fisher)
+
+    def _joint(
+        self, target: Target, found: Mapping[str, Any], duals: Array, statistic: float
+    ) -> Any:
+        if (rows := target.matrix) is None:
+            return super()._joint(target, found, duals, statistic)
+        (held, model), expected = self._held(found), self._fisher
+        covariance, expected_held = self._covariance(held), self.likelihood.information(held)
+
+        def unmoved(row: Array) -> Array:
+            """Solves with what the information at the held fit would be, were that the estimate."""
+            row = self.model.solve(_times(covariance, expected_held.solve(row)))
+            return covariance.solve(_times(expected, row))
+
+        observed, moved = (np.array([*map(one, rows)]) @ rows.T for one in (model.solve, unmoved))
+        return (
+            _log_det(expected)
+            - _log_det(covariance)
+            + (_log_det(model) - _log_det(self.model)) / 2
+            + np.log(np.linalg.det(np.linalg.solve(moved, observed))) / 2
+            + len(rows) / 2 * np.log(duals @ moved @ duals)
+            - (len(rows) / 2 - 1) * np.log(statistic)
+            - np.log(-duals @ rows @ covariance.newton_step)
+        )
+
+    def _covariance(self, held: Array) -> Quadratic:
+        """The model whose Hessian is S and whose gradient is q."""
+        glm = self.likelihood
+        family, link, here, there = glm.family, glm.link, self._predictor, glm.predictor(held)
+        spread = glm.weights * family.variance(link, here) * family.natural_derivatives(link, here)[0]
+        change = spread * (family.natural(link, here) - family.natural(link, there))
+        slopes = spread * family.natural_derivatives(link, there)[0]
+        live = np.isfinite(slopes + change)  # A response with no variance is a constant.
+        return design.quadratic(np.where(live, change, 0) @ glm.X, glm.X, np.where(live, slopes, 0))
+
+    @cached_property
+    def _predictor(self) -> Array:
+        return self.likelihood.predictor(self.alpha)
+
+    @cached_property
+    def _fisher(self) -> Quadratic:
+        return self.likelihood.information(self.alpha)
+
+
+def _times(model: Quadratic, vector: Array) -> Array:
+    return np.asarray(model.factor @ vector @ model.factor)
+
+
+def _log_det(model: Quadratic) -> float:
+    return 2 * float(np.log(model.pivots).sum()) if model.indefinite is None else np.nan
