@@ -17,6 +17,7 @@ from cigopt.existence.verdict import Existence
 from cigopt.fitting.anova import Anova, anova
 from cigopt.fitting.curves import FitCurve
 from cigopt.fitting.effect import Effect, effect
+from cigopt.fitting.incidental import cautions
 from cigopt.fitting.information import Expansion
 from cigopt.fitting.prediction import predict
 from cigopt.fitting.robust import ROBUST, Sandwich, leverages
@@ -339,9 +340,10 @@ class Fit(Solution, FitVerbs):
             except InputError as error:
                 which = "" if kind == self._kinds[0] else f"{kind} "
                 return (f"No {which}standard errors: {error}. Use interval() or cg.bootstrap().",)
-        notes = (f"The errors are robust, since {self.misspecification}.",) * bool(
+        notes: tuple[str, ...] = (f"The errors are robust, since {self.misspecification}.",) * bool(
             self.misspecification
         )
+        notes += cautions(self)
         if not self.face.reasons:
             return notes
         return (
@@ -399,7 +401,7 @@ class Fit(Solution, FitVerbs):
     def _brief(self) -> Table:
         advice = f"{self.alpha.size:,} parameters: to_frame() adds their standard errors"
         table = frame({"estimate": self.alpha}, self.names, "parameter")
-        return Table(lines=(*Solution.describe(self), advice), table=table)
+        return Table(lines=(*Solution.describe(self), *cautions(self), advice), table=table)
 
     def to_frame(self) -> "pd.DataFrame":
         columns = {"estimate": self.alpha}

@@ -63,7 +63,9 @@ class HigherOrderOfLevels(HigherOrder):
         """The model whose Hessian is S and whose gradient is q."""
         glm = self.likelihood
         family, link, here, there = glm.family, glm.link, self._predictor, glm.predictor(held)
-        spread = glm.weights * family.variance(link, here) * family.natural_derivatives(link, here)[0]
+        spread = (
+            glm.weights * family.variance(link, here) * family.natural_derivatives(link, here)[0]
+        )
         change = spread * (family.natural(link, here) - family.natural(link, there))
         slopes = spread * family.natural_derivatives(link, there)[0]
         live = np.isfinite(slopes + change)  # A response with no variance is a constant.

@@ -17,12 +17,13 @@ from cigopt.inference.calibrations.base import Calibration
 from cigopt.inference.calibrations.delegated import Automatic, OnAnother
 from cigopt.inference.target import Linear
 from cigopt.models.families.binomial import Binomial
+from cigopt.models.families.normal import Normal
+from cigopt.models.families.poisson import Poisson
 from cigopt.models.glm import GLMLikelihood
 from cigopt.models.regression import RegressionLikelihood
 from cigopt.models.responses import is_whole
 from cigopt.models.within import GivenTotals
 from cigopt.solvers.records import Options
-from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
     from cigopt.fitting.curves import FitCurve
@@ -37,12 +38,36 @@ GIVEN_TOTALS = "{}, given the total of each level of the largest factor"
 
 def factor_of(likelihood: Any) -> Levels | None:
     """The large factor of a regression, even if its design is held as an array."""
-    if not isinstance(likelihood, GLMLikelihood | RegressionLikelihood) or len(likelihood.names) < FEWEST:
+    if (
+        not isinstance(likelihood, GLMLikelihood | RegressionLikelihood)
+        or len(likelihood.names) < FEWEST
+    ):
         return None
     X = likelihood.X
     if not sparse.issparse(X):
         X = sparse.csr_array(X) if np.count_nonzero(X[:100]) < 0.75 * X[:100].size else X
     return levels_of(X)
+
+
+def cautions(fit: "Fit") -> tuple[str, ...]:
+    """What a reader of the estimates needs to know. Two likelihoods are free of the bias."""
+    glm: Any = fit.likelihood
+    if (levels := factor_of(glm)) is None or fit.problem.penalty is not None:
+        return ()
+    is_poisson = isinstance(glm.family, Poisson) and not glm.family.truncated
+    if (is_poisson or isinstance(glm.family, Normal)) and glm.uncurved:
+        return ()
+    count = (
+        glm.weights @ glm.family.expectation(np.ones(glm.y.size))
+        if isinstance(glm.family, Binomial)
+        else glm.saturated_df
+    )
+    if levels.block.size < TOLERATED * np.sqrt(count):
+        return ()
+    return (
+        f"Caution: {levels.block.size:,} levels rest on about {count / levels.block.size:.2g} observations "
+        f"each, which can bias the other estimates and their errors. interval() allows for that, or refuses.",
+    )
 
 
 def given_totals(curve: "FitCurve") -> Calibration | None:
@@ -73,14 +98,18 @@ def _conditional_fit(fit: "Fit", options: Options) -> tuple["Fit", Levels, desig
     codes = np.unique(levels.codes, return_inverse=True)[1]
     trials = glm.weights * glm.family.expectation(np.ones(codes.size))
     sizes = np.bincount(codes, trials)
-    if (1 / sizes).sum() < CONDITIONED * np.sqrt(sizes.sum()) or not is_whole(np.append(trials, glm.weights * glm.y)):
+    if (1 / sizes).sum() < CONDITIONED * np.sqrt(sizes.sum()) or not is_whole(
+        np.append(trials, glm.weights * glm.y)
+    ):
         return None
     # The rows with no level are one more, if some column is their intercept.
     first = np.unique(codes, return_index=True)[1]
     span = design.Span(levels.others - levels.others[first[codes]])
     if span.others.size != sizes.size - levels.block.size or not span.basic.size:
         return None
-    given = GivenTotals(glm, levels.others[:, span.basic], codes, fit.point[levels.border[span.basic]])
+    given = GivenTotals(
+        glm, levels.others[:, span.basic], codes, fit.point[levels.border[span.basic]]
+    )
     problem = PenalizedMLE(given)
     # It has an estimate exactly when the ordinary fit has.
     existence = Existence("certificate", problem._smooth, problem._smooth.answer(options))

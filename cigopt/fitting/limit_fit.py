@@ -70,8 +70,8 @@ class LimitFit(Fit):
 
     def covariance(self, kind: str = "auto", cluster: Any = None) -> Array:
         """That of the finite parameters in the limiting model, and NaN for the others."""
-        finite = np.isfinite(self.alpha)
-        return np.where(np.outer(finite, finite), super().covariance(kind, cluster), np.nan)
+        covariance, finite = super().covariance(kind, cluster), np.isfinite(self.alpha)
+        return np.where(np.outer(finite, finite), covariance, np.nan)
 
     def standard_errors(self, kind: str = "auto", cluster: Any = None) -> Array:
         return np.where(np.isfinite(self.alpha), super().standard_errors(kind, cluster), np.nan)
@@ -107,13 +107,20 @@ class LimitFit(Fit):
     @cached_property
     def interior(self) -> tuple[Fit, Array]:
         limiting, reduced = self.closure.likelihood, self.closure.likelihood.reduced
-        if not (self.closure.is_plain and limiting.basic.size and isinstance(reduced, GLMLikelihood)):
+        if not (
+            self.closure.is_plain and limiting.basic.size and isinstance(reduced, GLMLikelihood)
+        ):
             return super().interior
         problem = self.problem._replace(
-            model=reduced.model, _bound=reduced, _spared=self.problem._spared[limiting.basic], start=None
+            model=reduced.model,
+            _bound=reduced,
+            _spared=self.problem._spared[limiting.basic],
+            start=None,
         )
         answer = replace(self.existence.answer, point={"alpha": limiting.reduction @ self.point})
-        return problem._fit(Existence("certificate", problem._smooth, answer), Options()), limiting.basic
+        return problem._fit(
+            Existence("certificate", problem._smooth, answer), Options()
+        ), limiting.basic
 
     @cached_property
     def expansion(self) -> Expansion:
@@ -175,7 +182,11 @@ class LimitFit(Fit):
 
     def curve(self, target: Target, options: Options) -> Curve:
         rows, limiting = target.matrix, self.closure.likelihood
-        if rows is not None and factor_of(limiting.reduced) is not None and np.isfinite(self.limits(rows)).all():
+        if (
+            rows is not None
+            and factor_of(limiting.reduced) is not None
+            and np.isfinite(self.limits(rows)).all()
+        ):
             fit, places = self.interior  # Its rules know the factor.
             if fit is not self:
                 return fit.curve(Linear(rows[:, places], target.name), options)

@@ -79,7 +79,9 @@ class Jackknife:
         narrow = levels if levels.shape[1] < levels.shape[0] else levels.T
         products = narrow.T @ narrow, np.sqrt(2) * (levels.T @ border), border.T @ border
         spread = own @ (own - 2 * lengths) + sum(map(_squared_norm, products))
-        return moves, np.nan if is_unknown else (own - lengths).sum() ** 2 / (spread if spread > 0 else 1.0)
+        return moves, np.nan if is_unknown else (own - lengths).sum() ** 2 / (
+            spread if spread > 0 else 1.0
+        )
 
     @cached_property
     def _kept(self) -> Array:
@@ -88,7 +90,11 @@ class Jackknife:
     @cached_property
     def _totals(self) -> Design:
         assert self.clusters is not None
-        return _members(self.clusters) @ design.scale_rows(self.cases.scores, self.frequencies) @ self.axes
+        return (
+            _members(self.clusters)
+            @ design.scale_rows(self.cases.scores, self.frequencies)
+            @ self.axes
+        )
 
     @cached_property
     def _parts(self) -> "_Clusters":
@@ -131,13 +137,19 @@ class _Clusters:
     def solve(self, unit: Array) -> tuple[Array, Array, bool]:
         """Each inverse times `unit`, by cell and by cluster; and whether some cluster alone informs it."""
         own = unit[self.block[self._level]]
-        border = unit[self.border] + self.by_cluster @ design.scale_rows(self._across, own * self._gain)
+        border = unit[self.border] + self.by_cluster @ design.scale_rows(
+            self._across, own * self._gain
+        )
         is_unknown = (np.abs(own[self._gain == 0]) > RESTS).any()
         for alike, gain, vectors in self._spectra:
             along = np.vecdot(vectors, border[alike, None])
             border[alike] += np.einsum("gj,gjk->gk", (gain - 1) * along, vectors)
             is_unknown |= (np.abs(along[gain == 0]) > RESTS).any()
-        return self._gain * (own + np.vecdot(self._across, border[self._cluster])), border, is_unknown
+        return (
+            self._gain * (own + np.vecdot(self._across, border[self._cluster])),
+            border,
+            is_unknown,
+        )
 
     @cached_property
     def by_cluster(self) -> Design:

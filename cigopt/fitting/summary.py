@@ -16,7 +16,7 @@ from cigopt.core.solution import Solution
 from cigopt.data.expressions import term_named
 from cigopt.data.labels import position_of
 from cigopt.errors import InputError, SolverFailure
-from cigopt.fitting.incidental import factor_of
+from cigopt.fitting.incidental import cautions, factor_of
 from cigopt.inference.calibrations.choice import choose
 from cigopt.inference.question import Question
 from cigopt.inference.target import Linear
@@ -92,7 +92,11 @@ def summarise(fit: "Fit", parameters: Any, level: float, how: Mapping[str, Any])
     errors, notes = _errors(fit, how)
     found, rules = _calibrate(fit, asked, level, how)
     columns = {"estimate": fit.alpha, "se": errors, **found}
-    notes = [*by_rule(f"{100 * level:g}% intervals and p-values", rules, names), *notes]
+    notes = [
+        *by_rule(f"{100 * level:g}% intervals and p-values", rules, names),
+        *notes,
+        *cautions(fit),
+    ]
     if asked.size < shown.size:
         notes.append(
             f"{shown.size - asked.size:,} parameters have no interval here, since each costs "

@@ -106,7 +106,10 @@ class GivenTotals(Likelihood):
     def _centred(self, eta: Array) -> Array:
         """With intercepts at which each total is within a fraction of a count of its mean."""
         shares = (self.totals + 0.01) / (self.sizes + 0.02)
-        eta = eta + (special.logit(shares) - self.members @ (self.trials * eta) / self.sizes)[self.codes]
+        eta = (
+            eta
+            + (special.logit(shares) - self.members @ (self.trials * eta) / self.sizes)[self.codes]
+        )
         for step in range(CENTRING_STEPS):
             chance = special.expit(eta)
             miss = self.totals - self.members @ (self.trials * chance)
