@@ -180,6 +180,8 @@ class Span:
             rows have a large factor.
     """
 
+    null: Design
+
     def __init__(self, rows: Design, floor: float = 0.0) -> None:
         levels = levels_of(rows)
         found = _relations(rows, floor) if levels is None else _relations_within(levels, floor)
@@ -203,8 +205,7 @@ def _relations(rows: Design, floor: Array | float) -> tuple[Array, Array, Array]
     unit[unit == 0] = 1
     products = products / unit / unit[:, None]
     root, order, rank, _ = linalg.lapack.dpstrf(products, tol=WEAK_PIVOT**2)
-    order -= 1
-    null: Array = np.zeros((width, 0))
+    order, null = order - 1, np.zeros((width, 0))
     rank *= products.diagonal().max() > WEAK_PIVOT**2  # LAPACK takes any first pivot.
     if rank < width:
         rows = scale_columns(rows, 1 / unit)

@@ -63,7 +63,8 @@ class Encoding(Frozen):
         self.curves = {text for text in widths if _is_curve(values[text])}
         self._own = self._plain_terms(labels)
         self._is_sparse = self._is_mostly_zeros(labels, widths)
-        self._spec, names, places, coded = None, {INTERCEPT: [INTERCEPT]}, {}, None
+        self._spec, names, coded = None, {INTERCEPT: [INTERCEPT]}, None
+        places: dict[str, list[int]] = {}
         if len(self._own) < len(formula.terms):
             self._spec, places, coded = self._by_formulaic(values, len(table))
             known = self._spec.column_names

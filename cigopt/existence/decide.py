@@ -25,6 +25,7 @@ from cigopt.smooth.problem import SmoothProblem
 from cigopt.solvers.records import Answer, Options
 from cigopt.solvers.table import DIRECT
 from cigopt.util.frozen import FrozenMap
+from cigopt.util.linalg import require_room
 
 # Up to this many entries in the design, Newton's steps toward infinity waste little.
 FIT_FIRST = 20_000
@@ -38,6 +39,8 @@ def decide(problem: SmoothProblem, options: Options) -> Existence:
     recession, unpenalized = problem.likelihood.recession, unpenalized_columns(problem)
     if unpenalized is not None and not unpenalized.any():
         return Existence("certificate", problem, problem.answer(options))
+    if problem.constraints or recession is None:
+        require_room(size := len(problem.likelihood.names), size)
     if recession is not None and can_collapse(problem):
         refuse_collapse(recession, options)
     if recession is not None and (answer := _proved_answer(problem, recession, options)):

@@ -37,7 +37,7 @@ class Aliases(Frozen):
         model = likelihood.model
         self.names, width = model.names, model.X.shape[1]
         others, blocks = null_space(model, likelihood.X)
-        free = ~_seen(likelihood, constraints, sum(blocks))
+        free = ~seen_by(likelihood, constraints, sum(blocks))
         self.columns = np.setdiff1d(np.arange(width), others[free])
         self.kept = np.setdiff1d(np.arange(len(self.names)), model.blocks[:, others[free]])
         self.directions = sparse.vstack([block[free] for block in blocks], format="csr")
@@ -92,7 +92,7 @@ class OnKept(Frozen):
         return self.constraint(Variables(seen, set()))
 
 
-def _seen(likelihood: Any, constraints: Mapping[str, Constraint], directions: Design) -> Array:
+def seen_by(likelihood: Any, constraints: Mapping[str, Constraint], directions: Design) -> Array:
     """The directions along which the sides of any constraint change."""
     seen = np.zeros(directions.shape[0], dtype=bool)
     if not (constraints and seen.size):

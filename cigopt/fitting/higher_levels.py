@@ -1,5 +1,6 @@
 """r* and Skovgaard's statistic for a GLM with a large factor, by solves in place of dense matrices."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -12,24 +13,32 @@ from cigopt.fitting.higher_order import HigherOrder
 from cigopt.inference.target import Target
 from cigopt.models.glm import GLMLikelihood
 from cigopt.models.nearby import Nearby
+from cigopt.models.regression import RegressionLikelihood
 from cigopt.util.linalg import Quadratic
 from cigopt.util.validation import Array
 
 
 def higher_order_for(nearby: Nearby, least: float, free: Array | None) -> HigherOrder:
     """The corrections, in the form that suits the design."""
-    glm = nearby.likelihood
-    has_levels = free is None and isinstance(glm, GLMLikelihood) and levels_of(glm.X) is not None
-    return (HigherOrderOfLevels if has_levels else HigherOrder)(nearby, least, free)
+    glm, kind = nearby.likelihood, HigherOrder
+    if free is None and isinstance(glm, GLMLikelihood) and levels_of(glm.X):
+        kind = _Expected
+    elif free is None and isinstance(glm, RegressionLikelihood) and levels_of(glm.X):
+        kind = _Empirical if len(glm.layout) == 1 and not glm.family.is_canonical else kind
+    return kind(nearby, least, free)
 
 
-class HigherOrderOfLevels(HigherOrder):
-    """S, like each information, is  X' diag(weights) X  with positive weights."""
+class _OfLevels(HigherOrder):
+    """S, like each information, is  X' diag(weights) X."""
 
-    likelihood: GLMLikelihood
+    likelihood: Any
+
+    @abstractmethod
+    def _weights(self, here: Array, there: Array) -> tuple[Array, Array]:
+        """Those of the rows in q and in S, for a fit `here` and one `there`."""
 
     def _log_numerators(self, points: Array, rows: Array) -> Array:
-        if self.likelihood.uncurved:
+        if (form := self.likelihood.exponential) and form.uncurved:
             return super()._log_numerators(points, rows)
         each = zip(map(self._covariance, points), rows, strict=True)
         found = [np.log(row @ one.newton_step) + _log_det(one) for one, row in each]
@@ -41,7 +50,7 @@ class HigherOrderOfLevels(HigherOrder):
         if (rows := target.matrix) is None:
             return super()._joint(target, found, duals, statistic)
         (held, model), expected = self._held(found), self._fisher
-        covariance, expected_held = self._covariance(held), self.likelihood.information(held)
+        covariance, expected_held = self._covariance(held), self._model(held, held)
 
         def unmoved(row: Array) -> Array:
             """Solves with what the information at the held fit would be, were that the estimate."""
@@ -60,24 +69,37 @@ class HigherOrderOfLevels(HigherOrder):
         )
 
     def _covariance(self, held: Array) -> Quadratic:
-        """The model whose Hessian is S and whose gradient is q."""
-        glm = self.likelihood
-        family, link, here, there = glm.family, glm.link, self._predictor, glm.predictor(held)
-        spread = (
-            glm.weights * family.variance(link, here) * family.natural_derivatives(link, here)[0]
-        )
-        change = spread * (family.natural(link, here) - family.natural(link, there))
-        slopes = spread * family.natural_derivatives(link, there)[0]
-        live = np.isfinite(slopes + change)  # A response with no variance is a constant.
-        return design.quadratic(np.where(live, change, 0) @ glm.X, glm.X, np.where(live, slopes, 0))
+        return self._model(self.alpha, held)
 
-    @cached_property
-    def _predictor(self) -> Array:
-        return self.likelihood.predictor(self.alpha)
+    def _model(self, here: Array, there: Array) -> Quadratic:
+        """The model whose gradient is q and whose Hessian is S."""
+        (change, slopes), X = self._weights(here, there), self.likelihood.X
+        live = np.isfinite(slopes + change)  # A response with no variance is a constant.
+        return design.quadratic(np.where(live, change, 0) @ X, X, np.where(live, slopes, 0))
 
     @cached_property
     def _fisher(self) -> Quadratic:
-        return self.likelihood.information(self.alpha)
+        return self._model(self.alpha, self.alpha)
+
+
+class _Expected(_OfLevels):
+    def _weights(self, here: Array, there: Array) -> tuple[Array, Array]:
+        glm = self.likelihood
+        family, link, (here, there) = glm.family, glm.link, map(glm.predictor, (here, there))
+        spread = (
+            glm.weights * family.variance(link, here) * family.natural_derivatives(link, here)[0]
+        )
+        change = family.natural(link, here) - family.natural(link, there)
+        return spread * change, spread * family.natural_derivatives(link, there)[0]
+
+
+class _Empirical(_OfLevels):
+    def _weights(self, here: Array, there: Array) -> tuple[Array, Array]:
+        glm = self.likelihood
+        family, (near, far) = glm.family, map(glm.predictors, (here, there))
+        spread = glm.weights * glm.sample.precision * family.derivatives(glm.y, *near)[0][0]
+        change = family.log_density(glm.y, *near) - family.log_density(glm.y, *far)
+        return spread * change, spread * family.derivatives(glm.y, *far)[0][0]
 
 
 def _times(model: Quadratic, vector: Array) -> Array:

@@ -1,7 +1,8 @@
 """Intervals beside a factor whose levels each rest on few rows (Neyman and Scott 1948).
 
 Estimating such levels biases the other coefficients by an amount that more levels do not shrink.
-r* takes out the first order of that bias, and what is left is about its share p / n (Sartori 2003).
+r* takes out most of it. In simulations the share that it leaves is at most (levels / rows)^2, or
+levels / rows where the covariances of the scores are only sums over the cases.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from cigopt.data import design
 from cigopt.data.levels import FEWEST, Levels, levels_of
 from cigopt.errors import InputError
 from cigopt.existence.verdict import Existence
+from cigopt.fitting.aliases import OnKept, seen_by
 from cigopt.inference.calibrations.base import Calibration
 from cigopt.inference.calibrations.delegated import Automatic, OnAnother
 from cigopt.inference.target import Linear
@@ -33,6 +35,14 @@ if TYPE_CHECKING:
 TOLERATED = 0.5
 # Levels are conditioned on once r* could leave a bias of this many, with a strong effect.
 CONDITIONED = 0.1
+# With fewer than five rows to a level, sums over the cases are too rough for r*.
+EMPIRICAL_SHARE = 0.2
+# The entries of a joint target whose bias is measured.
+MOST_CHECKED = 3
+ADVICE = (
+    "The default rule has no such bias under a binomial's logit link, a Poisson's log link or a "
+    "normal's identity link; calibration='r*' answers regardless"
+)
 GIVEN_TOTALS = "{}, given the total of each level of the largest factor"
 
 
@@ -57,23 +67,20 @@ def cautions(fit: "Fit") -> tuple[str, ...]:
     is_poisson = isinstance(glm.family, Poisson) and not glm.family.truncated
     if (is_poisson or isinstance(glm.family, Normal)) and glm.uncurved:
         return ()
-    count = (
-        glm.weights @ glm.family.expectation(np.ones(glm.y.size))
-        if isinstance(glm.family, Binomial)
-        else glm.saturated_df
-    )
+    count = _observations(glm)
     if levels.block.size < TOLERATED * np.sqrt(count):
         return ()
     return (
-        f"Caution: {levels.block.size:,} levels rest on about {count / levels.block.size:.2g} observations "
-        f"each, which can bias the other estimates and their errors. interval() allows for that, or refuses.",
+        f"Caution: {levels.block.size:,} levels rest on about {count / levels.block.size:.2g} "
+        f"observations each, which can bias the other estimates and their errors. interval() "
+        f"allows for that, or refuses.",
     )
 
 
 def given_totals(curve: "FitCurve") -> Calibration | None:
     """For a logistic fit and a target that leaves the levels alone, the rule with no bias at all."""
     fit, rows = curve.fit, curve.target.matrix
-    if rows is None or curve.problem.constraints or not fit.exists:
+    if rows is None or not fit.exists:
         return None
     if "given totals" not in fit._kept:
         fit._kept["given totals"] = _conditional_fit(fit, curve.options)
@@ -107,10 +114,14 @@ def _conditional_fit(fit: "Fit", options: Options) -> tuple["Fit", Levels, desig
     span = design.Span(levels.others - levels.others[first[codes]])
     if span.others.size != sizes.size - levels.block.size or not span.basic.size:
         return None
-    given = GivenTotals(
-        glm, levels.others[:, span.basic], codes, fit.point[levels.border[span.basic]]
-    )
-    problem = PenalizedMLE(given)
+    kept, constraints = levels.border[span.basic], fit.existence.problem.constraints
+    nuisance = np.random.default_rng(0).normal(size=(1, fit.point.size))
+    nuisance[:, kept] = 0
+    if constraints and seen_by(glm, constraints, nuisance).any():
+        return None
+    held = {name: OnKept(one, fit.names, kept) for name, one in constraints.items()}
+    given = GivenTotals(glm, levels.others[:, span.basic], codes, fit.point[kept])
+    problem = PenalizedMLE(given).subject_to(**held) if held else PenalizedMLE(given)
     # It has an estimate exactly when the ordinary fit has.
     existence = Existence("certificate", problem._smooth, problem._smooth.answer(options))
     return problem._fit(existence, options), levels, span
@@ -118,20 +129,33 @@ def _conditional_fit(fit: "Fit", options: Options) -> tuple["Fit", Levels, desig
 
 def refuse_bias(curve: "FitCurve", is_corrected: bool) -> None:
     """Refuse a rule that the levels would leave too far off centre, with or without r*."""
-    likelihood = curve.problem.likelihood
-    if curve.df > 1 or curve.irregularity() or (levels := factor_of(likelihood)) is None:
+    likelihood = curve.fit.likelihood
+    if curve.irregularity(faces=False) or (levels := factor_of(likelihood)) is None:
         return
-    shifts = []
-    for side in (-1, 1):
-        statistic, log_gamma = curve.corrected(curve.evaluate(curve.centre + side * curve.unit))
-        shifts.append(side * log_gamma / np.sqrt(statistic))
-    bias = abs(np.mean(shifts))
-    left = bias * (levels.block.size / likelihood.saturated_df if is_corrected else 1)
+    share, is_exact = levels.block.size / _observations(likelihood), bool(likelihood.exponential)
+    lead = f"the {levels.block.size:,} levels of the largest factor have so few rows each that"
+    if not is_exact and share > EMPIRICAL_SHARE:
+        raise InputError(f"{lead} no rule is known to hold its level for this family. {ADVICE}")
+    bias = max(abs(_bias(curve, j)) for j in range(min(curve.df, MOST_CHECKED)))
+    left = bias * (share ** (1 + is_exact) if is_corrected else 1)
     if left > TOLERATED:
-        remedy = "r* would leave about {:.2g}" if is_corrected else "robust errors leave all {:.2g}"
+        rest = f"r* may leave {left:.2g}" if is_corrected else "robust errors leave all of that"
         raise InputError(
-            f"the {levels.block.size:,} levels of the largest factor have so few rows each that the "
-            f"estimate is biased by about {bias:.2g} standard errors, and {remedy.format(left)}. "
-            f"The default rule has no such bias under a binomial's logit link, a Poisson's log link "
-            f"or a normal's identity; calibration='r*' gives its interval regardless"
+            f"{lead} the estimate is biased by about {bias:.2g} standard errors, and {rest}. {ADVICE}"
         )
+
+
+def _bias(curve: "FitCurve", entry: int) -> float:
+    """The shift of r* from the signed root, for one entry of the target."""
+    if curve.df > 1:
+        row = curve.target.jacobian(curve.alpha)[entry]
+        curve = type(curve)(curve.fit, Linear(row), curve.options)
+    points = (curve.evaluate(curve.centre + side * curve.unit) for side in (-1, 1))
+    statistics, log_gammas = np.transpose([*map(curve.corrected, points)])
+    return float(np.diff(log_gammas / np.sqrt(statistics))[0] / 2)
+
+
+def _observations(glm: Any) -> float:
+    if isinstance(glm.family, Binomial):
+        return float(glm.weights @ glm.family.expectation(np.ones(glm.y.size)))
+    return float(glm.saturated_df)

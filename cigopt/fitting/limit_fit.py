@@ -23,6 +23,7 @@ from cigopt.fitting.summary import deviance_line
 from cigopt.inference.curve import Curve
 from cigopt.inference.target import Function, Linear, Target
 from cigopt.models.glm import GLMLikelihood
+from cigopt.models.regression import RegressionLikelihood
 from cigopt.smooth.active_set import NO_ESTIMATE, ActiveSet, Restriction
 from cigopt.solvers.records import Options
 from cigopt.util import validation as check
@@ -108,7 +109,9 @@ class LimitFit(Fit):
     def interior(self) -> tuple[Fit, Array]:
         limiting, reduced = self.closure.likelihood, self.closure.likelihood.reduced
         if not (
-            self.closure.is_plain and limiting.basic.size and isinstance(reduced, GLMLikelihood)
+            self.closure.is_plain
+            and limiting.basic.size
+            and isinstance(reduced, GLMLikelihood | RegressionLikelihood)
         ):
             return super().interior
         problem = self.problem._replace(

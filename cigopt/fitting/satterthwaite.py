@@ -135,7 +135,7 @@ class _Clusters:
             self._spectra.append((alike, _gain(1 - values**2), vectors))
 
     def solve(self, unit: Array) -> tuple[Array, Array, bool]:
-        """Each inverse times `unit`, by cell and by cluster; and whether some cluster alone informs it."""
+        """Each inverse times `unit`, by cell and by cluster; and whether it rests on one cluster."""
         own = unit[self.block[self._level]]
         border = unit[self.border] + self.by_cluster @ design.scale_rows(
             self._across, own * self._gain

@@ -95,6 +95,11 @@ class PredictorCone(RecessionCone):
         return best if best[-1] < np.inf else np.append(alpha[:-1], far)
 
     def subset(self, kept: Array, columns: Any) -> Likelihood:
+        if len(self.likelihood.layout) == 1 and not len(self.edges):
+            part = self._without_fixed(kept)
+            names = tuple(part.names[j] for j in columns)
+            model = part.model._replace(X=part.model.X[:, columns], columns=names, names=names)
+            return part._replace(model=model, names=names).on(part.sample)
         edges = self.edges[kept[self.ways.size :][: len(self.edges)]][:, columns]
         closed = Polyhedron(edges, np.zeros(len(edges))) if len(edges) else None
         # The start of the whole, as the rays that are left see it.

@@ -77,14 +77,14 @@ class GivenTotals(Likelihood):
         chance, nodes = special.expit(eta), range(int(self.nodes.max()) // 2 + 1)
         # Two passes, so that memory does not grow with the nodes.
         mass = sum(self._tilted(k, chance)[0].real for k in nodes)
-        means, variances, between = np.zeros(eta.size), np.zeros(eta.size), 0.0
+        (means, variances), between = np.zeros((2, eta.size)), np.zeros((alpha.size,) * 2)
         for k in nodes:
             weights, tilted = self._tilted(k, chance)
             shares, moved = (weights / mass)[codes] * self.trials, self.trials * (tilted - chance)
             means += (shares * (tilted - chance)).real
             variances += (shares * tilted * (1 - tilted)).real
             sums = self._by_level(moved.real) + 1j * self._by_level(moved.imag)
-            between = between + ((sums.T * (weights / mass)) @ sums).real
+            between += ((sums.T * (weights / mass)) @ sums).real
         shifts = self._by_level(means)
         logliks = self.members @ (self.counts * eta - self.trials * np.logaddexp(0, eta))
         scores = self._by_level(self.counts - self.trials * chance) - shifts
