@@ -153,7 +153,10 @@ class GLM(Model):
     def likelihood(self, data: ArrayLike) -> Likelihood:
         if self.link is None:
             model, response = self._read(data)
-            check.within_limit("the model", len(model.names), limits.DESIGN_COLUMNS, "parameters")
+            if len(model.family.parameters) > 1 or model.family.levels or not model.family.concave:
+                check.within_limit(
+                    "the model", len(model.names), limits.DESIGN_COLUMNS, "parameters"
+                )
             general = RegressionLikelihood(model, response)
             with np.errstate(all="ignore"):
                 general.verify()

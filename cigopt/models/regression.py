@@ -205,9 +205,14 @@ class RegressionLikelihood(Likelihood, Sampler):
     def cases(self, alpha: Array) -> Cases:
         eta, precision = self.predictors(alpha), self.sample.precision
         (first, second), roots = self.family.derivatives(self.y, *eta), None
-        scores = np.zeros((self.y.size, alpha.size))
-        for one, slope in zip(self.layout, first, strict=True):
-            scores[:, one.columns] += design.dense(design.scale_rows(one.matrix, precision * slope))
+        if len(eta) == 1:
+            scores = design.scale_rows(self.layout[0].matrix, precision * first[0])
+        else:
+            scores = np.zeros((self.y.size, alpha.size))
+            for one, slope in zip(self.layout, first, strict=True):
+                scores[:, one.columns] += design.dense(
+                    design.scale_rows(one.matrix, precision * slope)
+                )
         if len(eta) == 1 and self.convex:
             information = precision * np.maximum(-second[0][0], 0)
             roots = design.scale_rows(self.layout[0].matrix, np.sqrt(information))
