@@ -117,7 +117,7 @@ def _positions(parameters: Iterable[Hashable] | None, names: tuple[Hashable, ...
         chosen = [check.integer("each of parameters", j, 0, len(names) - 1) for j in found]
     if not chosen:
         raise InputError("parameters must name at least one")
-    advice = "choose those to report on with parameters="
+    advice = "Choose those to report on with parameters="
     check.within_limit("an audit", len(chosen), AUDITED_PARAMETERS, "parameters", advice)
     return list(dict.fromkeys(chosen))
 

@@ -9,12 +9,13 @@ import numpy as np
 from cigopt.audit.claim import Claim
 from cigopt.audit.parabola import parabola
 from cigopt.audit.variance import assess
-from cigopt.data import design
+from cigopt.data.design import Design
 from cigopt.errors import InputError, SolverFailure
 from cigopt.fitting.aliased_fit import AliasedFit
 from cigopt.fitting.fit import Fit
 from cigopt.fitting.limit_fit import LimitFit
 from cigopt.fitting.penalized import PenalizedMLE
+from cigopt.fitting.robust import leverages
 from cigopt.inference.results import Interval
 from cigopt.inference.side_by_side import SideBySide
 from cigopt.models.glm import GLMLikelihood
@@ -31,6 +32,7 @@ class Evidence:
         chosen: The positions, in the fit, of the rows of `table`.
         plain: The fit without its penalty, if that can be had.
         core: `plain` without any redundant columns, or rows that are fitted in the limit.
+        places: The position in `core` of each row of `table`, or -1 if it has none.
         failures: Why a row of `table` has no interval, by row.
     """
 
@@ -38,8 +40,11 @@ class Evidence:
         self.claim, self.fit, self.options = claim, claim.fit, options
         self.chosen, self.level = np.array(chosen), level
         self.plain = self._unpenalized()
-        self.core, self._places = _regular_part(self.plain, options)
-        self.variance = assess(claim, self.core)
+        self.core, inside = _regular_part(self.plain, options)
+        places = np.full(self.fit.alpha.size, -1)
+        places[inside] = np.arange(inside.size)
+        self.places = np.where(np.isfinite(self.plain.alpha), places, -1)[self.chosen]
+        self.variance = assess(claim, self.core, self.places[self.places >= 0])
         self._robust = (self.pick(self.variance.robust) == 1) | self.variance.robust.all()
         self.failures: dict[int, str] = {}
         self._how: dict[int, dict[str, Any]] = {}
@@ -69,10 +74,7 @@ class Evidence:
 
     def pick(self, values: Array) -> Array:
         """From an entry for each parameter of `core`, one for each row of `table`, or else NaN."""
-        whole = np.full((self.fit.alpha.size, *np.shape(values)[1:]), np.nan)
-        whole[self._places] = values
-        whole[~np.isfinite(self.plain.alpha)] = np.nan
-        return whole[self.chosen]
+        return np.where(self.places >= 0, values[self.places], np.nan)
 
     def time_limit(self) -> float | None:
         """What is left of the audit's, for one more verb."""
@@ -90,14 +92,12 @@ class Evidence:
         return fit.test(self._target(row), time_limit=left, **how).pvalue
 
     @cached_property
-    def cases(self) -> tuple[Cases, Array, Any]:
-        """The cases of `core`; and their scores and roots, where the information is 1."""
+    def cases(self) -> tuple[Cases, Design, Array]:
+        """The cases of `core`, axes along which its information is 1, and the leverages."""
         fit = self.core
         with np.errstate(all="ignore"):
             cases = need(fit.expansion.likelihood.cases(fit.point), "cases", "this check")
-        basis = fit.expansion.basis
-        roots = None if cases.roots is None else design.dense(cases.roots @ basis)
-        return cases, design.dense(cases.scores @ basis), roots
+        return cases, fit.expansion.axes, leverages(cases, fit.expansion.axes)
 
     def labels(self, cases: Sequence[int]) -> tuple[Hashable, ...]:
         """What the user calls these cases: their labels, or else their positions."""

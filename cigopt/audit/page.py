@@ -18,7 +18,9 @@ def audit_page(audit: "Audit") -> str:
     """The findings, the table and the picture."""
     columns = (audit.estimate, audit.wald_low, audit.wald_high, audit.low, audit.high)
     rows = list(zip(audit.names, *columns, audit.verdicts, audit.calibrations, strict=True))
-    return _render("audit.html", f"Audit of {audit.source}", as_svg(audit, 1.5), audit=audit, rows=rows)
+    return _render(
+        "audit.html", f"Audit of {audit.source}", as_svg(audit, 1.5), audit=audit, rows=rows
+    )
 
 
 def sensitivity_page(result: Any) -> str:

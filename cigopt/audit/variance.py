@@ -19,6 +19,8 @@ SIZE = 0.02
 # A parameter whose variance looks too small at this level gets a robust interval as a precaution.
 # Waiting for proof would leave intervals short wherever the test lacks power.
 PRECAUTION = 0.2
+# Up to this many parameters all are tested, so that the verdict is the same whichever are reported.
+ALL_TESTED = 200
 
 
 @dataclass(frozen=True)
@@ -40,22 +42,22 @@ class Variance:
     unchecked: str | None = None
 
 
-def assess(claim: Claim, fit: Fit) -> Variance:
-    """From `fit`, the claim's fit without its penalty."""
+def assess(claim: Claim, fit: Fit, wanted: Array) -> Variance:
+    """From `fit`, the claim's fit without its penalty, whose parameters at `wanted` are reported."""
     size = fit.alpha.size
+    tested = wanted if size > ALL_TESTED and wanted.size else np.arange(min(size, ALL_TESTED))
     everywhere = np.ones(size, dtype=bool)
     if not claim.assumes_variance:
         return Variance(everywhere)
     forced = everywhere & bool(claim.robust or fit.misspecification)
     try:
-        found = _screen(fit)
+        found = _screen(fit, 1.0 * (tested[:, None] == np.arange(size)))
     except InputError as error:
         return Variance(forced, fit.misspecification, unchecked=str(error))
+    (ratios, each), common = np.full((2, size), np.nan), found.dispersion_pvalue
     with np.errstate(all="ignore"):
-        ratios = found.errors[:, 2] / found.errors[:, 0]
-    common, each = found.dispersion_pvalue, found.score_pvalue
-    tested = np.count_nonzero(np.isfinite(each))
-    least = np.fmin.reduce(each, initial=1.0) * max(tested, 1)
+        ratios[tested], each[tested] = found.errors[:, 2] / found.errors[:, 0], found.score_pvalue
+    least = np.fmin.reduce(each, initial=1.0) * max(np.count_nonzero(np.isfinite(each)), 1)
     worst = float(ratios[np.nan_to_num(np.abs(np.log(ratios + 1e-300))).argmax()])
     if fit.misspecification:
         return Variance(everywhere, fit.misspecification, worst)
@@ -81,11 +83,11 @@ def assess(claim: Claim, fit: Fit) -> Variance:
     return Variance(forced | ((pvalues < PRECAUTION) & (ratios > 1.1)), None, worst, pvalues)
 
 
-def _screen(fit: Fit) -> Screen:
+def _screen(fit: Fit, contrasts: Array) -> Screen:
     if isinstance(fit.expansion.likelihood, ResponseLikelihood):
         if fit.df <= 0:
             raise InputError("the model is saturated, so it leaves no residuals")
-        return screen(fit)
-    each = [screen_by_cases(fit, contrast) for contrast in np.eye(fit.alpha.size)]
+        return screen(fit, contrasts)
+    each = [screen_by_cases(fit, contrast) for contrast in contrasts]
     errors, pvalues = zip(*((one.errors, one.score_pvalue) for one in each), strict=True)
     return replace(each[0], errors=np.vstack(errors), score_pvalue=np.concatenate(pvalues))

@@ -194,3 +194,22 @@ def test_a_far_row_is_a_fault_only_if_it_is_out_of_line():
         report = cg.audit(cg.glm("y ~ x", {"x": x, "y": noise + miss * (x == 6)}))
         (found,) = (one for one in report.findings if one.kind == "influence")
         assert (found.severity, found.rows) == (severity, (100,))
+
+
+def test_a_large_factor_is_audited_as_its_dense_design_is():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"g": np.arange(840) % 210, "x": rng.normal(size=840)})
+    data["y"] = rng.poisson(np.exp(2 + data.x / 4) * rng.gamma(9, 1 / 9, 840)) + 300 * (
+        data.index == 5
+    )
+    problem = cg.glm("y ~ x + C(g)", data, "poisson")
+    dense = cg.PenalizedMLE(cg.GLM(problem.model.X.toarray(), cg.Poisson()), data.y)
+    first, second = (cg.audit(one, parameters=[1]) for one in (problem, dense))
+    assert "model" in faults(first)
+    assert faults(first) == faults(second)
+    assert [one.value for one in first.findings] == pytest.approx(
+        [one.value for one in second.findings]
+    )
+    assert first.high == pytest.approx(second.high)
+    with pytest.raises(cg.InputError, match="211 parameters; the limit is 200"):
+        cg.audit(problem)

@@ -148,7 +148,7 @@ def test_a_pipeline_is_audited_as_its_last_step_on_the_columns_that_it_made():
     )
     inner = GridSearchCV(lm.Ridge(), {"alpha": [1, 2]}, cv=2)
     pipeline = make_pipeline(columns, "passthrough", inner).fit(table, y)
-    report = cg.audit(pipeline, table, y[::-1])
+    report = cg.audit(pipeline, table.iloc[:, ::-1], y[::-1])
     by_hand = cg.audit(inner.best_estimator_, columns.transform(table), y.to_numpy())
     assert report.names == ("Intercept", "a", "b", "kind_b", "kind_c", "kind_d")
     assert np.array([report.low, report.high]) == pytest.approx(

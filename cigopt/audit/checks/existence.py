@@ -34,8 +34,9 @@ def existence(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("existence", "warning", message, advice, value, names, rows)
         return
     remedy = "add a penalty such as cg.Firth()" if rows else "fit the simpler model of that limit"
-    advice = (
-        f"A finite value is only where an optimizer stopped. Report the bounds here, or {remedy}."
-    )
+    bounds = "Report the bounds here" if names else "Those in the table are finite: report them"
+    advice = f"A finite value is only where an optimizer stopped. {bounds}, or {remedy}."
     message = f"The maximum likelihood estimate does not exist: {limits}"
-    yield Finding("existence", "serious", message, advice, value, names, rows)
+    yield Finding(
+        "existence", "serious" if names else "warning", message, advice, value, names, rows
+    )

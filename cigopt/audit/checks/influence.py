@@ -7,7 +7,8 @@ import numpy as np
 
 from cigopt.audit.evidence import Evidence
 from cigopt.audit.findings import Finding, listed
-from cigopt.fitting.robust import FULL_LEVERAGE, leverages
+from cigopt.data import design
+from cigopt.fitting.robust import FULL_LEVERAGE
 from cigopt.util.validation import Array
 
 # So many rows are a few if leaving them out moves an estimate by more than so many standard errors.
@@ -29,23 +30,23 @@ class Deletion(NamedTuple):
 def influence(evidence: Evidence) -> Iterator[Finding]:
     """One Newton step from the fit (Pregibon 1981), which is exact for least squares."""
     fit, table = evidence.core, evidence.table
-    cases, scores, roots = evidence.cases
-    if fit.dispersion == 0 or not scores.size:
+    cases, axes, leverage = evidence.cases
+    if fit.dispersion == 0 or not axes.shape[1]:
         return
-    basis, counts = fit.expansion.basis, cases.frequencies
-    leverage, wanted, estimates = leverages(cases, basis), *map(evidence.pick, (basis, fit.alpha))
-    free = np.where(leverage > FULL_LEVERAGE, np.inf, 1 - leverage)
+    counts, estimates = cases.frequencies, evidence.pick(fit.alpha)
     # Over-dispersion makes every row move the estimate further, which is another finding's concern.
-    lengths = np.square(scores).sum(axis=1)
-    if roots is None:
-        dispersion = counts @ lengths / basis.shape[1]
+    lengths = np.concatenate(
+        [design.lengths(part, 1) for part in design.images(cases.scores, axes)]
+    )
+    if cases.roots is None:
+        dispersion = counts @ lengths**2 / axes.shape[1]
     else:
-        squares = lengths / np.where(leverage > 0, leverage, np.inf)
+        squares = lengths**2 / np.where(leverage > 0, leverage, np.inf)
         dispersion = counts @ squares / max(counts @ (1 - leverage), 1)
-    scale = np.sqrt(max(dispersion, 1))
+    wanted, scale = design.dense(axes[evidence.places]), np.sqrt(max(dispersion, 1))
     errors = np.linalg.norm(wanted, axis=1) * scale
     worst = {
-        row: max(_deletions(wanted[row] * scale / errors[row], scores / scale, roots, free))
+        row: max(_deletions(evidence, wanted[row] * scale / errors[row], scale))
         for row in np.flatnonzero((errors > 0) & np.isfinite(estimates)).tolist()
     }
     if not (found := {row: one for row, one in worst.items() if one.excess > 1}):
@@ -68,25 +69,26 @@ def influence(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("influence", "note", message, advice, abs(move), names, rows)
 
 
-def _deletions(
-    weights: Array, scores: Array, roots: Array | None, free: Array
-) -> Iterator[Deletion]:
+def _deletions(evidence: Evidence, weights: Array, scale: float) -> Iterator[Deletion]:
     """The cases that singly pull hardest each way, taken together, since they mask each other."""
-    singly, most = scores @ weights / free, min(max(FEW), len(scores))
+    cases, axes, leverage = evidence.cases
+    free = np.where(leverage > FULL_LEVERAGE, np.inf, 1 - leverage)
+    singly, most = cases.scores @ (axes @ weights) / free, min(max(FEW), free.size)
     yield Deletion(False, 0.0, 0.0, [])
     for pulls in (singly, -singly):
         top = np.argpartition(-pulls, most - 1)[:most]
         top = top[np.argsort(-pulls[top])]
+        scores = design.dense(cases.scores[top] @ axes) / scale
+        roots = None if cases.roots is None else design.dense(cases.roots[top] @ axes)
         for size in range(1, most + 1):
-            few, step = top[:size], scores[top[:size]].sum(axis=0)
-            variance = 0.0
+            step, variance = scores[:size].sum(axis=0), 0.0
             if roots is not None:
-                left = np.eye(size) - roots[few] @ roots[few].T
+                left = np.eye(size) - (few := roots[:size]) @ few.T
                 if np.linalg.eigvalsh(left)[0] < 1 - FULL_LEVERAGE:
                     break  # Without them some parameter has no data at all.
-                step = step + np.linalg.solve(left, roots[few] @ step) @ roots[few]
-                variance = (along := roots[few] @ weights) @ np.linalg.solve(left, along)
+                step = step + np.linalg.solve(left, few @ step) @ few
+                variance = (along := few @ weights) @ np.linalg.solve(left, along)
             move = float(step @ weights)
             excess = abs(move) / FEW[size]
             is_fault = excess > DOMINANT or (excess > 1 and move**2 > DISCORDANT**2 * variance)
-            yield Deletion(bool(is_fault), excess, move, few.tolist())
+            yield Deletion(bool(is_fault), excess, move, top[:size].tolist())

@@ -65,7 +65,7 @@ def mean(evidence: Evidence) -> Iterator[Finding]:
     """Pregibon's (1980) link test, as a score test of the squared predictor with a robust variance."""
     fit = evidence.core
     likelihood = fit.expansion.likelihood
-    cases, _, roots = evidence.cases
+    cases, axes, leverage = evidence.cases
     if not isinstance(likelihood, GLMLikelihood):
         raise InputError("the link test is for normal, binomial, Poisson and gamma regressions")
     eta, counts = likelihood.predictor(fit.point), cases.frequencies
@@ -77,8 +77,8 @@ def mean(evidence: Evidence) -> Iterator[Finding]:
         )
         residuals = np.where(scale > 0, slopes / scale, 0.0)
     square = scale * (eta - np.average(eta, weights=counts)) ** 2
-    new = square - roots @ ((counts * square) @ roots)
-    free, room = 1 - np.square(roots).sum(axis=1), counts @ new**2
+    new = square - cases.roots @ (axes @ ((counts * square) @ cases.roots @ axes))
+    free, room = 1 - leverage, counts @ new**2
     if not room > 1e-10 * (counts @ square**2) or np.ptp(eta) <= 1e-9 * np.abs(eta).max():
         return
     terms = np.where(free > 1 - FULL_LEVERAGE, new * residuals, 0.0)

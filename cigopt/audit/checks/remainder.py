@@ -27,14 +27,14 @@ def remainder(evidence: Evidence, findings: Sequence[Finding]) -> Iterator[Findi
     levels = np.nan_to_num(table.wald_level)
     row = int(np.where(differs, np.abs(levels - table.confidence_level), -1).argmax())
     name, claimed = table.names[row], f"{100 * table.confidence_level:g}%"
-    if np.isnan(table.wald_low[row]):
-        detail = f"{name} has no Wald interval"
-    elif np.isinf(table.widening[row]):
+    if np.isinf(table.widening[row]):
         detail = f"the data do not bound {name} on both sides, as its Wald interval does"
     else:
         detail = f"the {claimed} Wald interval for {name} acts like one of {100 * levels[row]:.3g}%"
     message = f"These data are too few for the large-sample formula: {detail}."
     if evidence.fit.problem.constraints:
         message = f"The constraints or the size of the sample upset the usual formula: {detail}."
+    if np.isnan(table.wald_low[row]):
+        message = f"The fit gives no standard error, and so no Wald interval, for {name}."
     advice = "Report the intervals here."
     yield Finding("small-sample", "warning", message, advice, levels[row], evidence.names(differs))

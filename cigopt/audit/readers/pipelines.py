@@ -14,6 +14,7 @@ from cigopt.data import design
 from cigopt.data.labels import Rows
 from cigopt.errors import InputError
 from cigopt.solvers.records import Options
+from cigopt.util.tables import column_names
 
 # The modules whose transformers look at y, and the one among them that does not.
 SUPERVISED = ("feature_selection", "cross_decomposition", "discriminant_analysis", "neighbors._nca")
@@ -37,7 +38,8 @@ def read(
     rows, y = Rows("X", X).align("y", y)
     rows, sample_weight = rows.align("sample_weight", sample_weight)
     try:
-        columns = before.transform(X)
+        order = getattr(before, "feature_names_in_", None)
+        columns = before.transform(X if order is None or not column_names(X) else X[list(order)])
     except Exception as error:
         raise InputError(f"the pipeline could not transform X: {error}") from error
     claim = read(last, columns, y, sample_weight, options, _names(before))

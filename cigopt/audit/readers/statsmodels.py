@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cigopt.audit.claim import Claim
-from cigopt.audit.findings import counted
+from cigopt.audit.findings import counted, listed
 from cigopt.audit.readers.rebuild import cannot_rebuild, library_of
 from cigopt.audit.readers.statsmodels_models import MODELS, given_scale
 from cigopt.fitting.estimable import Estimable
@@ -50,7 +50,7 @@ def read(result: Any, options: Options) -> Claim:
     is_quasi = not has_scale and (result.scale != 1 or given_scale(result) not in (None, 1))
     is_free = bool(law.notes) or result.cov_type.lower().startswith(("hc", "cluster"))
     rows, dropped = _rows(model)
-    title = getattr(model, "formula", None) or model.endog_names
+    title = getattr(model, "formula", None) or listed(np.ravel(model.endog_names))
     return Claim(
         source=f"{title} ({source}{law.detail}, {counted(size, 'row')})",
         fit=fit,
