@@ -11,14 +11,10 @@ from cigopt.audit.parabola import parabola
 from cigopt.audit.variance import assess
 from cigopt.data.design import Design
 from cigopt.errors import InputError, SolverFailure
-from cigopt.fitting.aliased_fit import AliasedFit
 from cigopt.fitting.fit import Fit
-from cigopt.fitting.limit_fit import LimitFit
-from cigopt.fitting.penalized import PenalizedMLE
 from cigopt.fitting.robust import leverages
 from cigopt.inference.results import Interval
 from cigopt.inference.side_by_side import SideBySide
-from cigopt.models.glm import GLMLikelihood
 from cigopt.models.parts import Cases, need
 from cigopt.solvers.records import Options
 from cigopt.util.progress import progress
@@ -40,7 +36,7 @@ class Evidence:
         self.claim, self.fit, self.options = claim, claim.fit, options
         self.chosen, self.level = np.array(chosen), level
         self.plain = self._unpenalized()
-        self.core, inside = _regular_part(self.plain, options)
+        self.core, inside = self.plain.interior
         places = np.full(self.fit.alpha.size, -1)
         places[inside] = np.arange(inside.size)
         self.places = np.where(np.isfinite(self.plain.alpha), places, -1)[self.chosen]
@@ -136,15 +132,3 @@ class Evidence:
                 self._how[row] = how
                 return found
         return None
-
-
-def _regular_part(fit: Fit, options: Options) -> tuple[Fit, Array]:
-    """The ordinary fit inside `fit`, if there is one, and where its parameters stand in the whole."""
-    places = fit.aliases.kept if isinstance(fit, AliasedFit) else np.arange(fit.alpha.size)
-    fit = fit.identified
-    if isinstance(fit, LimitFit) and fit.closure.is_plain:
-        limit = fit.closure.likelihood
-        if isinstance(limit.reduced, GLMLikelihood) and limit.basic.size:
-            rest = PenalizedMLE(limit.reduced.model, limit.reduced)
-            return rest.solve_with(options), places[limit.basic]
-    return fit, places

@@ -5,6 +5,7 @@ from scipy import special
 
 from cigopt.errors import InputError
 from cigopt.fitting.fit import Fit
+from cigopt.fitting.incidental import factor_of
 from cigopt.fitting.information import hessian_on
 from cigopt.inference.calibrations.wald import Estimate, Wald
 from cigopt.models.dispersion import KNOWN
@@ -30,6 +31,8 @@ def parabola(fit: Fit, weights: Array, level: float) -> Wald | None:
     is_plain = problem.penalty is None and not problem.constraints and not fit.face.restrictions
     is_large = likelihood.size >= max(LARGE_DESIGN, ROWS_EACH * fit.point.size**2)
     if not is_large or not is_plain or not fit.exists or dispersion.shortfall < 1:
+        return None
+    if factor_of(likelihood) is not None:  # Its profile is the quicker, and knows the levels.
         return None
     try:
         basis, z = fit.expansion.observed_basis, special.ndtri((1 + level) / 2)

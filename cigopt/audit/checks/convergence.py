@@ -27,7 +27,7 @@ def convergence(evidence: Evidence) -> Iterator[Finding]:
         message = "The optimizer broke down: its estimate holds values that are not finite."
         yield Finding("convergence", "serious", message, claim.retry, np.inf, table.names)
         return
-    estimate = _on_kept(fit, claim.estimate) if isinstance(fit, AliasedFit) else claim.estimate
+    estimate = fit.aliases.reduce(claim.estimate) if isinstance(fit, AliasedFit) else claim.estimate
     if _leaves_domain(fit, estimate):
         message = "The optimizer ended where a fitted mean is outside the family's range."
         advice = "Use the estimates here, which keep every mean within it."
@@ -53,13 +53,6 @@ def convergence(evidence: Evidence) -> Iterator[Finding]:
             f"standard errors of the optimum."
         )
         yield Finding("convergence", "note", message, "No refit is needed.", max(gap, 0.0))
-
-
-def _on_kept(fit: AliasedFit, estimate: Array) -> Array:
-    """The point with the same fitted values at which the redundant columns have no part."""
-    null, kept = fit.aliases.null, fit.aliases.kept
-    others = np.setdiff1d(np.arange(estimate.size), kept)
-    return (estimate - null @ np.linalg.solve(null[others], estimate[others]))[kept]
 
 
 def _leaves_domain(fit: Fit, estimate: Array) -> bool:
