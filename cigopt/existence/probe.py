@@ -28,6 +28,8 @@ from cigopt.util.validation import Array
 VANISHING = (1e-3, 1e-6, 1e-9)
 # Falls in log-likelihood that are nothing, and something.
 FLAT, COSTLY = 1e-9, 1e-6
+# A log-likelihood that grows by this factor in a failed search may have no bound.
+BOUNDLESS = 1e3
 
 
 def probe(problem: SmoothProblem, options: Options) -> Existence:
@@ -44,8 +46,9 @@ def _solve_and_probe(problem: SmoothProblem, options: Options) -> tuple[Answer, 
     has_fallback = options.refine and None not in (routes.direct, routes.sequential)
     try:
         answer = problem.answer(replace(options, solver=DIRECT) if has_fallback else options)
-    except SolverFailure:
+    except SolverFailure as failure:
         options.time_left()
+        _blame_sign(problem, failure)
         if followed := follow_to_rounding(problem, options):
             return followed
         if not has_fallback:
@@ -68,6 +71,20 @@ def _solve_and_probe(problem: SmoothProblem, options: Options) -> tuple[Answer, 
         limits = limits_of(problem, point, suspects, options)
         _refuse_flat_start(problem, limits)
     return answer, limits if np.isinf(limits).any() else None
+
+
+def _blame_sign(problem: SmoothProblem, failure: SolverFailure) -> None:
+    """Those who come from a minimiser often write the negative of a log-likelihood."""
+    likelihood = problem.likelihood
+    if likelihood.pilot is None or likelihood.pilot.residuals is not None:
+        return
+    reached = max((attempt.objective for attempt in failure.attempts), default=nan)
+    if reached > BOUNDLESS * (1 + abs(likelihood.loglik(problem.given_start))):
+        raise SolverFailure(
+            f"the log-likelihood rose to {reached:.3g} without reaching a maximum. It is maximised: "
+            f"if yours is a negative log-likelihood, change its sign. Otherwise {failure}",
+            failure.attempts,
+        ) from None
 
 
 def _is_redundant(problem: SmoothProblem) -> bool:
