@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import cache, cached_property, partial
 from math import isfinite
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import cvxpy as cp
 import numpy as np
@@ -112,15 +112,13 @@ class CurvedLikelihood(ResponseLikelihood):
 
     def _model_at(self, alpha: Array) -> Quadratic:
         """Where the Hessian is not positive, the model is Gauss and Newton's."""
-        taylor, scale = self.expand(alpha), self._residual_scale
-        if scale is not None:
-            first = taylor.value - self.y
-            first *= scale * scale
-            curvature, jacobian = taylor.hessian(first), taylor.jacobian
-            rows = jacobian * scale[:, None]
-            model = Quadratic.from_scaled_rows(first @ jacobian, rows, jacobian)
-            lengths = np.sqrt(np.vecdot(rows.T, rows.T))
+        if (scale := self._residual_scale) is not None:
+            (model, curvature), unit = self._latest.get("squares", alpha, self._squares), scale[0]
+            singular = None if model.indefinite is None else unit**2 * model.indefinite
+            model = Quadratic(unit**2 * model.gradient, unit * model.root, singular)
+            curvature, lengths = unit**2 * curvature, np.sqrt(model.hessian.diagonal())
         else:
+            taylor = self.expand(alpha)
             slopes = self.family.loss_derivatives(self.y, self.link, self.predictor(alpha))
             first, second = (self.weights * part for part in slopes)
             curvature, jacobian = taylor.hessian(first), taylor.jacobian
@@ -151,6 +149,23 @@ class CurvedLikelihood(ResponseLikelihood):
         if root is not None and root.diagonal().min() > (0.7 if pull @ pull > 900 else 1e-5):
             return Quadratic(model.gradient, root @ model.root)
         return Quadratic(model.gradient, model.root, model.hessian + curvature)
+
+    def _squares(self, alpha: Array) -> tuple[Quadratic, Array]:
+        """Gauss and Newton's model and the rest of the Hessian, as if the first sd were 1."""
+        taylor, scale = self.expand(alpha), cast(Array, self._residual_scale)
+        pull = taylor.value - self.y
+        if scale.size > 1:
+            pull *= (scale / scale[0]) ** 2
+        curvature, jacobian = taylor.hessian(pull), taylor.jacobian
+        rows = jacobian if scale.size == 1 else jacobian * (scale / scale[0])[:, None]
+        return Quadratic.from_scaled_rows(pull @ jacobian, rows, jacobian), curvature
+
+    def information_root(self, alpha: Array) -> Array:
+        if (scale := self._residual_scale) is not None:
+            model = self._latest.get("squares", alpha, self._squares)[0]
+            if model.indefinite is None:
+                return scale[0] * model.root
+        return super().information_root(alpha)
 
     @cached_property
     def _residual_scale(self) -> Array | None:

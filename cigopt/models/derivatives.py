@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, cached_property
 from importlib import import_module
+from math import isfinite
 from typing import Any, Protocol
 
 import numpy as np
@@ -79,9 +80,9 @@ class Propagated(_ByPairs):
     def __init__(self, function: Function, alpha: Array, rules: Rules) -> None:
         self._jet = jet = function(Jet.seed(alpha, rules))
         self.value = np.atleast_1d(jet.value)
-        self.jacobian = np.zeros((self.value.size, alpha.size), order="F")
-        for j, part in jet.first.items():
-            self.jacobian[:, j] = part
+        self.jacobian = np.empty((self.value.size, alpha.size), order="F")
+        for j in range(alpha.size):
+            self.jacobian[:, j] = jet.first.get(j, 0.0)
 
     @property
     def pairs(self) -> dict[tuple[int, int], Any]:
@@ -90,7 +91,9 @@ class Propagated(_ByPairs):
     @property
     def is_finite(self) -> bool:
         """Whether every derivative is."""
-        return bool(np.isfinite(self.jacobian.sum() + np.sum(sum(self.pairs.values()))))
+        return isfinite(
+            sum(np.vdot(part, part) for part in (self.jacobian.T, *self.pairs.values()))
+        )
 
 
 @cache

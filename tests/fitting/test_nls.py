@@ -84,7 +84,7 @@ def test_poor_starts_do_no_worse_than_in_curve_fit():
         np.square(peaks(x, *optimize.curve_fit(peaks, x, y, one)[0]) - y).sum() for one in starts
     ]
     assert (np.array(ours) <= np.array(theirs) * (1 + 1e-9)).all()
-    assert np.isclose(ours, least).sum() >= np.isclose(theirs, least).sum() > 0
+    assert np.isclose(ours, least).sum() > np.isclose(theirs, least).sum() > 0
 
 
 def test_a_start_of_the_wrong_size_is_overcome_or_blamed():
@@ -300,6 +300,11 @@ def test_redundant_parameters_are_not_said_to_run_off(f):
     fit = cg.nls(f, X, Y, [1, 1, 1]).solve()
     assert fit.exists
     assert "do not identify" in repr(fit)
+
+
+def test_a_negative_log_likelihood_is_named_as_the_likely_slip():
+    with pytest.raises(cg.SolverFailure, match="negative log-likelihood, change its sign"):
+        cg.mle(lambda rate: rate - COUNTS * np.log(rate), [5], (0, None)).solve()
 
 
 def test_a_log_likelihood_with_no_bound_has_no_fit():

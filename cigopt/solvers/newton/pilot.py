@@ -3,16 +3,20 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
+from cigopt.util.linalg import lengths
 from cigopt.util.validation import Array
 
 # Evaluations for each parameter: as `curve_fit` allows, and for a search that starts close.
 PATIENT, BRIEF = 200, 25
 # The relative gain at which MINPACK stops: its default, and where Newton's steps are dear.
 LOOSE, TIGHT = 1.49012e-8, 1e-13
+# The share of itself by which a first step may change a parameter.
+SHORT = 0.1
 # When all else fails, this many starts are tried, each a random multiple of the one given.
 RESCALINGS = 20
 
@@ -49,7 +53,9 @@ def approaches(pilot: Pilot, loss: Callable[[Array], float], start: Array) -> It
         return
     small = pilot.sketch or pilot
     is_bounded = np.isfinite(pilot.low).any() or np.isfinite(pilot.high).any()
-    yield marquardt(small, start, PATIENT, exact=bool(is_bounded))
+    yield marquardt(
+        small, start, PATIENT, exact=bool(is_bounded), **_short_first_step(small, start)
+    )
     yield start
     yield _reflective(small, start)
     tried = [marquardt(small, point, BRIEF, exact=False) for point in _rescaled(pilot, start)]
@@ -110,13 +116,19 @@ class Chart:
 
 
 def marquardt(
-    pilot: Pilot, start: Array, budget: int, chart: Chart | None = None, exact: bool = True
+    pilot: Pilot,
+    start: Array,
+    budget: int,
+    chart: Chart | None = None,
+    exact: bool = True,
+    **region: Any,
 ) -> Array:
     """Where MINPACK's Levenberg-Marquardt search (More 1978) ends; `start` if it cannot begin.
 
     Args:
         chart: The set that it must keep to.
         exact: Whether to use the pilot's own derivatives, where MINPACK's are cheaper.
+        region: The trust region, as `leastsq` takes it.
     """
     from scipy.optimize import leastsq
 
@@ -140,11 +152,26 @@ def marquardt(
             full_output=True,
             ftol=LOOSE if chart is None or chart.is_linear else TIGHT,
             maxfev=budget * (first.size + 1),
+            **region,
         )
         end: Array = z if chart is None else chart.point(z)
         if np.isfinite(end.sum() + report["fvec"].sum()):
             return end
     return start
+
+
+def _short_first_step(pilot: Pilot, start: Array) -> dict[str, Any]:
+    """A trust region in which no parameter changes much, and none moves the fit past its residuals.
+
+    MINPACK's own is a hundred times the start, which can throw a peak into its neighbour's place.
+    """
+    assert pilot.residuals is not None
+    assert pilot.jacobian is not None
+    steepness = lengths(pilot.jacobian(start), 0) / np.linalg.norm(pilot.residuals(start))
+    units = np.maximum(SHORT * steepness, (start != 0) / np.abs(start + (start == 0)))
+    if not (units.all() and (size := np.linalg.norm(units * start) or 1.0) < np.inf):
+        return {}
+    return {"diag": units, "factor": SHORT / size}
 
 
 def _reflective(pilot: Pilot, start: Array) -> Array:
