@@ -74,7 +74,7 @@ class Curvature:
             self.columns = self._room = design.stack([self.columns, columns]) if old else columns
             return
         if count > len(self._room):
-            self._room = np.empty((2 * count, columns.shape[1]))
+            self._room = np.empty((count + old, columns.shape[1]))
             self._room[:old] = self.columns
         self._room[old:count] = columns
         self.columns = self._room[:count]
