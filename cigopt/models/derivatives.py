@@ -24,6 +24,10 @@ class Taylor(ABC):
     value: Array
     jacobian: Array
 
+    def gradient(self, weights: Array) -> Array:
+        """That of  weights' function."""
+        return weights @ self.jacobian
+
     @abstractmethod
     def hessian(self, weights: Array) -> Array:
         """That of  weights' function."""
@@ -146,17 +150,14 @@ def disagreement(
     moves = small * rng.uniform(0.5, 1, start.size) * np.array([[1e-2], [-1e-2], [1e-5], [-1e-5]])
     point = next((p for p in start + moves if np.isfinite(function(p)).all()), start)
     found = method(function, point)
-    sizes = np.abs(weights) @ np.abs(found.jacobian)
+    hessian, sizes = found.hessian(weights), np.abs(weights) @ np.abs(found.jacobian)
     units = np.where(sizes > 0, sizes, 1.0)
 
     def gradient(alpha: Array) -> Array:
         """Offset, since its terms' rounding is not made smaller by their cancelling."""
-        return 1 + weights @ method(function, alpha, False).jacobian / units
+        return 1 + method(function, alpha, False).gradient(weights) / units
 
-    checks = (
-        ("jacobian", function, found.jacobian.T),
-        ("hessian", gradient, found.hessian(weights) / units),
-    )
+    checks = ("jacobian", function, found.jacobian.T), ("hessian", gradient, hessian / units)
     for which, differenced, claimed in checks[:orders]:
         if (wrong := Stencil(differenced, point).contradicts(claimed)).any():
             return which, int(wrong.argmax())

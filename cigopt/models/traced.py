@@ -34,13 +34,13 @@ def _call(alpha: Array, functions: Sequence[Function], order: int) -> Array:
     return np.asarray(functions[order](alpha), dtype=float)
 
 
+def _pull(_: Any, alpha: Any, functions: Sequence[Function], order: int) -> Function:
+    derivative = _supplied(alpha, functions, order + 1)
+    return lambda weights: anp.tensordot(weights, derivative, order + 1)
+
+
 _supplied = primitive(_call)
-defvjp(
-    _supplied,
-    lambda _, alpha, functions, order: (
-        lambda g: anp.tensordot(g, _supplied(alpha, functions, order + 1), order + 1)
-    ),
-)
+defvjp(_supplied, _pull)
 
 
 class Traced(Taylor):
@@ -57,6 +57,9 @@ class Traced(Taylor):
             self.hessian(np.ones(self.value.size))
         assert self._columns is not None
         return self._columns
+
+    def gradient(self, weights: Array) -> Array:
+        return self._gradient(self.alpha, weights)
 
     def hessian(self, weights: Array) -> Array:
         pull = self._second_pass(weights)
@@ -77,9 +80,9 @@ class Traced(Taylor):
                 second[:, j, k] = second[:, k, j] = pull(units[k])
         return second
 
-    def _second_pass(self, weights: Any) -> Function:
-        def gradient(alpha: Any, weights: Any) -> Any:
-            # The terms times 0 stop autograd warning about a function that is linear or constant.
-            return make_vjp(lambda a: self.function(a) + 0 * a[0])(alpha)[0](weights)
+    def _gradient(self, alpha: Any, weights: Any) -> Any:
+        # The terms times 0 stop autograd warning about a function that is linear or constant.
+        return make_vjp(lambda a: self.function(a) + 0 * a[0])(alpha)[0](weights)
 
-        return make_vjp(gradient, (0, 1))(self.alpha, weights)[0]
+    def _second_pass(self, weights: Any) -> Function:
+        return make_vjp(self._gradient, (0, 1))(self.alpha, weights)[0]
