@@ -20,8 +20,6 @@ from cigopt.util.validation import Array
 
 # With five times this many responses, the search first fits an even sample of about so many.
 SKETCH = 2_000
-# Jets hold at most this many second derivatives: n p (p + 1) / 2.
-JET_ENTRIES = 5e7
 
 
 class CurveFunction(CurvedFamily):
@@ -51,8 +49,7 @@ class CurveFunction(CurvedFamily):
             self.function = self._guarded(function, value, self.size)
             self.sketch = self._thinned(value) if value.size >= 5 * SKETCH else None
             small, kept = self.sketch or (self.function, slice(None))
-            is_small = self.size * self.start.size * (self.start.size + 1) / 2 <= JET_ENTRIES
-            is_exact = is_small and jets_follow(small, self.start, value.ravel()[kept])
+            is_exact = jets_follow(small, self.start, value.ravel()[kept])
         self.method = propagate if is_exact else Differenced
 
     def _bound_to(self, name: str, x: Any) -> tuple[Callable[[Any], Any], Array]:

@@ -12,6 +12,8 @@ import numpy as np
 
 from cigopt.models.differences import Stencil
 from cigopt.models.jets import Jet, Rules, absorbing_product, plain_product
+from cigopt.util import limits
+from cigopt.util import validation as check
 from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
@@ -75,6 +77,8 @@ class Differenced(_ByPairs):
 
     @cached_property
     def pairs(self) -> dict[tuple[int, int], Any]:
+        count = self.jacobian.size * self.jacobian.shape[1]
+        check.within_limit("the model", count, limits.SECOND_DERIVATIVES, "second derivatives")
         return self._stencil.second()
 
 

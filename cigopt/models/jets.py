@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy import special
 
+from cigopt.util.limits import SECOND_DERIVATIVES
 from cigopt.util.validation import Array
 
 ROOT_PI, ROOT_TWO_PI = np.sqrt(np.pi), np.sqrt(2 * np.pi)
@@ -77,6 +78,7 @@ class Jet(NDArrayOperatorsMixin):
         first = {j: times(slope, part) for j, part in self.first.items()}
         second = {key: times(slope, v) for key, v in self.second.items()} if self.second else {}
         if bend is not None and rules.second_order:
+            _require_room(self, self)
             curvature = bend()
             for j, part in self.first.items():
                 scaled = times(curvature, part)
@@ -153,6 +155,15 @@ def _value(given: Any) -> Any:
     return given.value if isinstance(given, Jet) else _operand(given)
 
 
+def _require_room(one: Jet, other: Jet) -> None:
+    """A product holds a vector for each pair of the parameters in its factors."""
+    if (
+        len(one.first) * len(other.first) * max(one.value.size, other.value.size)
+        > SECOND_DERIVATIVES
+    ):
+        raise MemoryError
+
+
 def _accumulate(parts: dict[Any, Any], key: Any, part: Any) -> None:
     parts[key] = parts[key] + part if key in parts else part
 
@@ -179,6 +190,7 @@ def _joined(value: Any, one: Jet, other: Jet) -> Jet:
 
 def _with_cross_terms(total: Jet, one: Jet, other: Jet, mixed: Callable[[], Any]) -> Jet:
     if total.rules.second_order:
+        _require_room(one, other)
         times, factor = total.rules.times, mixed()
         for j, left in one.first.items():
             scaled = times(left, factor)
