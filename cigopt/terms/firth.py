@@ -1,5 +1,6 @@
 """Firth's (1993) penalty: Jeffreys' prior, which keeps every estimate finite."""
 
+from functools import partial
 from typing import Any, Self
 
 import cvxpy as cp
@@ -14,13 +15,16 @@ from cigopt.models.glm import GLM, GLMLikelihood
 from cigopt.models.likelihood import Likelihood
 from cigopt.models.links import Derivatives
 from cigopt.models.recession import RowCone
+from cigopt.solvers.newton.loop import minimize
+from cigopt.solvers.newton.steps import direct_step
+from cigopt.solvers.records import Options
 from cigopt.terms.penalty import Penalty
 from cigopt.util import validation as check
 from cigopt.util.linalg import Quadratic
 from cigopt.util.validation import Array
 
-# The multiplications in one exact Hessian: the lesser of n p^3 and n^2 p.
-MAX_WORK = 1e11
+# The multiplications in one exact Hessian, the lesser of n p^3 and n^2 p: the most, and many.
+MAX_WORK, DEAR = 1e11, 1e8
 
 
 class Firth(Penalty):
@@ -55,18 +59,29 @@ class JeffreysLikelihood(GLMLikelihood):
 
     own_ratio = "Firth's penalty is part of the likelihood"
     conic: Any = None
+    _is_scoring = False
 
     def __init__(self, model: GLM, data: Any) -> None:
         super().__init__(model, data)
         self.convex, (size, width) = False, self.X.shape
-        work = size * width * min(width**2, size)
-        check.within_limit("Firth's penalty", work, MAX_WORK, "multiplications in each step")
+        self._work = size * width * min(width**2, size)
+        check.within_limit("Firth's penalty", self._work, MAX_WORK, "multiplications in each step")
         self.plain = GLMLikelihood(model, data)
 
     @property
     def recession(self) -> RowCone:  # type: ignore[override]
         """The information vanishes along every direction that the data leave open."""
         return RowCone(self, is_bounded=True)
+
+    def start(self) -> Array:
+        """If exact steps are dear, where cheap ones lead that hold the leverages fixed."""
+        start = self.plain.start()
+        if self._work < DEAR:
+            return start
+        scoring, step = self._replace(_is_scoring=True), partial(direct_step, None, None)
+        return minimize(
+            scoring, lambda _: 0.0, start, step, Options(), steps=20, is_feasible=True
+        ).x
 
     def loss(self, alpha: Array) -> float:
         if not (plain := self.plain.loss(alpha)) < np.inf:
@@ -81,8 +96,11 @@ class JeffreysLikelihood(GLMLikelihood):
         half = np.square(hat).sum(axis=1) / 2
         slope, bend = (np.where(half > 0, one, 0.0) for one in (slope, bend))
         first, second = self.family.loss_derivatives(self.y, self.link, eta)
-        hessian = design.gram(X, self.weights * second - half * (bend + slope**2))
-        hessian += _through_squared_hat(design.scale_rows(X, slope), hat) / 2
+        if self._is_scoring:
+            hessian = design.gram(X, self.weights * second - half * bend)
+        else:
+            hessian = design.gram(X, self.weights * second - half * (bend + slope**2))
+            hessian += _through_squared_hat(design.scale_rows(X, slope), hat) / 2
         return Quadratic.from_hessian((self.weights * first - half * slope) @ X, hessian)
 
     def loglik(self, alpha: Array) -> float:

@@ -64,3 +64,13 @@ def test_it_takes_constraints_other_penalties_and_the_bootstrap():
 def test_other_families_are_refused(family):
     with pytest.raises(cg.InputError, match="Firth.* needs a GLM that is Binomial"):
         cg.PenalizedMLE(cg.GLM(np.ones(3), family), [1, 2, 9], cg.Firth())
+
+
+def test_a_start_by_scoring_leads_to_the_same_fit(monkeypatch):
+    X = np.random.default_rng(0).standard_normal((40, 6))
+    model, separated = cg.GLM(X, cg.Binomial()), X[:, 0] > 0
+    plain = cg.PenalizedMLE(model, separated, cg.Firth()).solve()
+    monkeypatch.setattr("cigopt.terms.firth.DEAR", 0)
+    scored = cg.PenalizedMLE(model, separated, cg.Firth()).solve()
+    assert scored.attempts[0].iterations < plain.attempts[0].iterations
+    assert scored.alpha == pytest.approx(plain.alpha, abs=1e-9)
