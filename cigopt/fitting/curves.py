@@ -1,8 +1,8 @@
 """The profile of a fit."""
 
-from collections.abc import Hashable, Iterator, Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
@@ -27,6 +27,8 @@ from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
     from cigopt.fitting.fit import Fit
+
+T = TypeVar("T")
 
 
 class FacedCurve(ProfileCurve):
@@ -96,7 +98,8 @@ class FitCurve(FacedCurve):
         problem, start = problem or fit.existence.problem, fit.point if start is None else start
         self._is_own_problem = problem is fit.existence.problem
         self._kept = fit._kept if self._is_own_problem and start is fit.point else {}
-        problem = problem.read_once(start) if options.refine else problem
+        if options.refine:
+            problem = self._keep("problem", partial(problem.read_once, start))
         super().__init__(problem, target, start, fit.value, options, caveats)
         self.fit, self.face, self.duals = fit, fit.face, fit.duals
 
@@ -167,17 +170,22 @@ class FitCurve(FacedCurve):
 
     @property
     def together(self) -> Together:
-        if "together" not in self._kept:
-            self._kept["together"] = super().together
-        return self._kept["together"]
+        return self._keep("together", lambda: super(FitCurve, self).together)
 
     @property
     def _higher_order(self) -> HigherOrder:
-        if "higher order" not in self._kept:
+        def build() -> HigherOrder:
             is_held = any(not one.one_sided for one in self.face.restrictions)
             free = self.face.basis(one_sided=False) if is_held else None
-            self._kept["higher order"] = HigherOrder(self.together.nearby, self.fits.least, free)
-        return self._kept["higher order"]
+            return HigherOrder(self.together.nearby, self.fits.least, free)
+
+        return self._keep("higher order", build)
+
+    def _keep(self, name: str, build: Callable[[], T]) -> T:
+        """What does not depend on the target, and so serves every curve of the fit."""
+        if name not in self._kept:
+            self._kept[name] = build()
+        return cast(T, self._kept[name])
 
     @cached_property
     def _tails(self) -> Tails:

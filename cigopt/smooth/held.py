@@ -20,7 +20,7 @@ from cigopt.solvers.newton.loop import rounding_at
 from cigopt.solvers.policy import without_fallback
 from cigopt.solvers.records import Answer, Options
 from cigopt.solvers.table import CLARABEL
-from cigopt.util.linalg import dependent_columns
+from cigopt.util.linalg import Quadratic, dependent_columns
 from cigopt.util.validation import Array
 
 
@@ -28,9 +28,7 @@ class HeldFits:
     """The fits of `problem` with `target` held, measured from the optimum `alpha` and its `value`.
 
     Attributes:
-        model: The loss near `alpha`.
         origin: The target at `alpha`.
-        units: Its standard errors.
     """
 
     def __init__(
@@ -39,12 +37,31 @@ class HeldFits:
         self.problem, self.alpha, self.value, self.options = problem, alpha, value, options
         self.likelihood = problem.likelihood
         self.shortfall = (self.likelihood.dispersion or KNOWN).shortfall
-        with np.errstate(all="ignore"):
-            self.model, self.least = problem.at_optimum(alpha)
         self.target = target = target.scaled(self.errors) if target.matrix is None else target
-        self.origin, self._rows = target.value(alpha), self.whitened(target.jacobian(alpha))
-        self.units = np.sqrt(np.vecdot(self._rows, self._rows))
-        _require_regular(target, self.origin, self._rows, self.units)
+        self.origin = target.value(alpha)
+        if target.matrix is None or len(target) > 1 or not target.matrix.any():
+            _require_regular(target, self.origin, self._rows)
+
+    @cached_property
+    def model(self) -> Quadratic:
+        """The loss near `alpha`. A rule that asks for no held fit never pays for it."""
+        with np.errstate(all="ignore"):
+            return self.problem.at_optimum(self.alpha)[0]
+
+    @cached_property
+    def least(self) -> float:
+        """The objective at `alpha`."""
+        with np.errstate(all="ignore"):
+            return self.problem.at_optimum(self.alpha)[1]
+
+    @cached_property
+    def units(self) -> Array:
+        """The target's standard errors."""
+        return np.sqrt(np.vecdot(self._rows, self._rows))
+
+    @cached_property
+    def _rows(self) -> Array:
+        return self.whitened(self.target.jacobian(self.alpha))
 
     def whitened(self, rows: Array) -> Array:
         """Slopes in alpha, as slopes in units of roughly a standard error."""
@@ -225,8 +242,8 @@ def _meet(target: Target, start: Array, way: Array, value: float) -> Array | Non
     return None
 
 
-def _require_regular(target: Target, value: Array, rows: Array, units: Array) -> None:
-    if not (isfinite(sum((value + units).tolist())) and units.all()):
+def _require_regular(target: Target, value: Array, rows: Array) -> None:
+    if not (np.isfinite(value.sum() + rows.sum()) and rows.any(axis=1).all()):
         raise InputError(
             f"{target.name} must be finite at the estimate, with a slope that is not 0"
         )

@@ -12,6 +12,7 @@ from cigopt.inference.curve import Curve, Measure, Point, plain
 from cigopt.inference.search import find_end
 from cigopt.inference.target import Target
 from cigopt.models.dispersion import KNOWN
+from cigopt.smooth.active_set import binds
 from cigopt.smooth.held import HeldFits
 from cigopt.smooth.path import Lost, Path, Stop
 from cigopt.smooth.problem import SmoothProblem
@@ -53,9 +54,8 @@ class ProfileCurve(Curve):
         likelihood, self.fits = problem.likelihood, HeldFits(problem, target, alpha, value, options)
         self._domain, dispersion = likelihood.domain, likelihood.dispersion or KNOWN
         self.residual_df, self.shortfall = dispersion.df, dispersion.shortfall
-        self.model, self.target, origin = self.fits.model, self.fits.target, self.fits.origin
+        self.target, origin = self.fits.target, self.fits.origin
         self.estimate = float(origin[0]) if self.df == 1 else origin
-        self.unit = float(self.fits.units[0])
         self._is_convex = likelihood.convex and target.matrix is not None
         is_bare = self._is_smooth and not problem.constraints and self.shortfall == 1
         self._is_direct = is_bare and options.refine and self.df == 1
@@ -64,6 +64,10 @@ class ProfileCurve(Curve):
         self._ends: dict[tuple[float, bool], Array] = {}
         self._ahead: dict[float, Answer | None] = {}
         self._last: Point | None = None
+
+    @cached_property
+    def unit(self) -> float:  # type: ignore[override]
+        return float(self.fits.units[0])
 
     @property
     def centre(self) -> float:
@@ -95,7 +99,7 @@ class ProfileCurve(Curve):
     def together(self) -> Together:
         """The direct route to held fits and ends."""
         likelihood = self.problem.likelihood
-        return Together(likelihood.nearby(self.alpha, self.model), self.fits.least)
+        return Together(likelihood.nearby(self.alpha, self.fits.model), self.fits.least)
 
     def direct_end(self, side: int, cut: float, adjusted: bool = False) -> float | None:
         if not self._is_direct:
@@ -114,7 +118,7 @@ class ProfileCurve(Curve):
     def ray(self, direction: Array) -> Path:
         """The profile of a joint target from its estimate, where t is 0, along `direction`."""
         fits = self.fits
-        unit = sqrt(self.shortfall) / sqrt(self.model.curvature(fits.tangent @ direction))
+        unit = sqrt(self.shortfall) / sqrt(fits.model.curvature(fits.tangent @ direction))
         return Path(fits, fits.origin, direction, 0.0, float(unit), self._is_smooth, False)
 
     def _path(self, side: int) -> Path:
@@ -135,7 +139,8 @@ class ProfileCurve(Curve):
         if answer is None:
             return
         alpha = answer.point["alpha"]
-        if problem.constraints or self._domain.near(alpha) is not None:
+        is_news = not self.caveats.keys() >= set(map(binds, problem.constraints))
+        if is_news or self._domain.near(alpha) is not None:
             # The last fit before a limit stops just short of it, however small its gap.
             face = problem.face(alpha, max(answer.gap, 1e-12), answer.binding)
             self.caveats |= dict.fromkeys(face.reasons)
@@ -183,10 +188,9 @@ class ProfileCurve(Curve):
             end, (low, high) = limit.args[0], self.limits
             beyond = end + side * 1e-6 * self.unit
             self.limits = (low, beyond) if side > 0 else (beyond, high)
-            # The likelihood may vanish at the limit, where no solver is at ease: close in by steps.
-            stages = (0.9, 0.999) if self._domain.barrier is not None else ()
+            # No solver is at ease where the likelihood or the room vanishes: close in by steps.
             span = end - inside if side * (end - inside) > 1e-9 * self.unit else 0.0
-            nears = (inside + share * span for share in (*stages, 1 - 1e-7) if span)
+            nears = (inside + share * span for share in (0.9, 0.999, 1 - 1e-7) if span)
             near = next((one for one in nears if measured(one)[0] > cut), None)
             if near is None:
                 self.caveats[Stop.EDGE.value] = None
@@ -203,11 +207,9 @@ class ProfileCurve(Curve):
             self._solved.append((held, answer.point["alpha"]))
             return answer
         fits, loss = self.fits, self.problem.likelihood.loss
-        near, start, ahead = self._predict(held)
+        distance, start, ahead = self._predict(held)
         with np.errstate(all="ignore"):
-            is_better = (
-                loss(ahead) - loss(start) < 1e3 + np.square((held - near) / fits.units).sum()
-            )
+            is_better = loss(ahead) - loss(start) < 1e3 + distance
         try:
             answer = fits.certified(held, ahead if is_better else start)
         except SolverFailure:
@@ -226,19 +228,29 @@ class ProfileCurve(Curve):
         with np.errstate(all="ignore"):
             return self.together.held(self.target, values, self.options)
 
-    def _predict(self, held: Array) -> tuple[Array, Array, Array]:
-        """The nearest value solved, its optimum, and where the path points to for `held`."""
+    def _predict(self, held: Array) -> tuple[float, Array, Array]:
+        """The nearest fit's squared distance in standard errors, that fit, and a guess at `held`.
 
-        def distance(one: Array, other: Array) -> float:
-            return sqrt(np.square((one - other) / self.fits.units).sum())
-
-        near, start = min(reversed(self._solved), key=lambda done: distance(done[0], held))
-        others = [done for done in self._solved if distance(done[0], near) > 1e-4]
-        move = self.fits.tangent @ (held - near)
-        if others and self.df == 1:
-            other, there = min(others, key=lambda done: distance(done[0], near))
-            move = (start - there) * (held - near) / (near - other)
-        return near, start, start + move
+        The guess is Newton's polynomial through the nearest fits, for as long as its terms shrink.
+        """
+        fits, (values, alphas) = self.fits, zip(*reversed(self._solved), strict=True)
+        offsets = (np.array(values) - held) / fits.units
+        first, *others = np.argsort(distances := np.vecdot(offsets, offsets), kind="stable")
+        used, start = [first], alphas[first]
+        for i in others[:8] if self.df == 1 else ():
+            used += [i] * bool(len(used) < 4 and np.abs(offsets[used] - offsets[i]).min() > 1e-4)
+        terms, nodes, table = list[Array](), offsets[used, :1], np.array([alphas[i] for i in used])
+        for k in range(1, len(used)):
+            table = np.diff(table, axis=0) / (nodes[k:] - nodes[:-k])
+            term = np.prod(-nodes[:k]) * table[0]
+            if terms and not fits.model.curvature(term) < fits.model.curvature(terms[-1]) / 10:
+                break
+            terms.append(term)
+        return (
+            distances[first],
+            start,
+            start + sum(terms or [fits.tangent @ (held - values[first])]),
+        )
 
 
 class _Limited(Exception):

@@ -74,9 +74,9 @@ class Together:
             goals = roots[live] if aim is None else aim(live, step)
             return np.copysign(np.sqrt(goals**2 - step.floor), goals)
 
-        def error(length: Array, before: Array) -> Array:
-            """A plain end's is of the third order. An adjusted one's shrinks as the step did."""
-            return 30 * length**3 if aim is None else length**2 / np.minimum(5 * before, 0.5)
+        def error(length: Array, longest: Array) -> Array:
+            """A plain end's is of the third order. An adjustment varies as the first guess missed."""
+            return 30 * length**3 if aim is None else length * (longest + 0.01) / 20
 
         for live, step, is_done in self._iterate(target, points, rows, reach, error, options):
             found = step.values + step.sd * (step.reach - step.pull)
@@ -95,7 +95,7 @@ class Together:
         def reach(live: Array, step: _Step) -> Array:
             return np.asarray(step.pull + (values[live] - step.values) / step.sd)
 
-        def error(length: Array, before: Array) -> Array:
+        def error(length: Array, longest: Array) -> Array:
             """The determinant's, which is from before the step, and varies slowly."""
             return length / 10
 
@@ -118,12 +118,14 @@ class Together:
     ) -> Iterator[tuple[Array, "_Step", Array]]:
         """Move `points`. Whenever some settle, give those still live, their step, and which did."""
         live, before = np.arange(len(points)), np.full(len(points), np.inf)
+        longest = np.zeros(len(points))
         with suppress(np.linalg.LinAlgError):
             for _ in range(STEPS):
                 options.time_left()
                 step = _Step(self, target, points[live], rows[live])
                 points[live] = step.take(reach(live, step))
-                if (is_done := error(step.lengths, before) <= options.tolerance).any():
+                longest[live] = np.maximum(longest[live], step.lengths)
+                if (is_done := error(step.lengths, longest[live]) <= options.tolerance).any():
                     is_sound = np.isfinite(step.local.log_dets) & self._is_inside(step.points)
                     yield live, step, is_done & is_sound
                 goes_on = ~is_done & (step.lengths <= np.maximum(before, 2.0))
