@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import special
-from scipy.linalg import null_space
 
 from cigopt.data import design
 from cigopt.errors import InputError
@@ -15,7 +14,8 @@ from cigopt.models.likelihood import Likelihood
 from cigopt.util import validation as check
 from cigopt.util.validation import Array
 
-MAX_OUTCOMES = 200_000
+# For one stratum; and for several, whose laws take the square of their length to convolve.
+MAX_OUTCOMES, MAX_CONVOLVED = 200_000, 20_000
 SCOPE = (
     "an exact calibration takes one count or proportion, or two groups under the canonical link, "
     "with an intercept for each stratum and nothing else"
@@ -39,7 +39,7 @@ def exact_tails(likelihood: Likelihood, contrast: Array) -> Tails:
         sizes, offset = sizes * np.exp(offset), np.zeros(x.size)
     if contrast.size == 1 and np.ptp(x) == np.ptp(offset) == 0:
         return _one_sample(likelihood, counts.sum(), sizes.sum(), x[0], offset[0])
-    nuisance = X @ null_space(contrast[None])
+    nuisance = X - np.outer(x, contrast)
     rows, strata = np.unique(
         np.round(nuisance / np.abs(X).max(), 9) + 0.0, axis=0, return_inverse=True
     )
@@ -58,19 +58,29 @@ def exact_tails(likelihood: Likelihood, contrast: Array) -> Tails:
 def _one_sample(
     likelihood: GLMLikelihood, count: float, size: float, x: float, offset: float
 ) -> Tails:
-    from scipy import stats
-
     def tails(value: float) -> tuple[float, float, float]:
         eta = np.clip([x * value + offset], likelihood.low, likelihood.high)
         with np.errstate(all="ignore"):
             mean = min(float(likelihood.link.mean(eta)[0]), 1e200)
-        law, given = stats.poisson, [size * mean]
         if isinstance(likelihood.family, Binomial):
-            law, given = stats.binom, [round(size), mean]
-        below, at, above = law.cdf(count - 1, *given), law.pmf(count, *given), law.sf(count, *given)
+            below = special.betaincc(count, size - count + 1, mean) if count else 0.0
+            above = special.betainc(count + 1, size - count, mean) if count < size else 0.0
+        else:
+            below = special.gammaincc(count, size * mean) if count else 0.0
+            above = special.gammainc(count + 1, size * mean)
+        at = _mass(count, size, mean, isinstance(likelihood.family, Binomial))
         return (below, at, above) if x > 0 else (above, at, below)
 
     return tails
+
+
+def _mass(count: float, size: float, mean: float, is_binomial: bool) -> float:
+    if is_binomial:
+        rest = special.xlog1py(size - count, -mean)
+        return float(np.exp(_log_choose(size, count) + special.xlogy(count, mean) + rest))
+    return float(
+        np.exp(special.xlogy(count, size * mean) - size * mean - special.gammaln(count + 1))
+    )
 
 
 def _two_samples(tables: Array, seen: float, step: float, is_binomial: bool) -> Tails:
@@ -79,7 +89,8 @@ def _two_samples(tables: Array, seen: float, step: float, is_binomial: bool) -> 
     low = np.maximum(total - other, 0) if is_binomial else total * (other == 0)
     high = np.minimum(total, treated) if is_binomial else total * (treated > 0)
     advice = "At that size the default calibration is as good."
-    check.within_limit("the exact law", (high - low).sum(), MAX_OUTCOMES, "outcomes", advice)
+    most = MAX_CONVOLVED if np.count_nonzero(high > low) > 1 else MAX_OUTCOMES
+    check.within_limit("the exact law", (high - low).sum(), most, "outcomes", advice)
     laws = []
     for i in np.flatnonzero(high > low):
         hits = np.arange(low[i], high[i] + 1)
