@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from cigopt.data import design
 from cigopt.errors import InputError
 from cigopt.models.families.binomial import Binomial
 from cigopt.models.families.poisson import Poisson
 from cigopt.models.glm import GLMLikelihood
 from cigopt.models.likelihood import Likelihood
 from cigopt.util import validation as check
+from cigopt.util.linalg import expanded
 from cigopt.util.validation import Array
 
 # For one stratum; and for several, whose laws take the square of their length to convolve.
@@ -28,7 +28,7 @@ def exact_tails(likelihood: Likelihood, contrast: Array) -> Tails:
     """The law of the statistic that is sufficient for the contrast, given the other statistics."""
     if not isinstance(likelihood, GLMLikelihood) or not likelihood.family.is_discrete:
         raise InputError(f"{SCOPE}; this is no Poisson or binomial GLM")
-    X, counts = design.dense(likelihood.X), np.rint(likelihood.weights * likelihood.y)
+    X, counts = expanded(likelihood.X), np.rint(likelihood.weights * likelihood.y)
     family = likelihood.family
     is_truncated = isinstance(family, Poisson) and family.truncated
     if is_truncated or not np.allclose(counts, likelihood.weights * likelihood.y, 1e-12, 0):

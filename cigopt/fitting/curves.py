@@ -10,6 +10,7 @@ from cigopt.core.batch import Batch
 from cigopt.errors import InputError
 from cigopt.fitting import rules
 from cigopt.fitting.conditional import Tails, exact_tails
+from cigopt.fitting.higher_levels import higher_order_for
 from cigopt.fitting.higher_order import HigherOrder
 from cigopt.fitting.refits import batch_of_ratios
 from cigopt.inference.calibrations.base import Calibration
@@ -177,7 +178,7 @@ class FitCurve(FacedCurve):
         def build() -> HigherOrder:
             is_held = any(not one.one_sided for one in self.face.restrictions)
             free = self.face.basis(one_sided=False) if is_held else None
-            return HigherOrder(self.together.nearby, self.fits.least, free)
+            return higher_order_for(self.together.nearby, self.fits.least, free)
 
         return self._keep("higher order", build)
 

@@ -9,6 +9,7 @@ import cvxpy as cp
 import numpy as np
 
 from cigopt.errors import InputError
+from cigopt.fitting.incidental import given_totals, refuse_bias
 from cigopt.fitting.information import Expansion
 from cigopt.fitting.satterthwaite import Jackknife
 from cigopt.inference.calibrations.base import Calibration
@@ -21,7 +22,7 @@ from cigopt.inference.calibrations.wald import Estimate, Wald
 from cigopt.models.likelihood import Likelihood
 from cigopt.models.parts import need
 from cigopt.smooth.active_set import ActiveSet
-from cigopt.util.linalg import Quadratic, cholesky
+from cigopt.util.linalg import Quadratic, cholesky, expanded
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from cigopt.fitting.fit import Fit
 
 UNPENALIZED = "the unpenalized likelihood, with {}; it need not be centred on the estimate"
+# The directions over which the ratio of a sandwich to the model's variance is averaged.
+MOST_DIRECTIONS = 50
 
 
 def default_rule(curve: "FitCurve") -> Calibration:
@@ -40,6 +43,9 @@ def default_rule(curve: "FitCurve") -> Calibration:
         return _without_penalty(curve, Automatic())
     if fit.misspecification:
         return OnAnother(curve, robust_rule(curve, None), f"{{}}, since {fit.misspecification}")
+    if (rule := given_totals(curve)) is not None:
+        return rule
+    refuse_bias(curve, is_corrected=True)
     is_normal = likelihood.dispersion is not None and not curve.has_shape
     edge_df, reason = 0 if is_normal else curve.edge_df, curve.irregularity(faces=False)
     if curve.has_inequalities:
@@ -63,6 +69,7 @@ def robust_rule(curve: "FitCurve", cluster: Any) -> Calibration:
         return OnAnother(
             curve, Edge(curve.edge_df or curve.df + 1, variance_factor(fit, cluster)), rule
         )
+    refuse_bias(curve, is_corrected=False)
     jackknife, basis = _jackknife(fit, cluster)
     covariance, df = jackknife.covariance(target.jacobian(fit.point) @ basis)
     kind = "robust errors" if cluster is None else "clustered robust errors"
@@ -72,6 +79,7 @@ def robust_rule(curve: "FitCurve", cluster: Any) -> Calibration:
         covariance
     ).all():
         return wald
+    basis = expanded(basis)
     whole = jackknife.covariance(np.eye(basis.shape[1]))[0]
     if not np.isfinite(whole).all() or (root := cholesky(whole, 1e-6)) is None:
         if not curve.has_inequalities:
@@ -88,7 +96,9 @@ def robust_rule(curve: "FitCurve", cluster: Any) -> Calibration:
 def variance_factor(fit: "Fit", cluster: Any = None) -> float:
     """How many times the model's variance the sandwich is, on average over the directions."""
     jackknife, basis = _jackknife(fit, cluster)
-    each = [jackknife.covariance(row[None])[0].item() for row in np.eye(basis.shape[1])]
+    size = basis.shape[1]
+    chosen = np.unique(np.linspace(0, size - 1, min(size, MOST_DIRECTIONS), dtype=int))
+    each = [jackknife.covariance(np.eye(1, size, j))[0].item() for j in chosen]
     if not (known := [variance for variance in each if 0 < variance < inf]):
         raise InputError("a robust calibration needs residuals, and every case is fitted exactly")
     return float(np.mean(known))
@@ -106,7 +116,7 @@ def _jackknife(fit: "Fit", cluster: Any) -> tuple[Jackknife, Array]:
     with np.errstate(all="ignore"):
         cases = need(likelihood.cases(fit.point), "cases", "a robust calibration")
     clusters = None if cluster is None else fit.clusters(cluster)
-    return Jackknife(cases, expansion.basis, clusters), expansion.basis
+    return Jackknife(cases, expansion.axes, clusters), expansion.axes
 
 
 def _without_penalty(curve: "FitCurve", inner: Calibration) -> Calibration:

@@ -10,6 +10,7 @@ from cigopt.data.labels import by_name, labels_of, position_of
 from cigopt.errors import Error, InputError
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen
+from cigopt.util.linalg import require_room
 from cigopt.util.validation import Array, Labels
 
 # The steps of the first and second differences, as shares of a parameter's scale.
@@ -17,6 +18,8 @@ FIRST_STEP, SECOND_STEP = 1e-5, 1e-3
 # A contrast of more parameters than this is labelled by its first two and its last.
 SHOWN_TERMS = 6
 MOST_WEIGHTS = 25_000_000
+# The parameters that are tried together, in finding those that a function reads.
+GROUP = 200
 
 
 class Joint(Frozen):
@@ -102,6 +105,7 @@ class Function(Target):
             return self.function(alpha)
 
     def jacobian(self, alpha: Array) -> Array:
+        require_room(alpha.size, alpha.size)
         return self._differences(alpha, FIRST_STEP, range(alpha.size))
 
     def hessian(self, alpha: Array, weights: Array) -> Array:
@@ -114,13 +118,18 @@ class Function(Target):
 
     def reads(self, alpha: Array) -> list[int]:
         """The parameters whose values matter to it."""
-        here, blanks = self.value(alpha), np.diag(np.full(alpha.size, np.nan))
-        nudges = np.diag(0.37 * np.maximum(np.abs(alpha), self.errors))
-        return [
-            j
-            for j in range(alpha.size)
-            if any((self.value(alpha + change[j]) != here).any() for change in (nudges, blanks))
-        ]
+        here, nudges = self.value(alpha), 0.37 * np.maximum(np.abs(alpha), self.errors)
+
+        def matters(group: Array | int) -> bool:
+            among = np.zeros(alpha.size, dtype=bool)
+            among[group] = True
+            moved = (np.where(among, other, alpha) for other in (alpha + nudges, np.nan))
+            return any((self.value(point) != here).any() for point in moved)
+
+        # Of the many levels of a factor, most are passed over in groups.
+        groups = np.array_split(np.arange(alpha.size), 1 + alpha.size // GROUP)
+        kept = groups if len(groups) == 1 else filter(matters, groups)
+        return [j for group in kept for j in group.tolist() if matters(j)]
 
     def _differences(self, alpha: Array, share: float, columns: Sequence[int]) -> Array:
         steps = (self._step(alpha, j, share) for j in columns)

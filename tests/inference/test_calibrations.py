@@ -59,8 +59,9 @@ def test_r_star_in_canonical_families():
     assert_digits(np.exp(ends(matched.interval(0))), "1.1422 4.4001")
 
 
-def test_an_interval_may_leave_a_biased_estimate_out():
-    matched = pairs(90, 15)
+@pytest.mark.parametrize("discordant", [(42, 7), (90, 15)])
+def test_an_interval_may_leave_a_biased_estimate_out(discordant):
+    matched = pairs(*discordant)
     found = matched.interval(0)
     assert found.high < found.estimate
     for end in ends(found):
