@@ -39,18 +39,27 @@ def render(result: object, ax: Axes | None, options: dict[str, Any]) -> Axes:
     if ax is not None:
         if not isinstance(ax, Axes):
             raise InputError(f"ax must be one matplotlib Axes; got {type(ax).__name__}")
-        draw(result, ax, **options)
-        return ax
+        return _draw_over(result, ax, options)
     from matplotlib import pyplot
 
     figure, fresh = pyplot.subplots(layout="constrained")
     try:
-        draw(result, fresh, **options)
+        _draw_over(result, fresh, options)
     except Exception:
         pyplot.close(figure)
         raise
     make_room(fresh)
     return fresh
+
+
+def _draw_over(result: object, ax: Axes, options: dict[str, Any]) -> Axes:
+    """Axes that have names keep them, and a result that is given a label enters the legend."""
+    names, legend = {"xlabel": ax.get_xlabel(), "ylabel": ax.get_ylabel()}, ax.get_legend()
+    draw(result, ax, **options)
+    ax.set(**{axis: name for axis, name in names.items() if name})
+    if options.get("label") is not None and ax.get_legend() is legend:
+        ax.legend()
+    return ax
 
 
 def make_room(ax: Axes) -> None:

@@ -32,9 +32,7 @@ def _profile(
     ax.axhline(cut, color="black", linewidth=0.8, linestyle=":")
     if (level := f"{100 * confidence_level:g}%") not in (one.get_text() for one in ax.texts):
         ax.text(0.01, cut, level, transform=ax.get_yaxis_transform(), va="bottom", size="small")
-    ax.set(xlabel=ax.get_xlabel() or text(result.name), ylabel=ax.get_ylabel() or ylabel)
-    if label is not None:
-        ax.legend()
+    ax.set(xlabel=text(result.name), ylabel=ylabel)
 
 
 @draw.register

@@ -40,7 +40,7 @@ def _intervals(result: Ladder, ax: Axes) -> None:
     working = result.working
     xlabel = f"{text(working.name)}, with its {100 * working.confidence_level:g}% interval"
     name_rows(ax, table.index)
-    ax.set(xlim=limits, ylim=(len(table) - 0.5, -1.1), xlabel=ax.get_xlabel() or xlabel)
+    ax.set(xlim=limits, ylim=(len(table) - 0.5, -1.1), xlabel=xlabel)
     ax.legend(loc="upper right")
 
 
@@ -53,7 +53,7 @@ def _rows(result: Ladder, ax: Axes) -> None:
     name_rows(ax, table.index)
     ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     xlabel = f"share of the variance of {text(result.working.name)}"
-    ax.set(xlabel=ax.get_xlabel() or xlabel, ylabel="row")
+    ax.set(xlabel=xlabel, ylabel="row")
     ax.legend(loc="lower right")
 
 
@@ -71,6 +71,4 @@ def _direction(result: RowDirection, ax: Axes) -> None:
             name = text(result.rows[i])
             ax.annotate(name, places[i], (4, 2), textcoords="offset points", size="small")
     ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
-    ax.set(
-        xlabel=ax.get_xlabel() or "fitted mean", ylabel=ax.get_ylabel() or "growth of the variance"
-    )
+    ax.set(xlabel="fitted mean", ylabel="growth of the variance")

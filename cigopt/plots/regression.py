@@ -86,8 +86,6 @@ def _coefficients(result: Summary, ax: Axes, label: Any = None, ratios: bool = T
     if left_out := [name for name in result.table.index.drop(table.index) if name != "Intercept"]:
         caption += "\n" + text(f"not drawn: {', '.join(map(str, left_out))}", ACROSS)
     ax.set(xlabel=caption, ylim=(len(names) - 0.4, -0.6))
-    if label is not None:
-        ax.legend()
 
 
 @draw.register
@@ -112,7 +110,7 @@ def _effect(result: Effect, ax: Axes, label: Any = None) -> None:
         xlabel=text(result.column),
         ylabel=f"{'probability' if has_levels else 'mean'}, with its interval",
     )
-    if has_levels or label is not None:
+    if has_levels:
         ax.legend()
 
 

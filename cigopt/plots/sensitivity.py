@@ -34,10 +34,10 @@ CONTOURS = (0.5, 0.8, 0.95, 0.99, 0.999)
 @draw.register
 def _curves(result: Sensitivity, ax: Axes, grid: Any = None) -> None:
     """Each interval is where its curve lies below the dotted line."""
-    level, xlabel = result.working.confidence_level, ax.get_xlabel()
+    level = result.working.confidence_level
     for name, profile in result.profiles(grid).items():
         draw(profile, ax, label=name, confidence_level=level)
-    ax.set(ylim=(0, 2 * laws.cutoff(level)), xlabel=xlabel or "mean")
+    ax.set(ylim=(0, 2 * laws.cutoff(level)), xlabel="mean")
     ax.legend(loc="upper center")
 
 
@@ -47,9 +47,7 @@ def _direction(result: Direction, ax: Axes, show: str = "omega", label: object =
     heights = getattr(result, check.choice("show", show, ("omega", "added_statistic")))
     _by_cell(ax, result.data, heights, show if label is None else label)
     ax.axhline(0, color="black", linewidth=0.8)
-    ax.set_ylabel(ax.get_ylabel() or show.replace("_", " "))
-    if label is not None:
-        ax.legend()
+    ax.set_ylabel(show.replace("_", " "))
 
 
 @draw.register
@@ -64,7 +62,7 @@ def _extreme(result: VarianceBound, ax: Axes, label: object = None) -> None:
         ax.axhline(0, color=GREY, linewidth=2, zorder=1, label="data")
     ax.margins(y=0.4)  # Room for the legend.
     _name_cells(ax, result.data)
-    ax.set_ylabel(ax.get_ylabel() or "cumulative probability, less the data's")
+    ax.set_ylabel("cumulative probability, less the data's")
     ax.legend(loc="upper right")
 
 
@@ -98,7 +96,7 @@ def _cells(result: CellEffects, ax: Axes) -> None:
             effects = 100 * result.effect[chosen]
             ax.plot(values[chosen], effects, "o", color=BLUE, markerfacecolor=face, label=name)
     _name_cells(ax, result.data)
-    ax.set_ylabel(ax.get_ylabel() or "shift of an end, % of the width")
+    ax.set_ylabel("shift of an end, % of the width")
     if not seen.all():
         ax.legend()
 
@@ -129,7 +127,7 @@ def _contours(result: Surface, ax: Axes, parameters: str = "mixed") -> None:
         text(f"{kind} parameter of {name}")
         for kind, name in zip(kinds, result.model.names, strict=True)
     )
-    ax.set(xlabel=ax.get_xlabel() or first, ylabel=ax.get_ylabel() or second)
+    ax.set(xlabel=first, ylabel=second)
     ax.locator_params(axis="x", nbins=5)
     ax.legend(loc="upper left", fontsize="small")
 
@@ -167,7 +165,7 @@ def _over_data(ax: Axes, data: Counts, pi: Array, label: object) -> None:
             ax.bar(data.values, data.frequencies, width, color=GREY, label="data")
         _by_cell(ax, data, pi, label)
         ax.margins(y=0.3)  # Room for the legend.
-    ax.set_ylabel(ax.get_ylabel() or "cumulative " * crowded + "probability")
+    ax.set_ylabel("cumulative " * crowded + "probability")
     ax.legend()
 
 
@@ -186,4 +184,4 @@ def _name_cells(ax: Axes, data: Counts) -> None:
         name_columns(ax, data.values, data.labels)
     elif (data.values % 1 == 0).all():
         ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-    ax.set_xlabel(ax.get_xlabel() or "value")
+    ax.set_xlabel("value")
