@@ -23,7 +23,7 @@ from cigopt.util.validation import Array
 
 # Past this change in curvature, the coordinates of the compiled steps are no longer standard.
 DRIFT = 1e3
-# The faces that a step tries before it asks the solver, and its error as a share of its square.
+# The faces that a step tries before it asks the solver, and how roughly it solves on them.
 ROUNDS, ROUGHNESS = 3, 1e-2
 
 

@@ -5,8 +5,7 @@ rest leaves smooth optimality equations, which a few solves with one factorisati
 result is a candidate only: the caller certifies it like any other.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -35,8 +34,8 @@ def polish(
 ) -> Point | None:
     """A point that satisfies the optimality conditions to rounding, or None if none is found.
 
-    With `roughness` they may be missed by that share of the square of the first miss. Newton's
-    method converges no slower for such errors in its steps.
+    With `roughness` they may be missed by that share of the fourth power of the first miss.
+    Newton's method takes no more steps for such errors in them.
     """
     cones = program.cones
     if not can_polish(program):
@@ -46,10 +45,10 @@ def polish(
     slack, allowed = program.b - program.A @ point.x, 0.0
     if roughness:
         first = np.abs(program.c + program.curvature(point.x) + point.y @ program.A).max()
-        allowed = roughness * min(first, 1.0) ** 2 / max(unit, 1.0)
+        allowed = roughness * min(first, 1.0) ** 4 / max(unit, 1.0)
     for _ in range(rounds):
-        face = _Face.near(cones, slack, point.y / unit)
-        if face.flat.size > 4 * point.x.size + 200:
+        face = _Face(cones, slack, point.y / unit)
+        if face.flat > 4 * point.x.size + 200:
             return None  # No vertex has so many rows, and factorising them could take minutes.
         point, settled = _solve_on_face(program, face, point, slack, unit, allowed)
         if not np.isfinite(point.x).all():
@@ -60,31 +59,37 @@ def polish(
     return None
 
 
-@dataclass(frozen=True)
 class _Face:
-    """The binding cones. Each gives one equation, normal(s)'s = 0, over the rows that it owns."""
+    """The cones that bind at a slack and its multipliers `y`. Each gives one equation, normal(s)'s = 0.
 
-    cones: Cones
-    flat: Array  # rows held at zero
-    soc: Array  # which second-order cones are held on their curved boundary
-    exp: Array  # the first rows of the exponential cones that are
+    Attributes:
+        rows: The rows that are held. What the methods take and give runs over these alone.
+        owner: The equation that each belongs to.
+        flat: How many are held at zero, each by an equation of its own.
+    """
 
-    @classmethod
-    def near(cls, cones: Cones, slack: Array, y: Array) -> "_Face":
-        flat = np.zeros(slack.size, dtype=bool)
-        flat[cones.zero] = True
-        flat[cones.nonneg] = y[cones.nonneg] > slack[cones.nonneg]
-        soc = np.zeros(0, dtype=bool)
+    def __init__(self, cones: Cones, slack: Array, y: Array) -> None:
+        held, is_tail, is_first, follows = np.zeros((4, slack.size), dtype=bool)
+        held[cones.zero], held[cones.nonneg] = True, y[cones.nonneg] > slack[cones.nonneg]
+        self.cones, self.flat = cones, np.count_nonzero(held)
         if cones.soc_sizes.size:
             heads, tails, dual_tails = cones.soc_heads, cones.soc_tails(slack), cones.soc_tails(y)
             apex = y[heads] - dual_tails > slack[heads] + tails
-            flat[cones.soc] = np.repeat(apex, cones.soc_sizes)
-            soc = ~apex & (y[heads] + dual_tails > slack[heads] - tails)
-        first = np.arange(cones.exp.start, cones.exp.stop, 3)
-        if first.size:
+            curved = ~apex & (y[heads] + dual_tails > slack[heads] - tails)
+            held[cones.soc] = (apex | curved).repeat(cones.soc_sizes)
+            is_tail[cones.soc], is_tail[heads] = curved.repeat(cones.soc_sizes), False
+            self.flat += cones.soc_sizes @ apex
+            sizes = cones.soc_sizes[curved] - 1
+            self._cone = np.arange(sizes.size).repeat(sizes)
+            self._heads = heads[curved].repeat(sizes)
+        if cones.dims.exp:
             pull = np.abs(y[cones.exp]).reshape(-1, 3).max(axis=1)
-            first = first[~(_exponential_room(slack[cones.exp]) > pull)]
-        return cls(cones, np.flatnonzero(flat), soc, first)
+            held[cones.exp] = (~(_exponential_room(slack[cones.exp]) > pull)).repeat(3)
+            is_first[cones.exp][::3] = True
+            follows[cones.exp] = ~is_first[cones.exp]
+        self.rows = rows = held.nonzero()[0]
+        self.owner = (~(is_tail | follows))[rows].cumsum() - 1
+        self._tails, self._firsts = is_tail[rows].nonzero()[0], is_first[rows].nonzero()[0]
 
     def holds(self, slack: Array, y: Array, noise: float) -> bool:
         """Whether the dropped cones are satisfied and the multipliers have the right signs."""
@@ -93,52 +98,40 @@ class _Face:
         if cones.soc_sizes.size:
             worst += [vector[cones.soc_heads] - cones.soc_tails(vector) for vector in (slack, y)]
         if cones.dims.exp:
-            worst += [_exponential_room(slack[cones.exp]), y[self.exp + 2]]
+            worst += [_exponential_room(slack[cones.exp]), y[self.rows[self._firsts] + 2]]
         return bool(np.concatenate(worst).min(initial=0) >= -noise)
 
-    def layout(self) -> tuple[Array, Array]:
-        """The rows that are held, and the equation that each belongs to."""
-        cones = self.cones
-        soc_rows = cones.soc.start + np.flatnonzero(np.repeat(self.soc, cones.soc_sizes))
-        rows = np.concatenate([self.flat, soc_rows, (self.exp[:, None] + (0, 1, 2)).ravel()])
-        sizes = [np.ones(self.flat.size, int), cones.soc_sizes[self.soc], np.full(self.exp.size, 3)]
-        repeats = np.concatenate(sizes)
-        return rows, np.repeat(np.arange(repeats.size), repeats)
-
     def normal(self, slack: Array) -> Array:
-        """For every row, its entry in the inward normal of its cone at `slack`."""
-        cones, normal = self.cones, np.ones(slack.size)
-        if self.soc.any():
-            tails = np.where(self.soc, cones.soc_tails(slack), np.nan)
-            curved = -slack[cones.soc] / np.repeat(tails, cones.soc_sizes)
-            normal[cones.soc] = np.where(np.repeat(self.soc, cones.soc_sizes), curved, 1)
-            normal[cones.soc_heads] = 1
-        if self.exp.size:
-            ratio = slack[self.exp] / slack[self.exp + 1]
+        """Each row's entry in the inward normal of its cone."""
+        normal, firsts = np.ones(slack.size), self._firsts
+        if self._tails.size:
+            normal[self._tails] = -slack[self._tails] / self._lengths(slack)
+        if firsts.size:
+            ratio = slack[firsts] / slack[firsts + 1]
             growth = np.exp(ratio)
-            normal[self.exp], normal[self.exp + 1] = -growth, (ratio - 1) * growth
+            normal[firsts], normal[firsts + 1] = -growth, (ratio - 1) * growth
         return normal
 
-    def hessians(self, slack: Array, y: Array) -> tuple[Array, Array, Array, Array]:
-        """The boundaries' curvature as  sum_k sign_k (r_k's)^2 : entries (k, row, value), signs."""
-        cones, count = self.cones, self.exp.size
-        ratio = slack[self.exp] / slack[self.exp + 1]
-        root = np.sqrt(np.abs(y[self.exp] / slack[self.exp + 1]))
-        terms, rows = [np.arange(count)] * 2, [self.exp, self.exp + 1]
-        values, signs = [root, -root * ratio], [np.ones(count)]
-        if self.soc.any():
+    def curvature(self, slack: Array, y: Array) -> Iterator[tuple[Array, Array, Array, float]]:
+        """The boundaries' curvature, as groups of squares  sign (r_k's)^2 : k, row, entry, sign.
+
+        Here `y` runs over all the rows.
+        """
+        if (firsts := self._firsts).size:
+            rows, ratio = self.rows[firsts], slack[firsts] / slack[firsts + 1]
+            root = np.sqrt(np.abs(y[rows] / slack[firsts + 1]))
+            terms = np.tile(np.arange(rows.size), 2)
+            yield terms, np.append(rows, rows + 1), np.append(root, -root * ratio), 1.0
+        if (tails := self._tails).size:
             # Across the axis the curvature is I - uu', kept as two terms so that it stays sparse.
-            sizes, heads = cones.soc_sizes[self.soc] - 1, cones.soc_heads[self.soc]
-            owner = np.repeat(np.arange(sizes.size), sizes)
-            tail = np.arange(owner.size) + (heads + 1 - (sizes.cumsum() - sizes))[owner]
-            length = cones.soc_tails(slack)[self.soc]
-            root = np.sqrt(np.abs(y[heads]) / length)[owner]
-            terms += [count + np.arange(tail.size), count + tail.size + owner]
-            rows += [tail, tail]
-            values += [root, root * slack[tail] / length[owner]]
-            signs += [np.ones(tail.size), -np.ones(sizes.size)]
-        term, row, value, sign = (np.concatenate(part) for part in (terms, rows, values, signs))
-        return term, row, value, sign
+            rows, lengths = self.rows[tails], self._lengths(slack)
+            root = np.sqrt(np.abs(y[self._heads]) / lengths)
+            yield np.arange(rows.size), rows, root, 1.0
+            yield self._cone, rows, root * slack[tails] / lengths, -1.0
+
+    def _lengths(self, slack: Array) -> Array:
+        """For each row of a second-order cone's tail, the length of that tail."""
+        return np.sqrt(np.bincount(self._cone, slack[self._tails] ** 2))[self._cone]
 
 
 def _exponential_room(slack: Array) -> Array:
@@ -150,48 +143,43 @@ def _solve_on_face(
     program: ConeProgram, face: _Face, point: Point, slack: Array, unit: float, allowed: float
 ) -> tuple[Point, bool]:
     """Chord iterations on the optimality equations, and whether they converged."""
-    A, x, y = program.A, point.x, point.y / unit
-    rows, owner = face.layout()
-    count = owner[-1] + 1 if owner.size else 0
-    normal = face.normal(slack)[rows]
+    A, x, y, rows, owner = program.A, point.x, point.y / unit, face.rows, face.owner
+    count, slack = owner[-1] + 1 if owner.size else 0, slack[rows]
+    normal = face.normal(slack)
     lengths = np.sqrt(np.bincount(owner, normal**2, count))[owner]
     normal /= lengths
     weights = np.bincount(owner, normal * y[rows], count)
-    term, row, value, signs = face.hessians(slack, y)
-    solve = _factorise(
-        None if program.P is None else program.P / unit,
-        program,
-        (
-            np.concatenate([normal, value]),
-            np.concatenate([owner, count + term]),
-            np.append(rows, row),
-        ),
-        np.concatenate([np.full(count, PROXIMAL), signs]),
-    )
-    residual, previous = np.zeros(x.size + count + signs.size), np.inf
+    entries, diagonal, height = [(normal, owner, rows)], [np.full(count, PROXIMAL)], count
+    for term, row, value, sign in face.curvature(slack, y):
+        entries.append((value, height + term, row))
+        diagonal.append(np.full(term[-1] + 1, sign))
+        height += diagonal[-1].size
+    P = None if program.P is None else program.P / unit
+    solve = _factorise(P, program, entries, np.concatenate(diagonal))
+    residual, previous = np.zeros(x.size + height), np.inf
     multipliers = slice(x.size, x.size + count)
     for _ in range(CORRECTIONS):
-        y = np.zeros(slack.size)
+        y = np.zeros(program.b.size)
         y[rows] = normal * weights[owner]
         residual[: x.size] = -(program.c + program.curvature(x)) / unit - y @ A
-        residual[multipliers] = np.bincount(owner, normal * slack[rows], count)
+        residual[multipliers] = np.bincount(owner, normal * slack, count)
         size = np.abs(residual).max()
         if size <= 1e-15 + allowed or not size < previous / 2:
             break
         previous, change = size, solve(residual)
         x, weights = x + change[: x.size], weights + change[multipliers]
-        slack = program.b - A @ x
-        if signs.size:
-            normal = face.normal(slack)[rows] / lengths
+        slack = (program.b - A @ x)[rows]
+        if height > count:
+            normal = face.normal(slack) / lengths
     magnitude = max(np.abs(x).max(), np.abs(y).max(initial=0), 1)
     return Point(x, y * unit), bool(size <= SETTLED * magnitude * np.sqrt(x.size) + allowed)
 
 
 def _factorise(
-    P: Any, program: ConeProgram, entries: tuple[Array, Array, Array], diagonal: Array
+    P: Any, program: ConeProgram, entries: list[tuple[Array, Array, Array]], diagonal: Array
 ) -> Callable[[Array], Array]:
     """A solver for  [[P, B'], [B, -diagonal]]  with B = CA, where C has the given `entries`."""
-    (value, row, column), A = entries, program.A
+    (value, row, column), A = map(np.concatenate, zip(*entries, strict=True)), program.A
     (height, width), count = A.shape, diagonal.size
     shifts = np.concatenate([np.full(width, PROXIMAL), -diagonal])
     if isinstance(A, np.ndarray) and width + count <= 150:
