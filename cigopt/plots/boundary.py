@@ -28,7 +28,15 @@ def _polytope(
 ) -> None:
     """With more than two statistics, the shadow on the two named; by default the first two."""
     points = _outline(result.model, statistics, ax, label)
-    ax.scatter(*points.T, s=6, color=GREY, linewidths=0, zorder=1, rasterized=len(points) > 5000)
+    ax.scatter(
+        points[:, 0],
+        points[:, 1],
+        s=6,
+        color=GREY,
+        linewidths=0,
+        zorder=1,
+        rasterized=len(points) > 5000,
+    )
 
 
 @draw.register
@@ -54,11 +62,15 @@ def _graph_fit(result: GraphFit, ax: Axes, statistics: Sequence[Any] | None = No
     points = _outline(likelihood.model, statistics, ax, None)
     shown, cell = np.unique(points, axis=0, return_inverse=True)
     area = WHOLE_MASS * np.bincount(cell, result.fitted)
-    ax.scatter(*shown.T, s=3, color=GREY, linewidths=0)
-    ax.scatter(*shown.T, s=area, color=GREEN, alpha=0.6, linewidths=0, clip_on=False)
+    ax.scatter(shown[:, 0], shown[:, 1], s=3, color=GREY, linewidths=0)
+    ax.scatter(
+        shown[:, 0], shown[:, 1], s=area, color=GREEN, alpha=0.6, linewidths=0, clip_on=False
+    )
     ax.scatter([], [], s=60, color=GREEN, alpha=0.6, linewidths=0, label="fitted probability")
     seen = points[likelihood.data.counts > 0]
-    ax.scatter(*seen.T, s=70, marker="x", color=VERMILION, zorder=4, label="observed")
+    ax.scatter(
+        seen[:, 0], seen[:, 1], s=70, marker="x", color=VERMILION, zorder=4, label="observed"
+    )
     findings = ["no estimate: the fit is on a face"] * (not result.exists)
     findings += ["degenerate"] * result.degenerate
     ax.legend(title=", ".join(findings).capitalize() or None, loc="upper left")
