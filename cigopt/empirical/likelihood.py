@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from cigopt.data.counts import Counts, observations, tabulate
 from cigopt.data.labels import Rows, by_name, column_labels, labels_of
 from cigopt.empirical.base import Equations
-from cigopt.empirical.equation_ratio import EquationRatio, StepRatio
+from cigopt.empirical.equation_ratio import ContrastRatio, ProfiledRatio, StepRatio, WholeRatio
 from cigopt.empirical.equations import Means
 from cigopt.empirical.mean_dual import MeanDual
 from cigopt.empirical.overidentification import Overidentification
-from cigopt.empirical.profiled_ratio import ProfiledRatio
 from cigopt.empirical.ratio import MeanRatio
 from cigopt.empirical.reweighting import EmpiricalFit, Reweighting
+from cigopt.empirical.search import Search
 from cigopt.errors import InputError
 from cigopt.inference import laws
 from cigopt.inference.curve import Curve
@@ -98,32 +98,27 @@ class EmpiricalLikelihood(Reweighting, ByCase, MeanVerbs):
         return self._replace(_given=data, _weights=None)
 
     def solve_with(self, options: Options) -> EmpiricalFit:
-        ratio, theta = EquationRatio(self, None, options), self.theta
+        search, theta = Search(self, options), self.theta
         if theta is not None:
-            answer = ratio.problem_at(theta).answer(options)
-            statistic, freedom = ratio.against_best(answer.point["loss"]), ratio.freedom(theta)
-        elif freedom := ratio.surplus:
-            answer, statistic = (
-                ratio.reduced.at(ratio.estimate).answer(options),
-                ratio.overidentification.statistic,
-            )
-        elif self.equations.constraints:
-            answer, statistic = ratio.reduced.at(ratio.estimate).answer(options), 0.0
+            answer = (held := search.problem_at(theta)).answer(options)
+            statistic, freedom = search.against_best(answer.point["loss"]), search.freedom(held)
+        elif (freedom := search.surplus) or self.equations.constraints:
+            answer = search.reduced.at(theta := search.estimate).answer(options)
+            statistic = search.overidentification.statistic
         else:
-            answer, statistic = self.answer(options), 0.0
-        searched = theta is None and (freedom or self.equations.constraints)
+            answer, statistic = search.constrained, 0.0
         pi = answer.point["pi"]
         return EmpiricalFit(
             **answer.report(),
             data=self.data,
             pi=pi,
-            mean=theta if theta is None or theta.size > 1 else float(theta[0]),
+            mean=self.theta if self.theta is None or self.theta.size > 1 else float(self.theta[0]),
             statistic=statistic,
             df=freedom,
             pvalue=float(laws.pvalue(statistic, freedom)) if freedom else 1.0,
             weights=self._per_observation(pi),
-            side_information=ratio.side_information if self.constraints else None,
-            theta=ratio.estimate if searched else theta,
+            side_information=search.side_information if self.constraints else None,
+            theta=theta,
             equations=self.equations,
             problem=self,
         )
@@ -132,10 +127,10 @@ class EmpiricalLikelihood(Reweighting, ByCase, MeanVerbs):
         self, solver: str | None = None, tolerance: float = 1e-6, time_limit: float | None = None
     ) -> Overidentification:
         """The test that the surplus equations and any side information all hold at once."""
-        ratio = EquationRatio(self, None, table.options(solver, tolerance, time_limit))
-        parts = [ratio.side_information] if self.constraints else []
-        if ratio.surplus:
-            parts.insert(0, ratio.overidentification)
+        search = Search(self, table.options(solver, tolerance, time_limit))
+        parts = [search.side_information] if self.constraints else []
+        if search.surplus:
+            parts.insert(0, search.overidentification)
         return Overidentification(
             statistic=float(sum(part.statistic for part in parts)),
             df=sum(part.df for part in parts),
@@ -154,7 +149,7 @@ class EmpiricalLikelihood(Reweighting, ByCase, MeanVerbs):
         return target_of(self, given, options)
 
     def locate(self, options: Options) -> Array:
-        return EquationRatio(self, None, options).estimate
+        return Search(self, options).estimate
 
     def curve(self, target: Target, options: Options) -> Curve:
         rows, size = target.matrix, len(self.names)
@@ -170,13 +165,8 @@ class EmpiricalLikelihood(Reweighting, ByCase, MeanVerbs):
             own = self._replace(_given=means, _weights=self.data.counts, names=means.names)
             return own.curve(Linear(np.eye(len(rows))), options)
         if len(rows) > 1:
-            return (
-                EquationRatio(self, None, options)
-                if is_whole
-                else ProfiledRatio(self, target, options)
-            )
-        kind = EquationRatio if self.equations.jumps is None else StepRatio
-        return kind(self, rows[0], options)
+            return (WholeRatio if is_whole else ProfiledRatio)(self, target, options)
+        return (ContrastRatio if self.equations.jumps is None else StepRatio)(self, target, options)
 
     def _whole(self, name: str, value: ArrayLike) -> Array:
         """A value for every parameter. Labels, where it has them, say which is which."""

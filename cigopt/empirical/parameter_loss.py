@@ -17,15 +17,15 @@ from cigopt.util.linalg import Quadratic
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
-    from cigopt.empirical.equation_ratio import EquationRatio
+    from cigopt.empirical.search import Search
 
 
 class ParameterLoss(Likelihood):
     """The loss at  origin + directions x,  for the Newton loop."""
 
-    def __init__(self, ratio: "EquationRatio", origin: Array, directions: Array) -> None:
-        self.ratio, self.origin, self.directions = ratio, origin, directions
-        self.equations = ratio.problem.equations
+    def __init__(self, search: "Search", origin: Array, directions: Array) -> None:
+        self.search, self.origin, self.directions = search, origin, directions
+        self.equations = search.problem.equations
         self.names, self.linearised = self.equations.names, self.equations.linearised
         self._solved: dict[bytes, tuple[float, Any]] = {}
 
@@ -53,7 +53,7 @@ class ParameterLoss(Likelihood):
     def loss(self, x: Array) -> float:
         if (key := x.tobytes()) not in self._solved:
             self._solved.clear()
-            self._solved[key] = self.ratio.loss_at(self.theta(x))
+            self._solved[key] = self.search.loss_at(self.theta(x))
         return self._solved[key][0]
 
     def answer(self, x: Array) -> Any:
@@ -61,15 +61,15 @@ class ParameterLoss(Likelihood):
         return self._solved[x.tobytes()][1]
 
     def derivatives(self, x: Array) -> Quadratic:
-        problem, answer = self.ratio.reduced, self.answer(x)
+        problem, answer = self.search.reduced, self.answer(x)
         if problem.constraints or answer.point["pi"][problem.data.counts == 0].any():
-            gradient = self.ratio.gradient(self.theta(x), answer) @ self.directions
+            gradient = self.search.gradient(self.theta(x), answer) @ self.directions
             return Quadratic.from_hessian(gradient, self._differenced(x, gradient))
         return Quadratic.from_hessian(*self._implicit(self.theta(x), answer))
 
     def _implicit(self, theta: Array, answer: Answer) -> tuple[Array, Array]:
         """The gradient, and the Hessian by implicit differentiation of the multipliers' equation."""
-        problem, pi = self.ratio.reduced, answer.point["pi"]
+        problem, pi = self.search.reduced, answer.point["pi"]
         equations, counts, total = problem.equations, problem.data.counts, problem.data.total
         weights = np.divide((total * pi) ** 2, counts, out=np.zeros(pi.size), where=counts > 0)
         terms, tangent = equations.terms(theta), equations.tangent(theta)
@@ -84,6 +84,6 @@ class ParameterLoss(Likelihood):
         hessian = np.eye(x.size)
         for j, nudge in enumerate(1e-3 * np.eye(x.size)):
             if (answer := self.answer(x + nudge)) is not None:
-                there = self.ratio.gradient(self.theta(x + nudge), answer) @ self.directions
+                there = self.search.gradient(self.theta(x + nudge), answer) @ self.directions
                 hessian[j] = (there - gradient) / 1e-3
         return (hessian + hessian.T) / 2

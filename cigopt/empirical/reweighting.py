@@ -127,9 +127,9 @@ class Reweighting(Problem[EmpiricalFit]):
     theta: Array | None
     support: str
 
-    def at(self, theta: Array | None) -> "Reweighting":
-        """The same problem at another value of the parameter."""
-        return self._replace(theta=theta, data=self.data, equations=self.equations)
+    def at(self, theta: Array | None, equations: Equations | None = None) -> "Reweighting":
+        """The same problem at another value of the parameter, and perhaps with fewer equations."""
+        return self._replace(theta=theta, data=self.data, equations=equations or self.equations)
 
     def formulate(self) -> Formulation:
         counts, simplex = self.data.counts, self._simplex()
