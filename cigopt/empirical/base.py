@@ -119,25 +119,27 @@ class Affine(LinearEquations):
         return self.values - self.B @ (theta - self.origin)
 
     def slope(self, weights: Array) -> Array:
-        return np.tensordot(weights, self.B, 1)
+        return np.einsum("i,ijk->jk", weights, self.B)
 
     def pulled(self, multiplier: Array) -> Array:
         return multiplier @ self.B
 
 
 class Instrumented(LinearEquations):
-    """Terms  z_i (y_i - x_i'theta),  whose B need not be formed."""
+    """Terms  z_i (y_i - gain_i x_i'theta),  whose B need not be formed."""
 
-    def __init__(self, X: Array, y: Array, instruments: Array, names: tuple[Hashable, ...]) -> None:
+    def __init__(
+        self, X: Array, y: Array, instruments: Array, names: tuple[Hashable, ...], gain: Any = 1.0
+    ) -> None:
         self.values, self.y, self.names, self.shape = X, y, names, instruments.shape
         # Sums over the observations run several times faster down contiguous columns.
-        self.instruments = np.asfortranarray(instruments)
+        self.instruments, self.gain = np.asfortranarray(instruments), gain
 
     def terms(self, theta: Array) -> Array:
-        return self.instruments * (self.y - self.values @ theta)[:, None]
+        return self.instruments * (self.y - self.gain * (self.values @ theta))[:, None]
 
     def slope(self, weights: Array) -> Array:
-        return (self.instruments.T * weights) @ self.values
+        return (self.instruments.T * (self.gain * weights)) @ self.values
 
     def pulled(self, multiplier: Array) -> Array:
-        return (self.instruments @ multiplier)[:, None] * self.values
+        return (self.gain * (self.instruments @ multiplier))[:, None] * self.values

@@ -6,8 +6,10 @@ where 1 + lam (t - m) >= 0 for every t in the support, seen or not. The weights 
 pi_i = n_i / (N (1 + lam (t_i - m))), and an unseen end of the support takes what is left over.
 """
 
+from collections.abc import Iterator
+from functools import cached_property
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,16 +20,9 @@ from cigopt.util.validation import Array
 # Near the hull the multiplier only doubles each step, and a float has about 1,000 doublings.
 MAX_STEPS = 1_200
 # Entries handled at once: they then stay in the processor's cache.
-BLOCK = 32_768
-
-
-class Tilt(NamedTuple):
-    """The multiplier, -log R, its squared Newton decrement and the steps taken; one per mean."""
-
-    multiplier: Any
-    loss: Any
-    gap: Any
-    steps: int
+BLOCK = 8_192
+# The error that may be left in -log R.
+PRECISION = 1e-13
 
 
 class MeanDual:
@@ -41,96 +36,90 @@ class MeanDual:
         self.low, self.high = support or (self.least, self.greatest)
         self._wider = (self.low, self.high) != (self.least, self.greatest)
         self.total = float(values.size if counts is None else counts.sum())
-        # The decrement bounds the gap only in units of the smallest count.
-        self._grain = 1.0 if counts is None else min(1.0, float(counts.min()))
         self._blocks = [
             (values[i : i + BLOCK], None if counts is None else counts[i : i + BLOCK])
             for i in range(0, values.size, BLOCK)
         ]
 
+    @cached_property
     def moments(self) -> tuple[float, float, float]:
         """The mean, the variance and the third central moment."""
-        shifted = self.values - self.least
-        shift = _total(shifted, self.counts) / self.total
-        shifted -= shift
-        squares = shifted * shifted if self.counts is None else shifted * shifted * self.counts
-        return self.least + shift, squares.sum() / self.total, float(squares @ shifted) / self.total
+        shift = sum(_total(x - self.least, counts) for x, counts in self._blocks) / self.total
+        second = third = 0.0
+        for x, counts in self._blocks:
+            offsets = x - self.least - shift
+            weighted = offsets if counts is None else offsets * counts
+            second, third = second + weighted @ offsets, third + (weighted * offsets) @ offsets
+        return float(self.least + shift), float(second / self.total), float(third / self.total)
 
     def surrounds(self, mean: Any) -> Any:
         """Whether `mean` is strictly inside the support's hull."""
         return (self.low < mean) & (mean < self.high)
 
-    def solve(self, mean: Any, options: Options, multiplier: float = 0.0) -> Tilt:
-        """For one mean or an array of them, each inside the hull, from a trial `multiplier`."""
+    def guess(self, mean: Any) -> Any:
+        """The multiplier of two points that have the data's three moments, kept from their poles."""
+        centre, variance, third = self.moments
+        offset = centre - mean
+        room = variance - offset * (offset + third / (variance or inf))
+        return offset / np.maximum(room, variance / 2) if variance else 0 * offset
+
+    def solve(self, mean: Any, options: Options, trial: Any) -> tuple[Any, Any]:
+        """-log R and its multiplier, for one mean or an array of them, each inside the hull."""
         below, above = self.least - mean, self.greatest - mean
         limits = -1 / (self.high - mean), 1 / (mean - self.low)
         many = isinstance(mean, np.ndarray)
-        lam: Any = 0.0 * mean
-        if not many and limits[0] < multiplier < limits[1]:
-            lam = multiplier
-        target = min(1e-10, options.tolerance) * self._grain
-        for steps in range(1, MAX_STEPS):  # noqa: B007
-            slope, hessian = self._derivatives(mean, lam)
+        lam = trial * ((limits[0] < trial) & (trial < limits[1]))
+        for _ in range(MAX_STEPS):
+            slope = hessian = 0.0
+            for offsets, tilted, counts in self._tilted(mean, lam):
+                tilted += 1
+                offsets /= tilted
+                weighted = offsets if counts is None else offsets * counts
+                slope += np.add.reduce(weighted, -1)
+                hessian += np.vecdot(weighted, offsets)
             if not many:  # Python's own floats are several times as quick as numpy's.
                 slope, hessian = float(slope), float(hessian)
-            # Newton's step, shortened by the nearest pole so that it cannot overshoot.
-            first, last = slope * below / (1 + lam * below), slope * above / (1 + lam * above)
-            toward = (first + last - abs(first - last)) / 2
-            step = slope / (hessian + (abs(toward) - toward) / 2 + 1e-300)
+            # Newton's step. If it would go far toward a pole, it is shortened so as not to overshoot.
+            first, last = below / (1 + lam * below), above / (1 + lam * above)
+            toward = (abs(slope) * (last - first) - slope * (first + last)) / 2
+            step = slope / (hessian + toward * (4 * toward > hessian) + 1e-300)
             if self._wider:
                 step = np.clip(lam + step, *limits) - lam
-            lam, gap = lam + step, step * slope
-            if (gap.max() if many else gap) <= target:
-                break
+            # A step that changes no weight by more than a share u leaves u^2 of the gap.
+            lam, left = lam + step, step * slope * (step * (abs(first) + abs(last))) ** 2
+            if (left.max() if many else left) <= PRECISION:
+                parts = self._tilted(mean, lam)
+                return sum(_total(np.log1p(tilted), counts) for _, tilted, counts in parts), lam
             options.time_left()
-        else:
-            raise SolverFailure("the multiplier of the mean did not converge")
-        loss = sum(_total(np.log1p(_tilted(x, mean, lam)), counts) for x, counts in self._blocks)
-        return Tilt(lam, loss, gap, steps)
+        raise SolverFailure("the multiplier of the mean did not converge")
 
-    def loss_at(self, mean: float, options: Options, trial: float = 0.0) -> tuple[float, float]:
+    def loss_at(
+        self, mean: float, options: Options, trial: float | None = None
+    ) -> tuple[float, float]:
         """-log R at any mean, and its multiplier."""
         if not self.surrounds(mean):
             return 0.0 if self.least == mean == self.greatest else inf, 0.0
-        tilt = self.solve(mean, options, trial)
-        return max(float(tilt.loss), 0.0), float(tilt.multiplier)
+        trial = float(self.guess(mean)) if trial is None else trial
+        loss, multiplier = self.solve(float(mean), options, trial)
+        return max(float(loss), 0.0), float(multiplier)
 
     def profile(self, means: Array, options: Options) -> Array:
-        """-log R at each mean: many at once for small data, and otherwise each from the last."""
-        losses, inside = np.empty(means.size), self.surrounds(means)
-        batch, multiplier = BLOCK // self.values.size, 0.0
-        together = np.flatnonzero(inside & (batch > 8))
+        """-log R at each mean: many at once for small data."""
+        losses, batch = np.empty(means.size), BLOCK // self.values.size
+        is_batched = self.surrounds(means) & (batch > 8)
+        together = np.flatnonzero(is_batched)
         for start in range(0, together.size, max(batch, 1)):
-            chosen = together[start : start + batch]
-            losses[chosen] = np.maximum(self.solve(means[chosen], options).loss, 0)
-        alone = np.flatnonzero(~inside | (batch <= 8))
-        for i in alone[np.argsort(means[alone])]:
-            losses[i], multiplier = self.loss_at(means[i], options, multiplier)
+            some = means[chosen := together[start : start + batch]]
+            losses[chosen] = np.maximum(self.solve(some, options, self.guess(some))[0], 0)
+        losses[~is_batched] = [self.loss_at(mean, options)[0] for mean in means[~is_batched]]
         return losses
 
-    def _derivatives(self, mean: Any, lam: Any) -> tuple[Any, Any]:
-        slope = hessian = 0.0
+    def _tilted(self, mean: Any, lam: Any) -> Iterator[tuple[Array, Array, Array | None]]:
+        """t - m,  lam (t - m)  and the counts, a block at a time."""
         if isinstance(mean, np.ndarray):
             mean, lam = mean[:, None], lam[:, None]
         for values, counts in self._blocks:
-            ratio = values - mean
-            scale = ratio * lam
-            scale += 1
-            ratio /= scale
-            weighted = ratio if counts is None else ratio * counts
-            slope, hessian = (
-                slope + np.add.reduce(weighted, -1),
-                hessian + np.vecdot(weighted, ratio),
-            )
-        return slope, hessian
-
-
-def _tilted(values: Array, mean: Any, lam: Any) -> Array:
-    if isinstance(mean, np.ndarray):
-        mean, lam = mean[:, None], lam[:, None]
-    tilted = values - mean
-    tilted *= lam
-    return tilted
+            yield (offsets := values - mean), offsets * lam, counts
 
 
 def _total(terms: Array, counts: Array | None) -> Any:
@@ -145,7 +134,7 @@ class _Resamples(MeanDual):
         self.low = self.least = np.where(seen, values, inf).min(axis=1)
         self.high = self.greatest = np.where(seen, values, -inf).max(axis=1)
         # A value that was not drawn is put where it cannot matter.
-        self._blocks, self._grain, self._wider = [(values * seen, counts)], 1.0, False
+        self._blocks, self._wider = [(values * seen, counts)], False
 
 
 def resampled_statistics(
@@ -161,6 +150,7 @@ def resampled_statistics(
         drawn = rng.multinomial(total, shares, min(batch, count - first))
         inside = np.flatnonzero((drawn @ (values < 0) > 0) & (drawn @ (values > 0) > 0))
         if inside.size:
-            tilt = _Resamples(values, drawn[inside]).solve(np.zeros(inside.size), options)
-            found[first + inside] = 2 * tilt.loss
+            zeros = np.zeros(inside.size)
+            losses, _ = _Resamples(values, drawn[inside]).solve(zeros, options, zeros)
+            found[first + inside] = 2 * losses
     return found

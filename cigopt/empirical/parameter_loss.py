@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import cvxpy as cp
@@ -9,15 +10,20 @@ import numpy as np
 
 from cigopt.core.constraints import Constraint, Variables
 from cigopt.empirical.variables import amended
+from cigopt.models import tall
 from cigopt.models.likelihood import Likelihood
 from cigopt.smooth.problem import SmoothProblem
 from cigopt.smooth.variables import Named
 from cigopt.solvers.records import Answer
+from cigopt.util.latest import Latest
 from cigopt.util.linalg import Quadratic
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
     from cigopt.empirical.search import Search
+
+# A good step leaves less than this share of the squared gradient.
+PROGRESS = 0.05
 
 
 class ParameterLoss(Likelihood):
@@ -27,7 +33,7 @@ class ParameterLoss(Likelihood):
         self.search, self.origin, self.directions = search, origin, directions
         self.equations = search.problem.equations
         self.names, self.linearised = self.equations.names, self.equations.linearised
-        self._solved: dict[bytes, tuple[float, Any]] = {}
+        self._latest, self._pulls = Latest(), [np.inf]
 
     def start(self) -> Array:
         return np.zeros(self.directions.shape[1])
@@ -51,14 +57,14 @@ class ParameterLoss(Likelihood):
         return self.equations.variables(self.theta(alpha), self.theta(at))
 
     def loss(self, x: Array) -> float:
-        if (key := x.tobytes()) not in self._solved:
-            self._solved.clear()
-            self._solved[key] = self.search.loss_at(self.theta(x))
-        return self._solved[key][0]
+        return self._solved(x)[0]
 
     def answer(self, x: Array) -> Any:
-        self.loss(x)
-        return self._solved[x.tobytes()][1]
+        """The best weights at `x`, or None if the loss is infinite."""
+        return self._solved(x)[1]
+
+    def _solved(self, x: Array) -> tuple[float, Answer | None]:
+        return self._latest.get("solved", self.theta(x), self.search.loss_at)
 
     def derivatives(self, x: Array) -> Quadratic:
         problem, answer = self.search.reduced, self.answer(x)
@@ -75,10 +81,18 @@ class ParameterLoss(Likelihood):
         terms, tangent = equations.terms(theta), equations.tangent(theta)
         multiplier, slope = problem.multiplier(answer), tangent.slope(pi) @ self.directions
         pulled = tangent.pulled(multiplier / total) @ self.directions
-        cross = (terms.T * weights) @ pulled - total * slope
-        whitened = Quadratic.from_rows(cross, terms, weights).basis.T @ cross
-        bent = equations.curvature(theta, pi, multiplier, self.directions)
-        return -multiplier @ slope, whitened.T @ whitened - (pulled.T * weights) @ pulled + bent
+        weighted = pulled * weights[:, None]
+        cross = terms.T @ weighted - total * slope
+        whitened = tall.quadratic(terms, pi, weights).basis.T @ cross
+        gradient, hessian = (
+            -multiplier @ slope,
+            whitened.T @ whitened - pulled.T @ weighted,
+        )
+        # The terms' own curvature is dear and usually slight, so it waits until a step disappoints.
+        self._pulls.append(gradient @ gradient)
+        if any(after > PROGRESS * before for before, after in pairwise(self._pulls)):
+            hessian += equations.curvature(theta, pi, multiplier, self.directions)
+        return gradient, hessian
 
     def _differenced(self, x: Array, gradient: Array) -> Array:
         hessian = np.eye(x.size)

@@ -1,6 +1,5 @@
 """-2 log R of empirical likelihood as a curve, and its quick form for one mean."""
 
-from functools import cached_property
 from math import inf, sqrt
 from typing import TYPE_CHECKING, Any
 
@@ -32,9 +31,8 @@ class LikelihoodRatio(Curve):
         problem, target, estimate, pi = self.problem, self.target, self.estimate, None
         if problem.constraints or problem.equations.surplus:
             pi = problem._replace(theta=None).solve_with(self.options).pi
-        resample_counts(
-            problem.data, np.random.default_rng(0)
-        )  # Unusable data are no failed refit.
+        # Data that cannot be resampled are an error here, and not a failed refit.
+        resample_counts(problem.data, np.random.default_rng(0))
 
         def statistic(rng: np.random.Generator, options: Options) -> float:
             drawn = problem.with_data(resample_counts(problem.data, rng, pi))
@@ -57,7 +55,11 @@ class LikelihoodRatio(Curve):
             return 1.0
         z = terms @ Quadratic.from_rows(terms[0], terms, shares).basis
         fourth = shares @ np.square(z).sum(axis=1) ** 2
-        third = sum(np.square((z.T * (shares * column)) @ z).sum() for column in z.T)
+        if len(z) < z.shape[1] ** 2:  # The same sum is then cheaper by pairs of observations.
+            pairs = (part @ z.T for part in np.array_split(z, 1 + len(z) // 64))
+            third = shares @ np.concatenate([(one * one * one) @ shares for one in pairs])
+        else:
+            third = sum(np.square((z.T * (shares * column)) @ z).sum() for column in z.T)
         return float(1 + (fourth / 2 - third / 3) / (problem.data.total * z.shape[1]))
 
 
@@ -69,27 +71,21 @@ class MeanRatio(LikelihoodRatio):
     ) -> None:
         super().__init__(problem, target, options)
         self.dual, self.limits = dual, (dual.low, dual.high)
-        self._rate: float | None = None  # The multiplier over the distance from the estimate.
-
-    @cached_property
-    def _moments(self) -> tuple[float, float, float]:
-        return self.dual.moments()
+        self._rates: dict[bool, float] = {}  # On each side, the last multiplier over its offset.
 
     @property
     def estimate(self) -> float:
-        return self._moments[0]
+        return self.dual.moments[0]
 
     @property
     def unit(self) -> float:  # type: ignore[override]
-        return sqrt(self._moments[1] / self.dual.total)
+        return sqrt(self.dual.moments[1] / self.dual.total)
 
     def evaluate(self, value: Any) -> Point:
-        if self._rate is None:  # A lone test is spared the moments.
-            loss, multiplier = self.dual.loss_at(value, self.options)
-        else:
-            offset = value - self.estimate
-            loss, multiplier = self.dual.loss_at(value, self.options, self._rate * offset)
-            self._rate = multiplier / (offset or inf)
+        offset = value - self.estimate
+        rate = self._rates.get(offset > 0)
+        loss, multiplier = self.dual.loss_at(value, self.options, rate and rate * offset)
+        self._rates[offset > 0] = multiplier / (offset or inf)
         return Point(value, 2 * loss, -2 * self.dual.total * multiplier)
 
     def statistics(self, grid: Array) -> Array:
@@ -97,8 +93,7 @@ class MeanRatio(LikelihoodRatio):
 
     def guess(self, side: int, cut: float) -> float:
         """The end to second order, where the multiplier is nearly linear."""
-        estimate, variance, third = self._moments
-        self._rate = -1 / variance if variance else 0.0
+        estimate, variance, third = self.dual.moments
         if not variance:
             return (estimate + self.limits[side > 0]) / 2
         half, skew = sqrt(cut) * self.unit, cut * third / (3 * self.dual.total * variance)

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from math import inf
 from typing import TYPE_CHECKING, Any
 
@@ -10,31 +10,27 @@ import cvxpy as cp
 import numpy as np
 from scipy import special
 
-from cigopt.core.formulation import BuiltProblem, Formulation
-from cigopt.core.presolve import is_linear_in
+from cigopt.core.formulation import Formulation
 from cigopt.core.problem import Problem
 from cigopt.core.simplex import Distribution, Simplex
 from cigopt.data.counts import Counts
 from cigopt.empirical.base import Equations
 from cigopt.empirical.equations import Means
-from cigopt.empirical.overidentification import Overidentification, side_information
+from cigopt.empirical.overidentification import Overidentification
+from cigopt.empirical.side_information import FEW_ROWS, SideInformation
 from cigopt.empirical.steps import Steps
 from cigopt.empirical.tilting import OutsideHull, are_defined, relative_loss, tilt
 from cigopt.errors import SolverFailure, Unsupported
 from cigopt.inference.question import Subject
 from cigopt.inference.verbs import Verbs
 from cigopt.solvers import table
-from cigopt.solvers.conic.program import Point
 from cigopt.solvers.policy import Routes, outside_hull
 from cigopt.solvers.records import Answer, Options
-from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# Past this many rows of linear constraints, a sparse cone program beats dense Newton steps.
-FEW_ROWS = 60
 # Past this count in a cell, exponential cones seldom reach the tolerance.
 LARGE_COUNT = 1e4
 
@@ -119,17 +115,26 @@ class Reweighting(Problem[EmpiricalFit]):
         support: "observed" gives cells with no count no mass; "declared" lets them take some.
     """
 
-    _machinery = frozenset({"against_data", "at", "is_direct", "multiplier", "open_cells"})
+    _machinery = frozenset({"at", "is_direct", "multiplier", "open_cells", "side_information"})
 
     data: Counts
     counts: Array
     equations: Equations
     theta: Array | None
     support: str
+    # A search hands these on from one of its solves to the next.
+    _side: SideInformation | None = None
+    _trial: Array | None = None
 
-    def at(self, theta: Array | None, equations: Equations | None = None) -> "Reweighting":
-        """The same problem at another value of the parameter, and perhaps with fewer equations."""
-        return self._replace(theta=theta, data=self.data, equations=equations or self.equations)
+    def at(self, theta: Array | None, **changes: Any) -> "Reweighting":
+        """The same problem at another value of the parameter."""
+        kept = {"data": self.data, "equations": self.equations, "_saturated": self._saturated}
+        return self._replace(theta=theta, **kept | changes)
+
+    def side_information(self) -> SideInformation:
+        """The added constraints, built on the weights."""
+        values = self.equations.values
+        return self._side or SideInformation(self._simplex(), values, self.constraints)
 
     def formulate(self) -> Formulation:
         counts, simplex = self.data.counts, self._simplex()
@@ -154,27 +159,32 @@ class Reweighting(Problem[EmpiricalFit]):
 
     def direct(self, options: Options) -> Answer:
         """Newton's method on the multipliers, which takes a few linear constraints as well."""
-        if self.constraints:
-            return self._under_linear_constraints(options)
-        found = self._tilt(self._terms(), 0, options)
+        terms = self._terms()
+        found = (
+            self._under_constraints(terms, options)
+            if self.constraints
+            else self._tilt(terms, 0, options)
+        )
         if self.theta is None:
             return found
-        return replace(found, duals={self._name: self._shaped(found.point["multiplier"])})
+        own = found.point["multiplier"][: terms.shape[1]]
+        return replace(
+            found, duals={self._name: own if own.size > 1 else own.item(), **found.duals}
+        )
 
     def answer(self, options: Options) -> Answer:
-        # Solvers call a mean outside the hull optimal, so the multipliers settle that first.
         try:
-            if self.theta is not None and not self.is_direct(options):
-                with np.errstate(all="ignore"), suppress(SolverFailure):
-                    self._tilt(self._terms(), 0, options)
+            if options.solver not in (None, table.DIRECT):
+                self._require_inside_hull(options)
             return super().answer(options)
         except OutsideHull:
-            point = {"pi": np.full(len(self.data), np.nan), "loss": inf}
-            return outside_hull(point)
+            return outside_hull({"pi": np.full(len(self.data), np.nan), "loss": inf})
 
-    def against_data(self, answer: Answer) -> Overidentification:
-        """The test of the constraints, from this problem's answer with no `theta`."""
-        return side_information(self._build().named, answer)
+    def _require_inside_hull(self, options: Options) -> None:
+        """Solvers call a mean outside the hull optimal, so the multipliers settle that first."""
+        if self.theta is not None:
+            with np.errstate(all="ignore"), suppress(SolverFailure):
+                self._tilt(self._terms(), 0, options)
 
     def is_direct(self, options: Options) -> bool:
         """Whether the equations' multipliers alone will decide."""
@@ -182,24 +192,21 @@ class Reweighting(Problem[EmpiricalFit]):
 
     def multiplier(self, answer: Answer) -> Array:
         """d loglik / d (the equations' right-hand sides)."""
-        name = f"{self._name} (built in)" if self._name in self.constraints else self._name
-        return np.ravel(answer.duals[name])
+        return np.ravel(answer.duals[self._name])
 
     @property
     def _name(self) -> str:
-        return "mean" if isinstance(self.equations, Means) else "equations"
+        name = "mean" if isinstance(self.equations, Means) else "equations"
+        return f"{name} (built in)" if name in self.constraints else name
 
     @property
     def open_cells(self) -> Array:
         """The cells that may take mass."""
         return (self.data.counts > 0) | (self.support == "declared")
 
-    @property
+    @cached_property
     def _saturated(self) -> float:
         return float(special.xlogy(self.data.counts, self.data.frequencies).sum())
-
-    def _shaped(self, multiplier: Array) -> Any:
-        return multiplier if multiplier.size > 1 else float(multiplier[0])
 
     def _terms(self) -> Array:
         if self.theta is None:
@@ -230,41 +237,25 @@ class Reweighting(Problem[EmpiricalFit]):
         """The last columns of `terms` are the inequalities."""
         counts, open_cells, width = self.data.counts, self.open_cells, terms.shape[1]
         one_sided = np.arange(width) >= width - inequalities
-        if open_cells.all():
-            found = tilt(terms, counts, one_sided, options)
-        else:
-            found, pi = (
-                tilt(terms[open_cells], counts[open_cells], one_sided, options),
-                0.0 * counts,
-            )
-            pi[open_cells] = found.point["pi"]
-            found = replace(found, point={**found.point, "pi": pi})
-        return replace(found, value=self._saturated - found.point["loss"])
+        cells = slice(None) if open_cells.all() else open_cells  # A mask would copy the terms.
+        found, pi = tilt(terms[cells], counts[cells], one_sided, options, self._trial), 0.0 * counts
+        pi[cells] = found.point["pi"]
+        point = {**found.point, "pi": pi}
+        return replace(found, point=point, value=self._saturated - found.point["loss"])
 
     def _sequential(self, options: Options, solver: table.Solver) -> Answer:
         start = self._tilt(self._terms(), 0, options).point["pi"]
         found = Steps(self.data, self._conditions, self.constraints, solver, options).run(start)
         return replace(found, value=self._saturated - found.point["loss"])
 
-    def _under_linear_constraints(self, options: Options) -> Answer:
-        simplex = self._simplex()
-        built = BuiltProblem(self._conditions(simplex, cp.Maximize(0)), self.constraints)
-        parts = [part for parts in built.named.values() for part in parts]
-        if (
-            not parts
-            or sum(part.size for part in parts) > FEW_ROWS
-            or not all(is_linear_in(part, simplex.weights) for part in parts)
-        ):
+    def _under_constraints(self, own: Array, options: Options) -> Answer:
+        if not (side := self.side_information()).are_few_rows:
+            self._require_inside_hull(options)
             raise Unsupported(f"the direct route takes up to {FEW_ROWS} rows of linear constraints")
-        compiled = built.compile(cp.Problem(cp.Minimize(0), parts), table.CLARABEL)
-        program = compiled.program
-        # Since the probabilities sum to 1, a bound moves inside the expectation.
-        terms = np.asfortranarray(program.columns.T.toarray() / simplex.unit[:, None] - program.b)
-        terms[np.abs(terms) <= 8 * EPS * np.abs(program.b)] = 0
+        terms, inequalities = side.terms
         try:
-            found = self._tilt(terms, program.cones.dims.nonneg, options)
-        except OutsideHull as error:
+            found = self._tilt(np.vstack([own.T, terms.T]).T, inequalities, options)
+        except (OutsideHull, SolverFailure) as error:
+            self._require_inside_hull(options)  # Otherwise the constraints are to blame.
             raise SolverFailure(str(error)) from error
-        compiled.unpack(Point(found.point["pi"] / simplex.unit, found.point["multiplier"]))
-        effort = found.effort + compiled.effort
-        return replace(found, duals=built.multipliers(), binding=built.binding(), effort=effort)
+        return side.named(found, found.point["multiplier"][own.shape[1] :])

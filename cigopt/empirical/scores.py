@@ -1,14 +1,14 @@
 """A regression's score equations, which assume its mean and nothing else (Kolaczyk 1994)."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from cigopt.data import design
-from cigopt.empirical.base import Affine, Instrumented, LinearEquations
-from cigopt.empirical.nonlinear import Nonlinear
+from cigopt.empirical.base import Instrumented, LinearEquations
+from cigopt.empirical.nonlinear import SECOND_STEP, Nonlinear
 from cigopt.errors import InputError
 from cigopt.fitting.fit import Fit
 from cigopt.fitting.penalized import PenalizedMLE
@@ -41,9 +41,19 @@ class Scores(Nonlinear):
             return design.dense(self._cases(theta).scores)
 
     def tangent(self, theta: Array) -> LinearEquations:
-        steps = np.diag(STEP * self._errors)
-        slopes = [(self.terms(theta - s) - self.terms(theta + s)) / (2 * s.sum()) for s in steps]
-        return Affine(self.terms(theta), np.stack(slopes, axis=-1), self.names, theta)
+        return _Tangent(self, theta)
+
+    def curvature(self, theta: Array, weights: Array, multiplier: Array, basis: Array) -> Array:
+        """Third derivatives are symmetric, so this is the slope's change along the multiplier."""
+        bent = self.fall(lambda at: self.tangent(at).slope(weights), theta, multiplier, SECOND_STEP)
+        return np.nan_to_num(basis.T @ bent @ basis, posinf=0.0, neginf=0.0)
+
+    def fall(
+        self, function: Callable[[Array], Array], theta: Array, way: Array, step: float
+    ) -> Array:
+        """How fast `function` falls along `way`, over a `step` in standard errors."""
+        share = step / (np.abs(way / self._errors).max() or 1.0)
+        return (function(theta - share * way) - function(theta + share * way)) / (2 * share)
 
     def variables(self, theta: cp.Expression, at: Array) -> Mapping[str, Any]:
         return self.likelihood.variables(theta, at)
@@ -51,6 +61,27 @@ class Scores(Nonlinear):
     def _cases(self, theta: Array) -> Cases:
         with np.errstate(all="ignore"):
             return need(self.likelihood.cases(theta), "cases", "empirical likelihood")
+
+
+class _Tangent(LinearEquations):
+    """Each B_i is a Hessian, and so symmetric: one difference gives its product with any vector."""
+
+    def __init__(self, scores: Scores, origin: Array) -> None:
+        self.scores, self.origin, self.names, self.shape = (
+            scores,
+            origin,
+            scores.names,
+            scores.shape,
+        )
+
+    def terms(self, theta: Array) -> Array:
+        return self.scores.terms(self.origin) - self.pulled(theta - self.origin)
+
+    def slope(self, weights: Array) -> Array:
+        return np.array([weights @ self.pulled(way) for way in np.eye(self.origin.size)]).T
+
+    def pulled(self, multiplier: Array) -> Array:
+        return self.scores.fall(self.scores.terms, self.origin, multiplier, STEP)
 
 
 class GLMScores(Scores):
@@ -69,22 +100,13 @@ class GLMScores(Scores):
 
     def tangent(self, theta: Array) -> Instrumented:
         first, second = self._derivatives(theta)
-        slopes = self.values * second[:, None]
-        return Instrumented(slopes, slopes @ theta - first, self.values, self.names)
+        y = second * (self.values @ theta) - first
+        return Instrumented(self.values, y, self.values, self.names, second)
 
-    def curvature(self, theta: Array, weights: Array, multiplier: Array, basis: Array) -> Array:
-        along = self.values @ basis
-        step = STEP * np.linalg.norm(along, axis=1)
-        change = self._derivatives(theta, -step)[1] - self._derivatives(theta, step)[1]
-        third = np.divide(
-            change, 2 * step, out=np.zeros(step.size), where=np.isfinite(change) & (step > 0)
-        )
-        return (along.T * (weights * third * (self.values @ multiplier))) @ along
-
-    def _derivatives(self, theta: Array, shift: Any = 0.0) -> Array:
+    def _derivatives(self, theta: Array) -> Array:
         """Those of each row's loss in its predictor; NaN where that is out of its range."""
         likelihood = self.likelihood
-        eta = self.values @ theta + likelihood.offset + shift
+        eta = self.values @ theta + likelihood.offset
         with np.errstate(all="ignore"):
             first, second = likelihood.family.loss_derivatives(likelihood.y, likelihood.link, eta)
         inside = (likelihood.low <= eta) & (eta <= likelihood.high)

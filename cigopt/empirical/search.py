@@ -36,7 +36,10 @@ class Search:
     """
 
     def __init__(self, problem: Reweighting, options: Options) -> None:
+        if problem.constraints:
+            problem = problem.at(None, _side=problem.side_information())
         self.problem, self.options, self.used_cones = problem, options, False
+        self._trial: Array | None = None
         self.caveats: dict[str, None] = {}
 
     def solve(self, problem: Problem[Any]) -> Answer:
@@ -55,9 +58,9 @@ class Search:
         if isinstance(equations, Means):  # Their terms have no rounding.
             return problem.at(theta)
         if equations.jumps is not None or not are_defined(equations.terms(theta)):
-            return problem.at(theta, equations.under(self._free[0]))
+            return problem.at(theta, equations=equations.under(self._free[0]))
         plane = Plane(equations, theta, problem.data.frequencies, problem.open_cells)
-        return problem.at(theta, plane.equations)
+        return problem.at(theta, equations=plane.equations)
 
     def test(self, theta: Array) -> tuple[float, int]:
         """The statistic of the whole parameter, and its degrees of freedom."""
@@ -97,7 +100,9 @@ class Search:
 
     def loss_at(self, theta: Array) -> tuple[float, Answer | None]:
         """The loss at a point of the plane, and the answer if it is finite."""
-        return self._loss(self.reduced.at(theta))
+        loss, answer = self._loss(self.reduced.at(theta, _trial=self._trial))
+        self._trial = answer.point.get("multiplier") if answer else None
+        return loss, answer
 
     def _loss(self, problem: Reweighting) -> tuple[float, Answer | None]:
         try:
@@ -108,8 +113,8 @@ class Search:
 
     def gradient(self, theta: Array, answer: Answer) -> Array:
         """Of the loss in theta."""
-        slope = self.reduced.equations.tangent(theta).slope(answer.point["pi"])
-        return -self.reduced.multiplier(answer) @ slope
+        tangent = self.reduced.equations.tangent(theta)
+        return -answer.point["pi"] @ tangent.pulled(self.reduced.multiplier(answer))
 
     @cached_property
     def constrained(self) -> Answer:
@@ -119,7 +124,7 @@ class Search:
     @cached_property
     def side_information(self) -> Overidentification:
         """The test of the constraints alone."""
-        return self.problem.at(None).against_data(self.constrained)
+        return self.problem.side_information().test(self.constrained)
 
     @cached_property
     def _free(self) -> tuple[Array, float]:
@@ -150,7 +155,7 @@ class Search:
             if plane.dimension:
                 step = plane.directions @ self._sandwich(plane).newton_step
                 plane = Plane(equations, plane.origin + step, pi, cells)
-            if self._loss(self.problem.at(plane.origin, plane.equations))[0] < inf:
+            if self._loss(self.problem.at(plane.origin, equations=plane.equations))[0] < inf:
                 break
         if plane.dimension < plane.origin.size:
             self.caveats["equations that every observation meets exactly are taken as known"] = None
@@ -159,7 +164,7 @@ class Search:
     @cached_property
     def reduced(self) -> Reweighting:
         """The problem without the equations that hold all over the plane."""
-        return self.problem.at(None, self.plane.equations)
+        return self.problem.at(None, equations=self.plane.equations)
 
     def _sandwich(self, plane: Plane) -> Quadratic:
         """The loss over the plane to second order, by Gauss and Newton."""

@@ -28,8 +28,8 @@ class Variance(Nonlinear):
         return np.array([offsets, offsets**2 - theta[1]]).T
 
     def tangent(self, theta: Array) -> Affine:
-        slopes = np.tile(np.eye(2), (self.shape[0], 1, 1))
-        slopes[:, 1, 0] = 2 * (self.values - theta[0])
+        slopes = np.zeros((2, 2, self.shape[0])).T
+        slopes[:, 0, 0], slopes[:, 1, 0], slopes[:, 1, 1] = 1, 2 * (self.values - theta[0]), 1
         return Affine(self.terms(theta), slopes, self.names, theta)
 
     def root(self, pi: Array) -> Array:
@@ -45,7 +45,7 @@ class Correlation(Nonlinear):
     def __init__(self, x: ArrayLike, y: ArrayLike) -> None:
         first = check.vector("x", x)
         self.rows, y = Rows("x", x).align("y", y)
-        self.values = np.column_stack([first, check.vector("y", y, first.size)])
+        self.values = np.array([first, check.vector("y", y, first.size)]).T
         self.shape = first.size, 5
         self.root(np.full(first.size, 1 / first.size))
 
@@ -69,7 +69,8 @@ class Correlation(Nonlinear):
         return np.array([*means, *sds, pi @ (offsets / sds).prod(axis=1)])
 
     def _standard(self, theta: Array) -> Array:
-        return ((self.values - theta[:2]) / np.where(theta[2:4] > 0, theta[2:4], np.nan)).T
+        sds = np.where(theta[2:4] > 0, theta[2:4], np.nan)
+        return (self.values.T - theta[:2, None]) / sds[:, None]
 
 
 class Quantile(Equations):

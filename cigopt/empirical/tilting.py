@@ -61,8 +61,12 @@ def least_loss(terms: Array, counts: Array, options: Options) -> tuple[float, in
     return max(-found.value, 0.0), int(independent.sum())
 
 
-def tilt(terms: Array, counts: Array, one_sided: Array, options: Options) -> Answer:
+def tilt(
+    terms: Array, counts: Array, one_sided: Array, options: Options, trial: Array | None = None
+) -> Answer:
     """`pi`, its `loss` and the `multiplier` N lam. Cells with no count may take mass.
+
+    A `trial` multiplier, from a problem much like this one, is the start if it is better than 0.
 
     Raises:
         OutsideHull: The proof is a direction lam in which no lam'g_i is negative.
@@ -72,7 +76,8 @@ def tilt(terms: Array, counts: Array, one_sided: Array, options: Options) -> Ans
         point = {"pi": counts / counts.sum(), "loss": 0.0, "multiplier": lam}
         return Answer(point, gap=0.0, violation=0.0)
     dual = _Dual(terms, counts, one_sided, kept)
-    found = dual.maximise(options, newton.FULL_PRECISION)
+    start = trial[kept] / counts.sum() if trial is not None and trial.size == kept.size else None
+    found = dual.maximise(options, newton.FULL_PRECISION, start)
     lam[kept] = found.x
     if one_sided.any():
         lam[kept] *= ~one_sided[kept] | (dual.reach * found.x > 1e-15)
@@ -81,7 +86,7 @@ def tilt(terms: Array, counts: Array, one_sided: Array, options: Options) -> Ans
     if not abs((loss := relative_loss(counts, pi)) + found.value) <= 1e-3 * options.tolerance:
         pi = _corrected(pi, terms[:, active], counts)
         loss = relative_loss(counts, pi)
-    miss, spread = pi @ terms, np.sqrt(pi @ terms**2)
+    miss, spread = pi @ terms, np.sqrt(np.einsum("i,ij,ij->j", pi, terms, terms))
     miss = np.where(one_sided, miss, np.abs(miss)) / np.where(spread > 0, spread, 1)
     return Answer(
         {"pi": pi, "loss": loss, "multiplier": counts.sum() * lam},
@@ -95,9 +100,8 @@ def _independent(terms: Array, one_sided: Array) -> Array:
     """All but the equations that repeat others, whose multipliers would be undetermined."""
     kept, equations = np.ones(one_sided.size, dtype=bool), np.flatnonzero(~one_sided)
     if equations.size:
-        kept[equations[dependent_columns(terms[:, equations] if one_sided.any() else terms)]] = (
-            False
-        )
+        columns = terms[:, equations] if one_sided.any() else terms
+        kept[equations[dependent_columns(columns)]] = False
     return kept
 
 
@@ -126,8 +130,12 @@ class _Dual:
     def reach(self) -> Array:
         return np.abs(self.all_terms).max(axis=0)
 
-    def maximise(self, options: Options, target: float) -> newton.Descent:
-        start, stepper = np.zeros(self.terms.shape[1]), partial(direct_step, None, self.domain)
+    def maximise(
+        self, options: Options, target: float, start: Array | None = None
+    ) -> newton.Descent:
+        if start is None or self.domain is not None or not self.loss(start) < 0:
+            start = np.zeros(self.terms.shape[1])
+        stepper = partial(direct_step, None, self.domain)
         return newton.minimize(self, lambda _: 0.0, start, stepper, options, target)
 
     def loss(self, lam: Array) -> float:
@@ -141,7 +149,7 @@ class _Dual:
         if lam.any():
             tilted, least = self._tilted(lam)
             if tilted.max() > -10 * least:
-                self._refuse_if_endless(lam)
+                self._refuse_if_endless(lam, least)
             rows = rows / (1 + tilted)
         scaled = self.terms * rows[:, None]
         return Quadratic.from_scaled_rows(-(self._roots @ scaled), scaled, self.terms)
@@ -156,8 +164,10 @@ class _Dual:
     def step_limit(self, lam: Array, step: Array) -> float:
         return 1.0
 
-    def _refuse_if_endless(self, lam: Array) -> None:
+    def _refuse_if_endless(self, lam: Array, least: float) -> None:
         sizes = np.abs(lam) * self.reach
+        if least < -2 * HULL_ROUNDING * lam.size * sizes.max():
+            return
         for ray in (lam, lam * (sizes > HULL_ROUNDING * sizes.max())):
             rise, rounding = self.all_terms @ ray, HULL_ROUNDING * np.abs(self.all_terms) @ abs(ray)
             seen_rise = self.terms @ ray > HULL_ROUNDING * np.abs(self.terms) @ abs(ray)
