@@ -140,17 +140,20 @@ class _Resamples(MeanDual):
 def resampled_statistics(
     values: Array, counts: Array, count: int, rng: np.random.Generator, options: Options
 ) -> Array:
-    """-2 log R at the sample's own mean, in each of `count` resamples."""
+    """-2 log R at the sample's own mean, in each of `count` resamples.
+
+    It is negated where that mean is below the resample's.
+    """
     # Sorted, so that the answer does not depend on the order of the rows.
     order, total = np.argsort(values), int(counts.sum())
     shares = counts[order] / total
     values = values[order] - shares @ values[order]
-    found, batch = np.full(count, inf), 1 + BLOCK // values.size
+    found, batch = [], 1 + BLOCK // values.size
     for first in range(0, count, batch):
         drawn = rng.multinomial(total, shares, min(batch, count - first))
-        inside = np.flatnonzero((drawn @ (values < 0) > 0) & (drawn @ (values > 0) > 0))
-        if inside.size:
-            zeros = np.zeros(inside.size)
-            losses, _ = _Resamples(values, drawn[inside]).solve(zeros, options, zeros)
-            found[first + inside] = 2 * losses
-    return found
+        inside = (drawn @ (values < 0) > 0) & (drawn @ (values > 0) > 0)
+        losses, zeros = np.full(len(drawn), inf), np.zeros(inside.sum())
+        if zeros.size:
+            losses[inside] = _Resamples(values, drawn[inside]).solve(zeros, options, zeros)[0]
+        found.append(np.copysign(2 * losses, -(drawn @ values)))
+    return np.concatenate(found)

@@ -40,9 +40,12 @@ class Asked:
     seed: int
     options: Options
 
-    def rung(self, subject: Subject, calibration: Calibration, se: float) -> Rung:
+    def of(self, subject: Subject) -> Question:
+        """The target, put to a fit or a problem."""
+        return Question(subject, self.target, self.options)
+
+    def rung(self, question: Question, calibration: Calibration, se: float) -> Rung:
         """The interval and the test, not yet judged."""
-        question = Question(subject, self.target, self.options)
         interval = question.interval(self.level, calibration)
         pvalue = np.nan if self.value is None else question.test(self.value, calibration).pvalue
         return Rung(interval=interval, se=float(se), pvalue=pvalue, evidence=np.nan, verdict="")
@@ -67,7 +70,7 @@ def climb(fit: Fit, asked: Asked) -> Ladder:
         free = fit.problem._replace(constraints=FrozenMap()).solve_with(options)
         found = screen_of(free, gradient)
     errors = found.errors[0]
-    first = asked.rung(fit, choose(), errors[0])
+    first = asked.rung(asked.of(fit), choose(), errors[0])
     rungs = {WORKING: first}
     for label, make in {DISPERSION: _common, DIRECTION: _directed, EMPIRICAL: _empirical}.items():
         try:
@@ -110,16 +113,16 @@ def screen_of(fit: Fit, gradient: Array) -> Screen:
 def _common(fit: Fit, found: Screen, asked: Asked) -> Rung:
     """Wedderburn's (1974) quasi-likelihood."""
     if found.dispersion_df == np.inf:
-        return asked.rung(fit, choose(), found.errors[0, 1])
+        return asked.rung(asked.of(fit), choose(), found.errors[0, 1])
     calibration = Inflated(found.dispersion, found.dispersion_df, "Pearson's dispersion")
-    return asked.rung(fit, calibration, found.errors[0, 1])
+    return asked.rung(asked.of(fit), calibration, found.errors[0, 1])
 
 
 def _directed(fit: Fit, found: Screen, asked: Asked) -> Rung:
     """One step along the sensitive direction, as far as the data point, is the sandwich."""
     if not found.errors[0, 2] > 0:
         raise InputError("the estimate rests on rows that are fitted exactly")
-    return asked.rung(fit, choose("robust"), found.errors[0, 2])
+    return asked.rung(asked.of(fit), choose("robust"), found.errors[0, 2])
 
 
 def _empirical(fit: Fit, found: Screen, asked: Asked) -> Rung:
@@ -134,8 +137,12 @@ def _empirical(fit: Fit, found: Screen, asked: Asked) -> Rung:
     influence, total = found.influence[0], counts.sum()
     # Resampling allows for the leverage of a mean, and the rest is put back.
     factor = (found.errors[0, 2] * (1 - 1 / total)) ** 2 / (counts @ influence**2)
+    # The curve of a falling function of one parameter runs the other way.
+    question = asked.of(problem)
+    here, shown = question.curve.centre, question.transform.value
+    influence = influence * (1 if shown(here + 1e-3 * question.curve.unit) >= shown(here) else -1)
     calibration = model_free(influence, counts, asked.level, asked.seed, asked.options, factor)
-    return asked.rung(problem, calibration or choose(), np.nan)
+    return asked.rung(question, calibration or choose(), np.nan)
 
 
 def _in_the_limit(fit: Fit, asked: Asked) -> tuple[Fit, Asked]:

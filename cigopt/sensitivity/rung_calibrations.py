@@ -40,18 +40,30 @@ class Inflated(Calibration):
 
 
 class Resampled(Calibration):
-    """The law of empirical likelihood's ratio in resamples, where that is heavier than chi-square."""
+    """The heaviest of three laws: chi-square, the ratio's in resamples, and its signed root's.
 
-    def __init__(self, statistics: Array) -> None:
-        self.drawn = Replicates(statistics, FrozenMap())
+    Skewed data put nearly all the misses of one cut-off on one side. The signed root allows that
+    side only half of them.
+    """
+
+    def __init__(self, signed: Array) -> None:
+        self.drawn = Replicates(np.abs(signed), FrozenMap())
+        self.sides = {
+            side: Replicates(np.maximum(side * signed, 0), FrozenMap()) for side in (-1, 1)
+        }
 
     def pvalue(self, curve: Curve, value: Any) -> float:
         statistic = curve.at(value).statistic
-        return max(self.drawn.pvalue(statistic), float(laws.pvalue(statistic)))
+        own = self.sides[1 if value > curve.centre else -1].pvalue(statistic)
+        return max(float(laws.pvalue(statistic)), self.drawn.pvalue(statistic), min(2 * own, 1.0))
 
     def ends(self, curve: Curve, level: float) -> tuple[float, float]:
-        cut = max(self.drawn.cutoff(level), laws.cutoff(level))
-        return curve.ends(cut) if cut < inf else (-inf, inf)
+        def end(side: int) -> float:
+            own = self.sides[side].cutoff((1 + level) / 2)
+            cut = max(laws.cutoff(level), self.drawn.cutoff(level), own)
+            return curve.end(side, cut) if cut < inf else side * inf
+
+        return end(-1), end(1)
 
     def describe(self, curve: Curve) -> str:
         return "; ".join([self.drawn.calibration, *curve.caveats])
@@ -65,7 +77,7 @@ def model_free(
     `factor` allows for the other parameters, which the values take as known. None where the sample
     is large, or cannot be resampled.
     """
-    if counts.sum() > SMALL_SAMPLE or (counts % 1).any() or 1 - level < 1 / MOST:
+    if counts.sum() > SMALL_SAMPLE or (counts % 1).any() or 1 - level < 2 / MOST:
         return None
     count = int(np.clip(round(IN_THE_TAIL / (1 - level)), FEWEST, MOST)) - 1
     rng = np.random.default_rng(seed)

@@ -76,7 +76,7 @@ def climb_sample(
 def _above_lognormal(fit: Fit, x: Array, ladder: Ladder, asked: Asked) -> Ladder:
     """`ladder`, whose upper rungs assume no family, with the lognormal at its foot."""
     error = float(np.linalg.norm(fit.expansion.quadratic.basis[0]))
-    working = asked.rung(fit, choose(), error)
+    working = asked.rung(asked.of(fit), choose(), error)
     pvalue = direction_pvalue(x, asked.level, asked.seed, asked.options)
     skew = (
         asymmetry((x - x.mean())[None], np.ones(x.size))[0] if pvalue < 1 - asked.level else np.nan

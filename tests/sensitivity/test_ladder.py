@@ -281,8 +281,31 @@ def test_the_resampled_statistics_are_those_of_each_resample():
     found = resampled_statistics(sample, np.ones(6), 40, np.random.default_rng(0), Options())
     drawn = np.random.default_rng(0).multinomial(6, np.full(6, 1 / 6), 40)
     each = (cg.EmpiricalLikelihood(sample, weights=row).test(sample.mean()) for row in drawn)
-    assert found == pytest.approx([one.statistic for one in each])
+    sides = np.sign(sample.mean() - drawn @ sample / 6)
+    assert np.abs(found) == pytest.approx([one.statistic for one in each])
     assert np.isinf(found).any()
+    assert (found * sides >= 0).all()
+
+
+def test_the_model_free_cut_off_is_higher_on_the_side_of_the_long_tail():
+    sample = SKEWED[:40]
+    interval, problem = (
+        cg.sensitivity(cg.Normal(), sample).empirical,
+        cg.EmpiricalLikelihood(sample),
+    )
+    assert 3.84 < problem.test(interval.low).statistic < problem.test(interval.high).statistic - 0.5
+    for end, inward in ((interval.low, 1e-4), (interval.high, -1e-4)):
+        inside, outside = (
+            cg.sensitivity(cg.Normal(), sample, value=end + step).rungs["empirical likelihood"]
+            for step in (inward, -inward)
+        )
+        assert outside.pvalue <= 0.05 < inside.pvalue
+
+
+def test_a_falling_function_of_a_coefficient_has_its_model_free_interval_reversed():
+    fit = cg.PenalizedMLE(cg.GLM(np.ones(40), cg.Normal()), SKEWED[:40]).solve()
+    own, turned = (cg.sensitivity(fit, target=one).empirical for one in (0, lambda a: 1 / a[0]))
+    assert [1 / turned.high, 1 / turned.low] == pytest.approx([own.low, own.high], rel=1e-5)
 
 
 def test_holm_leaves_out_the_tests_that_were_not_made():
