@@ -1,7 +1,7 @@
 """The likelihood of a finite exponential family."""
 
 from collections.abc import Hashable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import cvxpy as cp
@@ -56,9 +56,14 @@ class FiniteLikelihood(TableLikelihood):
 
     def mean_at(self, offsets: Array) -> Array:
         """Means of the first statistic from their `centred` form, exact at its own values."""
-        centred = self.centred[:, 0]
-        cell = np.abs(centred - offsets[..., None]).argmin(-1)
-        return self.model.statistics[cell, 0] + (offsets - centred[cell])
+        centred, own = self._levels
+        cell = np.searchsorted((centred[1:] + centred[:-1]) / 2, offsets)
+        return own[cell] + (offsets - centred[cell])
+
+    @cached_property
+    def _levels(self) -> tuple[Array, Array]:
+        order = np.argsort(self.centred[:, 0])
+        return self.centred[order, 0], self.model.statistics[order, 0]
 
     def loss_of(self, log_pi: Array) -> Any:
         """Half the deviance of a distribution, or of each of a stack of them."""

@@ -57,27 +57,30 @@ def match_means(log_weights: Array, offsets: Array, options: Options) -> Array:
     count, _, width = offsets.shape
     log_pi = normalise(log_weights) + np.zeros((count, 1))
     theta, previous, live = np.zeros((count, width)), np.full(count, np.inf), np.arange(count)
+    # Sums over the cells run several times faster along the last axis.
+    rows = np.ascontiguousarray(offsets.mT)
+    sizes = np.abs(rows)
     for _ in range(MAX_STEPS):
         options.time_left()
-        rows, here = offsets[live], log_pi[live]
-        step, decrement = _newton_steps(np.exp(here), rows)
-        change = np.vecdot(rows, step[:, None])
-        share = safe_share(here, change)
+        step, decrement = _newton_steps(np.exp(log_pi), rows, sizes.max(-1))
+        change = (step[:, None] @ rows)[:, 0]
+        share = safe_share(log_pi, change)
         for _ in range(50):
-            moved = here + share[:, None] * change
+            moved = log_pi + share[:, None] * change
             there = normalise(moved)
             fall = -np.vecdot(np.exp(there), moved - there)
             if not (short := fall < 1e-4 * share * decrement - 1e-14).any():
                 break
             share[short] /= 2
         theta[live] += share[:, None] * step
-        log_pi[live] = there
-        rounding = 1e-12 * np.vecdot(np.abs(rows), np.abs(theta[live, None]))
-        outside = (np.vecdot(rows, theta[live, None]) < -rounding).all(-1)
-        stalled = (0.9 * previous[live] <= decrement) & (decrement < 1e-13)
-        theta[live[outside]], previous[live] = np.nan, decrement
-        if not (live := live[~(outside | stalled | (decrement < 1e-20))]).size:
+        reached = theta[live, None]
+        outside = (reached @ rows < -1e-12 * np.abs(reached) @ sizes).all((1, 2))
+        stalled = (0.9 * previous <= decrement) & (decrement < 1e-13)
+        theta[live[outside]] = np.nan
+        if not (going := ~(outside | stalled | (decrement < 1e-20))).any():
             break
+        live, rows, sizes = live[going], rows[going], sizes[going]
+        log_pi, previous = there[going], decrement[going]
     return theta
 
 
@@ -95,12 +98,12 @@ def limit_of(rows: Array, held: Array, alpha: Array, options: Options) -> tuple[
     return np.zeros(len(rows), dtype=bool), alpha
 
 
-def _newton_steps(pi: Array, rows: Array) -> tuple[Array, Array]:
+def _newton_steps(pi: Array, rows: Array, reach: Array) -> tuple[Array, Array]:
     """Each point's step and squared decrement. QR keeps the digits that a Hessian would lose."""
-    mean = (pi[:, None] @ rows)[:, 0]
-    weighted = np.sqrt(pi)[..., None] * (rows - mean[:, None])
-    lengths = np.linalg.norm(weighted, axis=1) + 1e-40 * np.abs(rows).max(axis=1)
-    damping = 1e-9 * lengths[:, None] * np.eye(rows.shape[2])
-    basis = np.linalg.inv(np.linalg.qr(np.concatenate([weighted, damping], axis=1), mode="r"))
+    mean = np.vecdot(rows, pi[:, None])
+    weighted = np.sqrt(pi)[:, None] * (rows - mean[..., None])
+    lengths = np.sqrt(np.vecdot(weighted, weighted)) + 1e-40 * reach
+    damping = 1e-9 * lengths[:, None] * np.eye(mean.shape[1])
+    basis = np.linalg.inv(np.linalg.qr(np.concatenate([weighted, damping], axis=2).mT, mode="r"))
     standard = (mean[:, None] @ basis)[:, 0]
     return -np.vecdot(basis, standard[:, None]), np.vecdot(standard, standard)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # Entries handled at once.
-BLOCK = 200_000
+BLOCK = 50_000
 # A cell with less probability than this may be on its way to none.
 FAINT = 1e-10
 
@@ -215,7 +215,7 @@ def _solve(log_weights: Array, offsets: Array, options: Options) -> tuple[Array,
 
 def _solve_several(log_weights: Array, offsets: Array, options: Options) -> tuple[Array, Array]:
     theta = match_means(log_weights, offsets, options)
-    log_pi = normalise(log_weights + np.vecdot(offsets, theta[:, None]))
+    log_pi = normalise(log_weights + (offsets @ theta[..., None])[..., 0])
     pi, spread = np.exp(log_pi), np.ptp(offsets[0], axis=0)
     # Only a point whose likely cells are all but flat can be on a face.
     likely = (pi > FAINT)[..., None] * offsets / spread

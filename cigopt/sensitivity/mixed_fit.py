@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from math import inf, sqrt
+from math import inf, isfinite, sqrt
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -51,7 +51,7 @@ class MixedLikelihood(Likelihood):
         self.natural, self.names, self.size = natural, natural.names, natural.size
         self.saturated, self.interest = natural.saturated, natural.centred[:, 0].copy()
         self.least, self.greatest = float(self.interest.min()), float(self.interest.max())
-        self._last: dict[str, Any] = {"x": None, "theta": 0.0, "left": inf}
+        self._last: dict[str, Any] = {"x": None, "state": None, "left": inf}
 
     def state(self, x: Array) -> State:
         """The member at `x`. The last one is kept, and starts the search for the next."""
@@ -59,7 +59,7 @@ class MixedLikelihood(Likelihood):
         if last["x"] == x.tobytes():
             return last["state"]
         offsets, log_weights = self.interest - x[0], self.natural.log_base + centred[:, 1:] @ x[1:]
-        theta = float(tilt(log_weights, offsets, last["theta"]))
+        theta = float(tilt(log_weights, offsets, self._guess(x)))
         log_pi = normalise(log_weights + theta * offsets)
         pi, jacobian = np.exp(log_pi), np.eye(x.size)
         deviations, variance = centred - pi @ centred, pi @ offsets**2
@@ -67,8 +67,16 @@ class MixedLikelihood(Likelihood):
         jacobian[0, 0] = 1 / variance
         alpha, factors = np.append(theta, x[1:]), 1 - x[0] / variance * offsets
         state = State(alpha, log_pi, jacobian, deviations @ jacobian, factors)
-        last.update(x=x.tobytes(), theta=theta if np.isfinite(theta) else 0.0, state=state)
+        last.update(x=x.tobytes(), state=state)
         return state
+
+    def _guess(self, x: Array) -> float:
+        """The first natural parameter at `x`, along the last member's tangent if that is near."""
+        state: State | None = self._last["state"]
+        if state is None or not isfinite(state.alpha[0]):
+            return 0.0
+        move = state.jacobian[0] @ (x - np.frombuffer(self._last["x"]))
+        return float(state.alpha[0] + (move if move**2 < 100 * state.jacobian[0, 0] else 0.0))
 
     def allow(self, evaluations: float) -> None:
         """Make the descent that is about to start fail after this many trial points."""

@@ -288,7 +288,7 @@ def test_the_resampled_statistics_are_those_of_each_resample():
 
 
 def test_the_model_free_cut_off_is_higher_on_the_side_of_the_long_tail():
-    sample = SKEWED[:40]
+    sample = np.exp(1.3 * stats.norm.ppf((np.arange(40) + 0.5) / 40))
     interval, problem = (
         cg.sensitivity(cg.Normal(), sample).empirical,
         cg.EmpiricalLikelihood(sample),
