@@ -1,11 +1,11 @@
 """How many labelled graphs have each value of some statistics."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
-from itertools import combinations, permutations, product
+from itertools import permutations, product
 from math import comb, factorial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,9 +13,6 @@ from cigopt.errors import InputError
 from cigopt.util import validation as check
 from cigopt.util.frozen import read_only
 from cigopt.util.validation import Array
-
-if TYPE_CHECKING:
-    import networkx as nx
 
 # A built-in statistic's name, or a function of a graph.
 Term: TypeAlias = str | Callable[[Any], float]
@@ -81,8 +78,12 @@ def merge(rows: Array, counts: Array) -> tuple[Array, Array]:
 
 
 def _call(statistic: Callable[[Any], float], adjacency: Array) -> Array:
+    import networkx as nx
+
     name, values = getattr(statistic, "__name__", "a statistic"), []
-    for graph in _graphs(adjacency):
+    for matrix in np.triu(adjacency):
+        graph = nx.empty_graph(len(matrix))
+        graph.add_edges_from(np.argwhere(matrix).tolist())
         try:
             values.append(check.scalar("its value", statistic(graph)))
         except Exception as error:
@@ -91,15 +92,6 @@ def _call(statistic: Callable[[Any], float], adjacency: Array) -> Array:
                 f"graph with edges {list(graph.edges)}: {error}"
             ) from error
     return np.array(values)
-
-
-def _graphs(adjacency: Array) -> Iterator["nx.Graph[int]"]:
-    import networkx as nx
-
-    for matrix in np.triu(adjacency):
-        graph = nx.empty_graph(len(matrix))
-        graph.add_edges_from(np.argwhere(matrix).tolist())
-        yield graph
 
 
 def _depends_on_labels(terms: Sequence[Term], adjacency: Array, rows: Array) -> bool:
@@ -138,7 +130,7 @@ def _atlas(nodes: int) -> tuple[Array, Array]:
     for matrix, graph in zip(adjacency, graphs, strict=True):
         for one, other in graph.edges:
             matrix[one, other] = matrix[other, one] = 1
-    first, second = np.array(list(combinations(range(nodes), 2))).T
+    first, second = np.triu_indices(nodes, 1)
     bit = np.zeros((nodes, nodes))
     bit[first, second] = bit[second, first] = 2.0 ** np.arange(first.size)
     orders = np.array(list(permutations(range(nodes))))

@@ -21,7 +21,7 @@ from cigopt.graphs.counts import (
     merge,
 )
 from cigopt.graphs.fit import GraphFit, GraphLimitFit
-from cigopt.models.finite import FiniteFamily, FiniteLikelihood
+from cigopt.models.finite import FiniteFamily
 from cigopt.util import validation as check
 from cigopt.util.frozen import read_only
 from cigopt.util.tables import column_names
@@ -137,9 +137,6 @@ class GraphFamily(FiniteFamily):
         counts = np.bincount([self._cell(row) for row in distinct], times, len(self.table))
         return Counts(counts, self.values)._replace(labels=self.labels)
 
-    def likelihood(self, data: Any) -> "GraphLikelihood":
-        return GraphLikelihood(self, data)
-
     def _in_order(self, data: Any) -> Any:
         """A labelled table's statistics, matched by name. Its other columns are left out."""
         if len(self.columns) > 1 and labels_of(data) is not None and data.ndim == 1:
@@ -175,10 +172,6 @@ class GraphFamily(FiniteFamily):
         if self.is_labelled and not is_numbered:
             raise InputError("data must number its nodes from 0, since a statistic depends on them")
         return nx.to_numpy_array(graph, range(len(graph)) if is_numbered else None, weight=None)
-
-
-class GraphLikelihood(FiniteLikelihood):
-    """A `GraphFamily` with its graphs."""
 
 
 def _attributes(table: Array, counts: Array, names: tuple[Hashable, ...]) -> dict[str, Any]:

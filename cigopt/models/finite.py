@@ -205,14 +205,6 @@ class FiniteFamily(Model):
         """The statistics that are constant, or combinations of earlier ones."""
         return [self.names[j] for j in dependent_columns(self.statistics - self.statistics[0])]
 
-    def require_identifiable(self) -> None:
-        """Refuse a family whose statistics are not independent, as Definition 8 requires."""
-        if aliased := self.aliased():
-            raise InputError(
-                f"model has the statistics {', '.join(map(repr, aliased))}, which are constant or "
-                f"combinations of earlier ones; drop them"
-            )
-
     def likelihood(self, data: Any) -> FiniteLikelihood:
         return FiniteLikelihood(self, data)
 
@@ -223,6 +215,16 @@ class FiniteFamily(Model):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.title}, {self.values.size} cells)"
+
+
+def require_identifiable(model: FiniteFamily) -> None:
+    """Refuse all but a family whose statistics are independent, as Definition 8 requires."""
+    check.instance("model", model, FiniteFamily, "a FiniteFamily")
+    if aliased := model.aliased():
+        raise InputError(
+            f"model has the statistics {', '.join(map(repr, aliased))}, which are constant or "
+            f"combinations of earlier ones; drop them"
+        )
 
 
 def along_last_axis(name: str, value: Any, names: Labels) -> Array:

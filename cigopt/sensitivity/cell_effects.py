@@ -82,12 +82,10 @@ def cell_effects(
             found[block] = _ends_with_one_parameter(likelihood, cells[block], cut, options)
     for i in progress(np.flatnonzero(np.isnan(found).any(axis=1)), "cells"):
         wider = likelihood.model.extend(np.arange(len(data)) == cells[i])
-        if wider.aliased():
-            found[i] = ends
-        else:
-            found[i] = MeanCurve(FiniteLikelihood(wider, data), curve.constraints, options).ends(
-                cut
-            )
+        freed = FiniteLikelihood(wider, data)
+        found[i] = (
+            ends if wider.aliased() else MeanCurve(freed, curve.constraints, options).ends(cut)
+        )
     effect = np.abs(found - ends).max(axis=1) / (ends[1] - ends[0])
     order = np.argsort(-effect.round(9), kind="stable")
     mass, (low, high) = pi[cells[order]], likelihood.mean_at(found[order].T)
@@ -136,10 +134,8 @@ class _FreedCells:
         others = np.arange(len(data)) != cells[:, None]
         rest = others @ data.counts
         centre = others @ (data.counts * interest) / rest
-        offsets, log_base = (
-            interest - centre[:, None],
-            np.where(others, likelihood.log_base, -np.inf),
-        )
+        offsets = interest - centre[:, None]
+        log_base = np.where(others, likelihood.log_base, -np.inf)
         log_pi = normalise(log_base + tilt(log_base, offsets)[:, None] * offsets)
         spread = np.sqrt(np.vecdot(np.exp(log_pi), offsets**2))
         row, sign = np.repeat(np.arange(cells.size), 2), np.tile([-1.0, 1.0], cells.size)

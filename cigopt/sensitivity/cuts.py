@@ -13,7 +13,7 @@ from cigopt.errors import InputError
 from cigopt.fitting.penalized import PenalizedMLE
 from cigopt.inference import laws
 from cigopt.inference.target import Linear
-from cigopt.models.finite import FiniteFamily, Statistic
+from cigopt.models.finite import FiniteFamily, Statistic, require_identifiable
 from cigopt.models.finite_likelihood import FiniteLikelihood
 from cigopt.sensitivity.direction import SensitiveDirection
 from cigopt.smooth.problem import SmoothProblem
@@ -161,8 +161,7 @@ def approximate_cut(
         name: What to call the direction.
         solver: As for `solve`, like `tolerance` and `time_limit`.
     """
-    check.instance("model", model, FiniteFamily, "a FiniteFamily")
-    model.require_identifiable()
+    require_identifiable(model)
     wider = model.extend(model.over_cells("direction", direction), name)
     if wider.aliased():
         raise InputError("direction is constant, or a combination of the model's own statistics")

@@ -9,13 +9,13 @@ import numpy as np
 from cigopt.core.formulation import Formulation
 from cigopt.core.problem import Problem
 from cigopt.core.simplex import Distribution
-from cigopt.data.counts import Counts, resample_counts
+from cigopt.data.counts import Counts
 from cigopt.errors import InputError
 from cigopt.inference import laws
 from cigopt.inference.question import Subject, target_of
 from cigopt.inference.target import Function, Target
 from cigopt.inference.verbs import MeanVerbs, Verbs
-from cigopt.models.finite import FiniteFamily
+from cigopt.models.finite import FiniteFamily, require_identifiable
 from cigopt.models.finite_likelihood import FiniteLikelihood, normalise
 from cigopt.sensitivity.matching import limit_of
 from cigopt.sensitivity.mean_curve import MeanCurve
@@ -91,8 +91,7 @@ class ProfileLikelihood(Problem[ProfileFit], MeanVerbs):
     resampling = ("parametric", "case")
 
     def __init__(self, model: FiniteFamily, data: Any, mean: float | None = None) -> None:
-        check.instance("model", model, FiniteFamily, "a FiniteFamily")
-        model.require_identifiable()
+        require_identifiable(model)
         self.model, self.likelihood = model, FiniteLikelihood(model, data)
         self.mean = None if mean is None else check.scalar("mean", mean)
 
@@ -167,26 +166,22 @@ class ProfileLikelihood(Problem[ProfileFit], MeanVerbs):
 
     def resample(self, solution: ProfileFit, rng: np.random.Generator, method: str) -> Self:
         """The same problem on data drawn from `solution`, or on cases drawn with replacement."""
-        data = self.data
-        if method == "parametric":
-            if solution.status == OUTSIDE_HULL:
-                raise InputError("mean is outside the family's range, so no data can be drawn")
-            drawn = Counts(rng.multinomial(max(round(data.total), 1), solution.pi), data.values)
-        else:
-            drawn = resample_counts(data, rng)
+        if method != "parametric":
+            return self._replace(likelihood=self.likelihood.resample(rng))
+        if solution.status == OUTSIDE_HULL:
+            raise InputError("mean is outside the family's range, so no data can be drawn")
+        drawn = Counts(
+            rng.multinomial(max(round(self.data.total), 1), solution.pi), self.data.values
+        )
         return self._replace(likelihood=self.likelihood.with_data(drawn))
 
     def _in_closure(self, alpha: Array, options: Options) -> tuple[Array, Array]:
         """pi and alpha, taken to the limit if that is where the fit was heading."""
-        log_pi, data, statistics = (
-            self.likelihood.log_fitted(alpha),
-            self.data,
-            self.model.statistics,
-        )
+        log_pi, data = self.likelihood.log_fitted(alpha), self.data
         if np.isfinite(alpha).all():
             faint = VANISHING if options.refine else options.tolerance / 10
             held = (data.counts > 0) | (log_pi > np.log(faint / data.total))
-            rows = statistics - statistics[data.counts.argmax()]
+            rows = self.model.statistics - self.model.statistics[data.counts.argmax()]
             gone, alpha = limit_of(rows, held, alpha, options)
             log_pi = normalise(np.where(gone, -inf, log_pi))
         return np.exp(log_pi), alpha

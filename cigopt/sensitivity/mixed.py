@@ -15,7 +15,7 @@ from cigopt.core.result import frame
 from cigopt.core.solution import Solution
 from cigopt.data.labels import Rows
 from cigopt.errors import Infeasible, InputError
-from cigopt.models.finite import FiniteFamily, along_last_axis
+from cigopt.models.finite import FiniteFamily, along_last_axis, require_identifiable
 from cigopt.models.finite_likelihood import normalise
 from cigopt.sensitivity.matching import limit_of, match_means, tilt
 from cigopt.solvers.records import Answer, Options
@@ -54,17 +54,15 @@ class Member(Solution):
         return [f"{'A member' if count == 1 else f'{count:,} members'} of {self.model!r}"]
 
     def to_frame(self) -> "pd.DataFrame":
-        names = self.model.names
-        if self.pi.ndim == 1:
-            return frame({"natural": self.natural, "mean": self.mean}, names, "statistic")
-        kinds = {"natural": self.natural, "mean": self.mean}
-        return frame(
-            {
-                f"{kind} {name}": array[..., j].ravel()
-                for kind, array in kinds.items()
-                for j, name in enumerate(names)
-            }
-        )
+        if self.pi.ndim > 1:
+            return parameter_frame(self.model, self.natural, self.mean)
+        return frame({"natural": self.natural, "mean": self.mean}, self.model.names, "statistic")
+
+
+def parameter_frame(model: FiniteFamily, natural: Array, mean: Array) -> "pd.DataFrame":
+    """A row for each point of a grid, and a column for each of its parameters."""
+    kinds, names = (("natural", natural), ("mean", mean)), list(enumerate(model.names))
+    return frame({f"{kind} {name}": of[..., j].ravel() for kind, of in kinds for j, name in names})
 
 
 class MeanParameters(Problem[Member]):
@@ -82,8 +80,7 @@ class MeanParameters(Problem[Member]):
     """
 
     def __init__(self, model: FiniteFamily, mean: ArrayLike, nuisance: ArrayLike | None = None):
-        check.instance("model", model, FiniteFamily, "a FiniteFamily")
-        model.require_identifiable()
+        require_identifiable(model)
         listed = list(nuisance.values()) if isinstance(nuisance, Mapping) else nuisance
         held = np.zeros(0) if listed is None else np.atleast_1d(check.numbers("nuisance", listed))
         if held.shape[-1] >= len(model.names):
@@ -189,8 +186,7 @@ class MixedParameters(MeanParameters):
     """
 
     def __init__(self, model: FiniteFamily, mean: ArrayLike, nuisance: ArrayLike | None = None):
-        check.instance("model", model, FiniteFamily, "a FiniteFamily")
-        model.require_identifiable()
+        require_identifiable(model)
         rest = model.names[1:]
         if len(rest) == 1 or getattr(nuisance, "ndim", 1) == 2:  # Its rows are points of the grid.
             nuisance = Rows("mean", mean).align("nuisance", nuisance)[1]

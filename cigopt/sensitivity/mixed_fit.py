@@ -192,11 +192,9 @@ class HeldMean(SmoothProblem):
         }
         seen = parameter_variables(natural, leaves["alpha"], np.zeros(size))
         seen |= {name: leaves[name] for name in natural.linearised}
-        built, known = (
-            rules.build(self.constraints, Variables(seen, set())),
-            {one.id for one in leaves.values()},
-        )
-        parts = (part for parts in built.values() for part in parts)
+        built = rules.build(self.constraints, Variables(seen, set()))
+        known = {one.id for one in leaves.values()}
+        parts = [part for parts in built.values() for part in parts]
         return list(leaves.values()), [
             p for p in parts if all(v.id in known for v in p.variables())
         ]

@@ -10,18 +10,20 @@ from numpy.typing import ArrayLike
 
 from cigopt.bounds.variance import VarianceBound
 from cigopt.core.result import frame
+from cigopt.inference.calibrations.choice import choose
+from cigopt.inference.question import Question
 from cigopt.inference.results import Interval, Profile
 from cigopt.sensitivity.cell_effects import CellEffects
 from cigopt.sensitivity.cuts import NEEDED, VERDICTS, Cut
 from cigopt.sensitivity.report import Report, percent
+from cigopt.sensitivity.screen import EMPIRICAL, WORKING
 from cigopt.solvers import table
-from cigopt.solvers.records import Options
 from cigopt.terms.regions import is_raw
 
 if TYPE_CHECKING:
     import pandas as pd
 
-WORKING, EMPIRICAL, DECLARED = "working model", "empirical likelihood", "empirical, declared cells"
+DECLARED = "empirical, declared cells"
 REACHED, EXACT_CUT, EXHAUSTED = "reached", "exact cut", "no direction left"
 LIMIT, TOO_FEW = "max_directions", "too few values"
 # A cell is mentioned if freeing it moves an end by this share of the interval's width.
@@ -97,10 +99,10 @@ class Sensitivity(Report):
     @property
     def needed(self) -> str:
         """The name of the last stage whose direction the data need."""
-        stages = self.stages.items()
-        return [WORKING, *(name for name, one in stages if one.cut and one.cut.verdict == NEEDED)][
-            -1
+        needed = [
+            name for name, one in self.stages.items() if one.cut and one.cut.verdict == NEEDED
         ]
+        return [WORKING, *needed][-1]
 
     def profiles(
         self,
@@ -116,7 +118,7 @@ class Sensitivity(Report):
             grid = np.linspace(low - (high - low) / 5, high + (high - low) / 5, 41)
         options = table.options(solver, tolerance, time_limit)
         return {
-            name: stage.problem.profile(grid, *arguments(options))
+            name: Question(stage.problem, None, options).profile(grid, choose())
             for name, stage in self.stages.items()
         }
 
@@ -231,12 +233,3 @@ class Sensitivity(Report):
             f"The greatest variance assumes that no value lies outside {data.values[0]:.4g} to "
             f"{data.values[-1]:.4g}: with no such range it has no bound."
         ]
-
-
-def arguments(options: Options) -> tuple[str | None, float, float | None]:
-    """`solver`, `tolerance` and what is left of `time_limit`, for a public verb."""
-    return (
-        options.solver,
-        options.tolerance,
-        None if options.deadline == np.inf else options.time_left(),
-    )

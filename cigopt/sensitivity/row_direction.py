@@ -77,10 +77,8 @@ class RegressionDirection(Problem[RowDirection]):
         read, gradient = gradient_of(fit, target, Options())
         self.name = read.name
         self.epsilon = check.positive_scalar("epsilon", epsilon)
-        self._labels, squares = (
-            row_labels(fit, fit.fitted.size)[rows.rows],
-            rows.loadings(gradient) ** 2,
-        )
+        self._labels = row_labels(fit, fit.fitted.size)[rows.rows]
+        squares = rows.loadings(gradient) ** 2
         self._working = float(rows.frequencies @ squares)
         if not self._working:
             raise InputError(f"the fit's constraints hold {self.name} fixed, so it has no variance")

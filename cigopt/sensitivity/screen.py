@@ -86,10 +86,7 @@ def screen(fit: Fit, contrasts: Array | None = None) -> Screen:
         robust = np.where((weights[:, alone] > 1e-12).any(axis=1), np.nan, carried.sum(axis=1))
         errors = np.sqrt(np.column_stack([variance, tests.dispersion * variance, robust]))
         shares = np.zeros((2, len(loadings), fit.fitted.size))
-        shares[0][:, rows.rows], shares[1][:, rows.rows] = (
-            carried / robust[:, None],
-            weights * counts,
-        )
+        shares[:, :, rows.rows] = carried / robust[:, None], weights * counts
         centred, known = tests.centred(weights), fit.likelihood.dispersion is None
         return Screen(
             dispersion=tests.dispersion,

@@ -23,8 +23,9 @@ from cigopt.sensitivity.direction import MAX_POWER, Direction, SensitiveDirectio
 from cigopt.sensitivity.mean_curve import MeanCurve
 from cigopt.sensitivity.mean_profile import ProfileLikelihood
 from cigopt.sensitivity.multiplicity import two_sided
-from cigopt.sensitivity.result import Sensitivity, Stage, arguments
+from cigopt.sensitivity.result import Sensitivity, Stage
 from cigopt.sensitivity.rung_calibrations import SMALL_SAMPLE, model_free
+from cigopt.sensitivity.screen import EMPIRICAL, WORKING
 from cigopt.solvers.records import Options
 from cigopt.terms.band import CDFBand
 from cigopt.terms.regions import SubsetBounds, is_raw
@@ -58,17 +59,16 @@ def search(
     stages, stopped = widen(working, level, most, options)
 
     curve, cells, least, greatest, calibrated = working.mean_curve(options), None, None, None, None
-    if names.EMPIRICAL in stages:
+    if EMPIRICAL in stages:
         cells = cell_effects(curve, curve.ends(cut), cut, cells_ranked, options)
         least, greatest = (
             kind(levels).subject_to(**region).solve_with(options)
             for kind in (MinVariance, MaxVariance)
         )
         seen = levels.counts > 0
-        if calibration := model_free(
-            levels.values[seen], levels.counts[seen], level, seed, options
-        ):
-            question = Question(stages[names.EMPIRICAL].problem, None, options)
+        values, counts = levels.values[seen], levels.counts[seen]
+        if calibration := model_free(values, counts, level, seed, options):
+            question = Question(stages[EMPIRICAL].problem, None, options)
             calibrated = question.interval(level, calibration)
     return Sensitivity(
         stages=FrozenMap(stages),
@@ -88,7 +88,7 @@ def widen(
     data, constraints = working.data, working.constraints
     levels = Counts(data.counts, working.model.statistics[:, 0])
     free = _model_free(working, levels, level, options) if levels.variance else {}
-    stages = {names.WORKING: (stage := _stage(working, level, options))}
+    stages = {WORKING: (stage := _stage(working, level, options))}
     stopped = names.EXACT_CUT if len(levels) == 2 else names.EXHAUSTED
     for narrower, wider, direction in _extensions(working.model, data, len(levels), options):
         if len(stages) > most:
@@ -134,22 +134,20 @@ def _model_free(
 
     def stage(support: str) -> Stage:
         problem = EmpiricalLikelihood(levels, support=support)
-        if (
-            working.constraints
-        ):  # They are written for the model's cells, not the statistic's levels.
+        if working.constraints:  # They are written for the model's cells, and not these levels.
             data, interest = working.data, working.model.statistics[:, 0]
             means = Means(interest[:, None], ("mean",), data.values)
             known = {
                 n: partial(_with_mean, interest, one) for n, one in working.constraints.items()
             }
             problem = EmpiricalLikelihood(means, None, support, data.counts).subject_to(**known)
-        interval = problem.interval(level, *arguments(options))
+        interval = Question(problem, None, options).interval(level, ChiSquare())
         return Stage(problem=problem, interval=interval, deviance=0.0)
 
     observed, declared = stage("observed"), stage("declared")
     if declared.distance_to(observed) <= CLOSE_ENOUGH:
-        return {names.EMPIRICAL: observed}
-    return {names.EMPIRICAL: observed, names.DECLARED: declared}
+        return {EMPIRICAL: observed}
+    return {EMPIRICAL: observed, names.DECLARED: declared}
 
 
 def _with_mean(interest: Array, constraint: Constraint, v: Variables) -> Any:

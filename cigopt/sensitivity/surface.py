@@ -1,17 +1,17 @@
 """The likelihood of a two-parameter family, on a grid: Anaya-Izquierdo et al., Figures 5 to 11."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cigopt.core.result import Result, frame
+from cigopt.core.result import Result
 from cigopt.errors import InputError
 from cigopt.fitting.penalized import PenalizedMLE
 from cigopt.inference.target import Linear
 from cigopt.models.finite import FiniteFamily
 from cigopt.sensitivity.mean_profile import ProfileLikelihood
-from cigopt.sensitivity.mixed import Member, MixedParameters
+from cigopt.sensitivity.mixed import Member, MixedParameters, parameter_frame
 from cigopt.solvers import table
 from cigopt.util import validation as check
 from cigopt.util.validation import Array
@@ -44,12 +44,8 @@ class Surface(Result):
         return [f"Deviance of {self.model!r} at {self.deviance.size:,} points"]
 
     def to_frame(self) -> "pd.DataFrame":
-        columns = {
-            f"{kind} {name}": array[..., j].ravel()
-            for kind, array in (("natural", self.natural), ("mean", self.mean))
-            for j, name in enumerate(self.model.names)
-        }
-        return frame(columns | {"deviance": self.deviance.ravel()})
+        table = parameter_frame(self.model, self.natural, self.mean)
+        return table.assign(deviance=self.deviance.ravel())
 
 
 def likelihood_surface(
@@ -84,7 +80,7 @@ def likelihood_surface(
     span = np.ptp(known) + 4 / np.ptp(model.statistics[:, 1])
     low, high = ends.min().clip(known.min() - span), ends.max().clip(None, known.max() + span)
     nuisance = np.linspace(low - (high - low) / 20, high + (high - low) / 20, count)
-    exact = table.options(None, tolerance, None if time_limit is None else options.time_left())
+    exact = replace(options, solver=None)
     grid = MixedParameters(model, means, nuisance[:, None, None]).solve_with(exact)
     best = likelihood.loss(curve.best.point["alpha"])
     return Surface(
