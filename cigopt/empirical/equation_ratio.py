@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from contextlib import suppress
+from functools import partial
 from math import inf, sqrt
 from typing import TYPE_CHECKING, Any
 
@@ -69,7 +70,7 @@ class ContrastRatio(WholeRatio):
     def unit(self) -> float:  # type: ignore[override]
         return float(np.linalg.norm(self.contrast @ self.search.errors))
 
-    def evaluate(self, value: Any) -> Point:
+    def evaluate(self, value: Any, thorough: bool = True) -> Point:
         search, contrast = self.search, self.contrast
         if search.plane.fixes(contrast):
             loss = search.least_loss if search.plane.is_level(contrast, value) else inf
@@ -80,11 +81,15 @@ class ContrastRatio(WholeRatio):
         else:
             lean = contrast @ search.errors
             forward = search.errors @ lean / (lean @ lean)
-            theta, loss, answer = self._follow(value, lean, forward) or (forward, inf, None)
+            theta, loss, answer = self._follow(value, lean, forward, thorough) or (
+                forward,
+                inf,
+                None,
+            )
         slope = 0.0 if answer is None else float(search.gradient(theta, answer) @ forward)
         return Point(value, search.against_best(loss), 2 * slope)
 
-    def _follow(self, value: float, lean: Array, heading: Array) -> Optimum | None:
+    def _follow(self, value: float, lean: Array, heading: Array, thorough: bool) -> Optimum | None:
         """The best fit at `value`, by continuation from the nearest point found so far."""
         search, contrast, stride = self.search, self.contrast, inf
         sideways = search.errors @ null_space(lean[None])
@@ -98,7 +103,9 @@ class ContrastRatio(WholeRatio):
                 if stride < 1e-6 * np.linalg.norm(lean):
                     return None
             elif move == left:
-                found = self._with_restarts(found, sideways)
+                found = (
+                    self._with_restarts(found, sideways) if thorough and self._is_small else found
+                )
                 self._path.append(found[0])
                 return found
             else:
@@ -106,10 +113,12 @@ class ContrastRatio(WholeRatio):
                 here, heading, stride = found[0], (found[0] - here) / move, 2 * stride
         raise SolverFailure("the profile could not be followed to this value")
 
-    def _with_restarts(self, found: Optimum, directions: Array) -> Optimum:
+    @property
+    def _is_small(self) -> bool:
         """With few observations for each parameter, the loss has several local minima."""
-        if np.count_nonzero(self.problem.counts) > SMALL_SAMPLE * len(directions):
-            return found
+        return bool(np.count_nonzero(self.problem.counts) <= SMALL_SAMPLE * self.contrast.size)
+
+    def _with_restarts(self, found: Optimum, directions: Array) -> Optimum:
         for nudge in (size * way for size in (-2, -1, 1, 2) for way in directions.T[:RESTARTED]):
             with suppress(SolverFailure):
                 other = self.search.descend(found[0] + nudge, directions)
@@ -126,23 +135,33 @@ class ContrastRatio(WholeRatio):
         has_cone_form = isinstance(self.problem.equations, Means) and options.solver != table.DIRECT
         has_cone_form &= measure is plain
 
-        def curve(value: float) -> tuple[float, float]:
-            point = self.evaluate(value)
+        def curve(value: float, thorough: bool = False) -> tuple[float, float]:
+            point = self.evaluate(value, thorough)
             if has_cone_form and (point.statistic == inf or search.used_cones):
                 raise _NeedsCone
             return measure(point)
 
         with suppress(_NeedsCone):
             if not (has_cone_form and (search.used_cones or not options.refine)):
-                return find_end(curve, centre, self.guess(side, cut), side * inf, cut, options)
-        end = _ExtremeMean(self.problem.at(None), side, search.least_loss + cut / 2)
-        return search.solve(end).value
+                end = find_end(curve, centre, self.guess(side, cut), side * inf, cut, options)
+                # Restarts only lower the curve, so they are needed all the way only if they do so here.
+                is_open = self._is_small and self.contrast.size > 1 and abs(end) < inf
+                if is_open and abs(curve(end, True)[0] - cut) > 10 * options.tolerance:
+                    self._path = self._path[-1:]
+                    guess = end if end != centre else self.guess(side, cut)
+                    end = find_end(
+                        partial(curve, thorough=True), centre, guess, side * inf, cut, options
+                    )
+                return end
+        return search.solve(
+            _ExtremeMean(self.problem.at(None), side, search.least_loss + cut / 2)
+        ).value
 
 
 class StepRatio(ContrastRatio):
     """One equation whose terms jump, so that the curve has no slope and its ends are at jumps."""
 
-    def evaluate(self, value: Any) -> Point:
+    def evaluate(self, value: Any, thorough: bool = True) -> Point:
         return Point(value, self.search.test(value / self.contrast)[0])
 
     def end(self, side: int, cut: float, measure: Measure = plain) -> float:

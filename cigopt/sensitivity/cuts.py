@@ -120,10 +120,11 @@ class Cut(Result):
         return self.verdict != ASSUMPTION
 
     def describe(self) -> list[str]:
+        pvalue = "< 1e-300" if self.adjusted_pvalue < 1e-300 else f"{self.adjusted_pvalue:.3g}"
         effect = f"over its plausible range the variance moves by {self.change:.1%}"
         return [
             f"Direction {self.name}: {'an exact cut' if self.exact else effect}",
-            f"{VERDICTS[self.verdict].capitalize()} (p {self.adjusted_pvalue:.3g})",
+            f"{VERDICTS[self.verdict].capitalize()} (p {pvalue})",
         ]
 
     def to_frame(self) -> "pd.DataFrame":

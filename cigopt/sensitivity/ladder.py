@@ -8,7 +8,7 @@ import numpy as np
 
 from cigopt.core.result import frame
 from cigopt.inference.results import Interval
-from cigopt.sensitivity.report import Report, percent
+from cigopt.sensitivity.report import Report, adjusted, percent
 from cigopt.sensitivity.screen import DIRECTION, DISPERSION, EMPIRICAL, WORKING
 from cigopt.util.validation import Array
 
@@ -147,7 +147,7 @@ class Ladder(Report):
             tested = [one.evidence for one in self.rungs.values() if np.isfinite(one.evidence)]
             if not tested:
                 return ["These data cannot test the working model's variance."]
-            return [f"The data do not reject the working model (adjusted p {min(tested):.2g})."]
+            return [f"The data do not reject the working model ({adjusted(min(tested))})."]
         shown = self.rungs[self.reported]
         report = f"Report {shown.interval.low:.4g} to {shown.interval.high:.4g}"
         if shown is not needed:
@@ -157,7 +157,7 @@ class Ladder(Report):
                 f": {shown.width / first.width:.3g} times as wide as the working model's interval"
             )
         sentences = [
-            f"The data need {REASONS[self.needed]} (adjusted p {needed.evidence:.2g}).",
+            f"The data need {REASONS[self.needed]} ({adjusted(needed.evidence)}).",
             f"{report}.",
         ]
         size = 1 - self.working.confidence_level

@@ -54,6 +54,11 @@ class Report(Result):
         raise NotImplementedError
 
 
+def adjusted(pvalue: float) -> str:
+    """An adjusted p-value in words, to two figures unless it is too small for a float."""
+    return "adjusted p < 1e-300" if pvalue < 1e-300 else f"adjusted p {pvalue:.2g}"
+
+
 def percent(ratio: float) -> str:
     """A share, to two figures."""
     if ratio == np.inf:

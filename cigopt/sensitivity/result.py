@@ -15,7 +15,7 @@ from cigopt.inference.question import Question
 from cigopt.inference.results import Interval, Profile
 from cigopt.sensitivity.cell_effects import CellEffects
 from cigopt.sensitivity.cuts import NEEDED, VERDICTS, Cut
-from cigopt.sensitivity.report import Report, percent
+from cigopt.sensitivity.report import Report, adjusted, percent
 from cigopt.sensitivity.screen import EMPIRICAL, WORKING
 from cigopt.solvers import table
 from cigopt.terms.regions import is_raw
@@ -154,7 +154,7 @@ class Sensitivity(Report):
                 sentences.append(
                     f"The {cut.name} direction moves an end by {shift} of the interval's width"
                     f"{variance * (cut.change > 1e-4)}. "
-                    f"{VERDICTS[cut.verdict].capitalize()} (adjusted p {cut.adjusted_pvalue:.2g})."
+                    f"{VERDICTS[cut.verdict].capitalize()} ({adjusted(cut.adjusted_pvalue)})."
                 )
         return [*sentences, *self._ending(), *self._on_cells(), *self._on_variance()]
 

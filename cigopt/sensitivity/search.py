@@ -56,15 +56,18 @@ def search(
     levels = Counts(working.data.counts, model.statistics[:, 0])
     if region is None:
         region = rules.extend({}, [CDFBand(level) if is_raw(levels) else SubsetBounds(level)], {})
-    stages, stopped = widen(working, level, most, options)
-
-    curve, cells, least, greatest, calibrated = working.mean_curve(options), None, None, None, None
-    if EMPIRICAL in stages:
-        cells = cell_effects(curve, curve.ends(cut), cut, cells_ranked, options)
+    cells, least, greatest, calibrated = None, None, None, None
+    if (
+        levels.variance
+    ):  # These come first, so that a table too large for its region is soon refused.
         least, greatest = (
             kind(levels).subject_to(**region).solve_with(options)
             for kind in (MinVariance, MaxVariance)
         )
+    stages, stopped = widen(working, level, most, options)
+    if levels.variance:
+        curve = working.mean_curve(options)
+        cells = cell_effects(curve, curve.ends(cut), cut, cells_ranked, options)
         seen = levels.counts > 0
         values, counts = levels.values[seen], levels.counts[seen]
         if calibration := model_free(values, counts, level, seed, options):

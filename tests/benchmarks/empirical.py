@@ -10,7 +10,7 @@ from tests.benchmarks.harness import Job
 
 def jobs():
     rng = np.random.default_rng(2027)
-    for size, test_target, interval_target in ((100, 1, 3), (10**4, 2, 10), (10**6, 2, 10)):
+    for size, test_target, interval_target in ((100, 2, 3), (10**4, 2, 10), (10**6, 2, 10)):
         yield from _jobs(rng.gamma(2.0, size=size), test_target, interval_target)
     for size in (100, 10**4, 10**5):
         yield from _vector_jobs(rng, size)

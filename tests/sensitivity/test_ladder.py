@@ -19,6 +19,7 @@ from cigopt.sensitivity.multiplicity import holm
 from cigopt.sensitivity.residuals import Residuals
 from cigopt.sensitivity.screen import screen
 from cigopt.solvers.records import Options
+from tests import test_contract as contract
 from tests.coverage import ladder as study
 from tests.support import CONIC, SAXONY, assert_digits, shared_data, with_intercept
 
@@ -330,3 +331,23 @@ def test_holm_leaves_out_the_tests_that_were_not_made():
 def test_bad_input(call, message):
     with pytest.raises(cg.Error, match=message):
         call(fit_of(cg.Poisson(), CLUMPED))
+
+
+@pytest.mark.parametrize("model", ["gamma", "separated", "nls"])
+def test_a_ladder_keeps_the_contract(model):
+    problem, estimate, error = contract.setting(model, "none")
+    caps = contract.constraints(estimate, error)
+    plain, idle, capped = (
+        cg.sensitivity(problem, target=1, constraints=caps[name]).to_frame()[["low", "high"]]
+        for name in ("none", "idle", "binding")
+    )
+    # A limit has no model-free rung under a constraint.
+    assert len(idle := idle.dropna()) == (3 if model == "separated" else 4)
+    np.testing.assert_allclose(idle, plain.loc[idle.index], 1e-4)
+    np.testing.assert_allclose(capped.high[idle.index], estimate - error, 1e-5)
+    assert plain.iloc[0].tolist() == pytest.approx(contract.ends(problem.interval(1)))
+
+
+def test_a_p_value_too_small_for_a_float_is_not_shown_as_zero():
+    fit = cg.PenalizedMLE(cg.GLM(X, cg.Poisson()), 100 * CLUMPED).solve()
+    assert "(adjusted p < 1e-300)" in cg.sensitivity(fit, target=1).summary

@@ -1,8 +1,8 @@
-"""A regression's sensitive direction, against water-filling; and nonlinear estimating equations,
-with the counts chosen to make a given distribution optimal."""
+"""A regression's sensitive direction, against water-filling; nonlinear estimating equations, with
+the counts chosen to make a given distribution optimal; and their profiles, against brute force."""
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, special, stats
 
 import cigopt as cg
 from tests.stress.case import Case
@@ -54,4 +54,95 @@ def equations(rng):
     return Case(cg.EmpiricalLikelihood(given, theta, weights=counts), counts @ np.log(pi))
 
 
-GENERATORS = {"sensitive direction of a regression": direction, "nonlinear equations": equations}
+def _statistic(terms):
+    """-2 log R by scipy's trust region on the dual, with Owen's (2001) extension of the logarithm."""
+    terms, floor = np.linalg.qr(terms)[0], 1 / len(terms)
+
+    def dual(lam):
+        held = np.maximum(at := 1 + terms @ lam, floor)
+        under = at / held - 1
+        return -np.sum(np.log(held) + under - under**2 / 2), -((1 - under) / held) @ terms
+
+    def hessian(lam):
+        return (terms.T / np.maximum(1 + terms @ lam, floor) ** 2) @ terms
+
+    start = np.zeros(terms.shape[1])
+    return -2 * optimize.minimize(dual, start, (), "trust-exact", True, hessian, tol=1e-7).fun
+
+
+def _scores(rng, size):
+    """A fit, and its scores written out by hand."""
+    X = np.column_stack([np.ones(size), rng.normal(size=size) * 10.0 ** rng.integers(-3, 4)])
+    mean = np.exp(1 + 0.4 * X[:, 1] / X[:, 1].std()) * rng.gamma(4, 0.25, size)
+    counts, times, shape = rng.poisson(mean), mean * rng.weibull(2, size), rng.uniform(1, 5)
+
+    def size_known(theta):
+        fitted = np.exp(X @ theta)
+        return X * ((counts - fitted) / (shape + fitted))[:, None]
+
+    def weibull(theta):
+        z = (np.log(times) - X @ theta[:2]) * np.exp(-theta[2])
+        return np.column_stack([X * np.expm1(z)[:, None], z * np.expm1(z) - 1])
+
+    family, y, terms = [
+        (cg.Poisson(), counts, lambda theta: X * (counts - np.exp(X @ theta))[:, None]),
+        (cg.NegativeBinomial(shape), counts, size_known),
+        (cg.Weibull(), times, weibull),
+    ][rng.integers(3)]
+    return cg.PenalizedMLE(cg.GLM(X, family), y).solve(), terms
+
+
+def rung(rng):
+    """Past 1,000 observations the ladder's top rung has the chi-square cut-off; below, no less."""
+    size = int(10 ** rng.uniform(1.8, 3.2))
+    fit, terms = _scores(rng, size)
+    basis = np.linalg.cholesky(
+        fit.covariance()[np.ix_(*[np.roll(np.arange(fit.alpha.size), -1)] * 2)]
+    )
+    basis = np.roll(basis, 1, axis=0)  # Only its first column moves the slope.
+    theta = fit.alpha + basis @ rng.uniform(-1, 1, fit.alpha.size)
+    problem = cg.EmpiricalLikelihood(cg.EstimatingEquations.glm(fit), theta)
+
+    def profile(slope):
+        start = fit.alpha + basis[:, 0] * (slope - fit.alpha[1]) / basis[1, 0]
+        rest, zeros = basis[:, 1:], np.zeros(fit.alpha.size - 1)
+        return optimize.minimize(lambda x: _statistic(terms(start + rest @ x)), zeros, tol=1e-3).fun
+
+    def check(solution):
+        side = rng.choice(["low", "high"])
+        end = getattr(problem.interval(parameter=1), side)
+        assert abs(profile(end) - stats.chi2.ppf(0.95, 1)) < 1e-4, f"{side} end {end}"
+        ladder = cg.sensitivity(fit, target=1)
+        beyond = (
+            (getattr(ladder.empirical, side) - end) / basis[1, 0] * (1 if side == "high" else -1)
+        )
+        assert -1e-5 < beyond and (size <= 1000 or beyond < 1e-5), f"the rung is {beyond} beyond"
+
+    return Case(problem, -size * np.log(size) - _statistic(terms(theta)) / 2, check=check)
+
+
+def quantile(rng):
+    """Its ratio is a binomial's, in the count below the value."""
+    size, level = int(10 ** rng.uniform(1, 3)), rng.uniform(0.1, 0.9)
+    x = np.sort(rng.standard_cauchy(size)) * 10.0 ** rng.integers(-6, 7)
+    below = np.arange(1, size)
+    losses = special.rel_entr(below, size * level) + special.rel_entr(
+        size - below, size * (1 - level)
+    )
+    gap, inside = rng.integers(size - 1), below[2 * losses < stats.chi2.ppf(0.95, 1)]
+    equations = cg.EstimatingEquations.quantile(rng.permutation(x), level)
+    problem = cg.EmpiricalLikelihood(equations, x[gap : gap + 2].mean())
+
+    def check(solution):
+        interval = problem.interval()
+        assert (interval.low, interval.high) == (x[inside[0] - 1], x[inside[-1]]), str(interval)
+
+    return Case(problem, -size * np.log(size) - losses[gap], check=check)
+
+
+GENERATORS = {
+    "sensitive direction of a regression": direction,
+    "nonlinear equations": equations,
+    "score equations and the ladder": rung,
+    "quantile": quantile,
+}
