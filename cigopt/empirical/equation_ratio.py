@@ -2,9 +2,8 @@
 
 from bisect import bisect_left
 from contextlib import suppress
-from functools import partial
-from math import inf, sqrt
-from typing import TYPE_CHECKING, Any
+from math import inf, nan, sqrt
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -34,6 +33,20 @@ if TYPE_CHECKING:
 SMALL_SAMPLE = 10
 # The most directions along which a small sample's search is started again.
 RESTARTED = 8
+# Past this statistic every test rejects, and no step is checked.
+DECISIVE = 40.0
+# Over a straight step, the slopes of the statistic's root differ by no more than this factor.
+STRAIGHT = 1.5
+# How many times the search for an end may find itself on another branch.
+BRANCHES = 6
+
+
+class _Node(NamedTuple):
+    """A held fit on the way out from the estimate, and how steeply the statistic's root rises there."""
+
+    theta: Array
+    point: Point
+    rate: float
 
 
 class WholeRatio(LikelihoodRatio):
@@ -60,7 +73,7 @@ class ContrastRatio(WholeRatio):
         super().__init__(problem, target, options)
         assert target.matrix is not None
         self.contrast = target.matrix[0]
-        self._path: list[Array] = []
+        self._path: list[_Node] = []
 
     @property
     def estimate(self) -> float:
@@ -70,47 +83,56 @@ class ContrastRatio(WholeRatio):
     def unit(self) -> float:  # type: ignore[override]
         return float(np.linalg.norm(self.contrast @ self.search.errors))
 
-    def evaluate(self, value: Any, thorough: bool = True) -> Point:
+    def evaluate(self, value: Any, ceiling: float = inf) -> Point:
+        """With a `ceiling` there are no restarts, and a value past where it is met is impossible."""
         search, contrast = self.search, self.contrast
         if search.plane.fixes(contrast):
             loss = search.least_loss if search.plane.is_level(contrast, value) else inf
             return Point(value, search.against_best(loss), 0.0)
-        if contrast.size == 1:
-            theta, forward = value / contrast, 1 / contrast
-            loss, answer = search.loss_at(theta)
-        else:
-            lean = contrast @ search.errors
-            forward = search.errors @ lean / (lean @ lean)
-            theta, loss, answer = self._follow(value, lean, forward, thorough) or (
-                forward,
-                inf,
-                None,
-            )
-        slope = 0.0 if answer is None else float(search.gradient(theta, answer) @ forward)
-        return Point(value, search.against_best(loss), 2 * slope)
+        if contrast.size > 1:
+            return self._follow(value, ceiling)
+        loss, answer = search.loss_at(value / contrast)
+        if answer is None:
+            return Point(value)
+        return self._point(value, (value / contrast, loss, answer), 1 / contrast)
 
-    def _follow(self, value: float, lean: Array, heading: Array, thorough: bool) -> Optimum | None:
+    def _point(self, value: float, found: Optimum, forward: Array) -> Point:
+        slope = 2 * float(self.search.gradient(found[0], found[2]) @ forward)
+        return Point(value, self.search.against_best(found[1]), slope)
+
+    def _follow(self, value: float, ceiling: float) -> Point:
         """The best fit at `value`, by continuation from the nearest point found so far."""
-        search, contrast, stride = self.search, self.contrast, inf
-        sideways = search.errors @ null_space(lean[None])
-        here = min([search.estimate, *self._path], key=lambda theta: abs(contrast @ theta - value))
+        search, unit, stride = self.search, self.unit, inf
+        lean = self.contrast @ search.errors
+        forward, sideways = search.errors @ lean / unit**2, search.errors @ null_space(lean[None])
+        known = [_Node(search.estimate, Point(self.estimate, 0.0), 1 / unit), *self._path]
+        here, heading = min(known, key=lambda node: abs(node.point.value - value)), forward
         for _ in range(400):
-            left = value - contrast @ here
+            left = value - self.contrast @ here.theta
+            if here.point.statistic > ceiling and left * (value - self.estimate) > 0:
+                return Point(value)
             move = np.sign(left) * min(abs(left), stride)
-            found = search.descend(here + move * heading, sideways, final=move == left)
+            found = search.descend(here.theta + move * heading, sideways, final=move == left)
             if found is None:
-                stride = abs(move) / 4
-                if stride < 1e-6 * np.linalg.norm(lean):
-                    return None
-            elif move == left:
-                found = (
-                    self._with_restarts(found, sideways) if thorough and self._is_small else found
-                )
-                self._path.append(found[0])
-                return found
-            else:
-                self._path.append(found[0])
-                here, heading, stride = found[0], (found[0] - here) / move, 2 * stride
+                if (stride := abs(move) / 4) < 1e-6 * unit:
+                    return Point(value)
+                continue
+            if move == left and ceiling == inf and self._is_small:
+                found = self._with_restarts(found, sideways)
+            point = self._point(value - (left - move), found, forward)
+            root, before = sqrt(point.statistic), here.point.statistic
+            node = _Node(found[0], point, abs(point.slope) / (2 * root) if root else 1 / unit)
+            # A long rise that is not straight may be a leap to a worse branch.
+            rise, length = root - sqrt(before), abs(move)
+            climbs = rise, length * here.rate, length * node.rate
+            is_bent = rise > 1 and max(climbs) > STRAIGHT * min(climbs)
+            if is_bent and before < DECISIVE and length > unit / 20:
+                stride = length * max(0.8 / rise, 0.02)
+                continue
+            self._path.append(node)
+            if move == left:
+                return point
+            here, heading, stride = node, (node.theta - here.theta) / move, 2 * stride
         raise SolverFailure("the profile could not be followed to this value")
 
     @property
@@ -129,39 +151,49 @@ class ContrastRatio(WholeRatio):
 
     def end(self, side: int, cut: float, measure: Measure = plain) -> float:
         """A search, unless its solves are conic: then the end for a mean is one cone program."""
-        search, centre, options = self.search, self.estimate, self.options
+        search, options = self.search, self.options
         if search.plane.fixes(self.contrast):
-            return centre
+            return self.estimate
         has_cone_form = isinstance(self.problem.equations, Means) and options.solver != table.DIRECT
         has_cone_form &= measure is plain
 
-        def curve(value: float, thorough: bool = False) -> tuple[float, float]:
-            point = self.evaluate(value, thorough)
+        def watched(point: Point) -> tuple[float, float]:
             if has_cone_form and (point.statistic == inf or search.used_cones):
                 raise _NeedsCone
             return measure(point)
 
         with suppress(_NeedsCone):
             if not (has_cone_form and (search.used_cones or not options.refine)):
-                end = find_end(curve, centre, self.guess(side, cut), side * inf, cut, options)
-                # Restarts only lower the curve, so they are needed all the way only if they do so here.
-                is_open = self._is_small and self.contrast.size > 1 and abs(end) < inf
-                if is_open and abs(curve(end, True)[0] - cut) > 10 * options.tolerance:
-                    self._path = self._path[-1:]
-                    guess = end if end != centre else self.guess(side, cut)
-                    end = find_end(
-                        partial(curve, thorough=True), centre, guess, side * inf, cut, options
-                    )
-                return end
-        return search.solve(
-            _ExtremeMean(self.problem.at(None), side, search.least_loss + cut / 2)
-        ).value
+                return self._searched_end(side, cut, watched)
+        ceiling = search.least_loss + cut / 2
+        return search.solve(_ExtremeMean(self.problem.at(None), side, ceiling)).value
+
+    def _searched_end(self, side: int, cut: float, measure: Measure) -> float:
+        """If the curve only jumps past `cut`, or restarts lower it there, a better branch goes on."""
+        centre, guess, end, sizes = self.estimate, self.guess(side, cut), nan, []
+
+        def curve(value: float, ceiling: float = 2 * cut + 1) -> tuple[float, float]:
+            sizes.append(found := measure(self.evaluate(value, ceiling)))
+            return found
+
+        for _ in range(BRANCHES):
+            before, end = end, find_end(curve, centre, guess, side * inf, cut, self.options)
+            if not self._path or abs(end) == inf or abs(end - before) < 1e-6 * self.unit:
+                break
+            if self._is_small:
+                curve(end, inf)
+            if abs(sizes[-1][0] - cut) <= 10 * self.options.tolerance:
+                break
+            near = [node for node in self._path if abs(node.point.value - end) < 1e-3 * self.unit]
+            self._path = sorted(near, key=lambda node: node.point.statistic)[:1]
+            guess = end + side * self.unit / 10
+        return end
 
 
 class StepRatio(ContrastRatio):
     """One equation whose terms jump, so that the curve has no slope and its ends are at jumps."""
 
-    def evaluate(self, value: Any, thorough: bool = True) -> Point:
+    def evaluate(self, value: Any, ceiling: float = inf) -> Point:
         return Point(value, self.search.test(value / self.contrast)[0])
 
     def end(self, side: int, cut: float, measure: Measure = plain) -> float:

@@ -10,6 +10,7 @@ import numpy as np
 
 from cigopt.core.constraints import Constraint, Variables
 from cigopt.empirical.variables import amended
+from cigopt.errors import SolverFailure
 from cigopt.models import tall
 from cigopt.models.likelihood import Likelihood
 from cigopt.smooth.problem import SmoothProblem
@@ -68,6 +69,8 @@ class ParameterLoss(Likelihood):
 
     def derivatives(self, x: Array) -> Quadratic:
         problem, answer = self.search.reduced, self.answer(x)
+        if answer is None:
+            raise SolverFailure("no weights satisfy the equations at this value")
         if problem.constraints or answer.point["pi"][problem.data.counts == 0].any():
             gradient = self.search.gradient(self.theta(x), answer) @ self.directions
             return Quadratic.from_hessian(gradient, self._differenced(x, gradient))

@@ -169,7 +169,7 @@ class Reweighting(Problem[EmpiricalFit]):
             return found
         own = found.point["multiplier"][: terms.shape[1]]
         return replace(
-            found, duals={self._name: own if own.size > 1 else own.item(), **found.duals}
+            found, duals={self._name: own.item() if own.size == 1 else own, **found.duals}
         )
 
     def answer(self, options: Options) -> Answer:

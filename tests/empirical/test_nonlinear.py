@@ -192,3 +192,24 @@ def test_ready_made_equations_can_be_sent_and_resampled():
 def test_what_cannot_be_answered_is_refused_by_name(call, message):
     with pytest.raises(cg.Error, match=message):
         call()
+
+
+@pytest.mark.parametrize(("seed", "level"), [(14, 0.9999), (25, 0.9999), (108, 0.95)])
+def test_a_profile_with_a_worse_branch_beside_it_is_followed_to_the_cut_off(seed, level):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=rng.integers(12, 70))
+    y = rng.poisson(3 * np.exp(0.5 + 0.7 * x) * rng.gamma(2, 0.5, x.size))
+    model = cg.GLM(with_intercept(x), [cg.Normal(), cg.Poisson()][seed % 2], "log")
+    problem = cg.EmpiricalLikelihood(cg.EstimatingEquations.glm(model, y))
+    end, cut = problem.interval(level, parameter=1).high, stats.chi2.ppf(level, 1)
+    assert problem.test(end, parameter=1).statistic == pytest.approx(cut, abs=1e-4)
+    scan = min(problem.test([intercept, end]).statistic for intercept in np.linspace(-9, 3, 61))
+    assert scan > cut - 1e-4
+
+
+def test_the_bartlett_factor_is_the_same_by_pairs_of_rows_and_by_columns():
+    x = np.random.default_rng(0).gamma(2.0, size=(12, 4))
+    doubled, repeated = cg.EmpiricalLikelihood(x, weights=2), cg.EmpiricalLikelihood(np.r_[x, x])
+    one, other = (p.test(1.05 * x.mean(0), bartlett=True).pvalue for p in (doubled, repeated))
+    assert 0.01 < one < 0.999
+    assert one == pytest.approx(other)

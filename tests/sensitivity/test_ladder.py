@@ -333,6 +333,7 @@ def test_bad_input(call, message):
         call(fit_of(cg.Poisson(), CLUMPED))
 
 
+@pytest.mark.filterwarnings("ignore::cigopt.BoundaryWarning")
 @pytest.mark.parametrize("model", ["gamma", "separated", "nls"])
 def test_a_ladder_keeps_the_contract(model):
     problem, estimate, error = contract.setting(model, "none")
