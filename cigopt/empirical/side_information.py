@@ -7,8 +7,8 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.constraints import Equality
 
+from cigopt.core.affine import is_equation
 from cigopt.core.constraints import Constraint
 from cigopt.core.formulation import BuiltProblem, Formulation
 from cigopt.core.presolve import is_linear_in
@@ -65,7 +65,7 @@ class SideInformation:
         for name, parts in self._built.named.items():
             duals = answer.duals[name] if len(parts) != 1 else [answer.duals[name]]
             rows[name] = sum(
-                part.size if isinstance(part, Equality | cp.Zero) else _binding(dual, name, answer)
+                part.size if is_equation(part) else _binding(dual, name, answer)
                 for part, dual in zip(parts, duals, strict=True)
             )
         held = [name for name, count in rows.items() if count] or rows

@@ -44,6 +44,8 @@ MEANS = {
     "false mean: normal, on lognormal data": (cg.Normal(), ("lognormal", 0, 1), np.exp(0.5)),
     "false mean: lognormal, on gamma data": (cg.LogNormal(), ("gamma", 1, 1), 1),
 }
+# Its coverage is nearest to the least that will do, so it gets more samples.
+HARDEST = "false mean: normal, on lognormal data"
 TABLES = {"table: binomial(12, 0.5)": (12, 0.5), "table: binomial(6, 0.25)": (6, 0.25)}
 
 
@@ -103,6 +105,6 @@ def study(share, jobs):
     )
     for name in (name for name in (*REGRESSIONS, *MEANS) if name.startswith("false")):
         for size in (40, 200):
-            count = max(round(share * COVERAGE_SAMPLES), 2)
+            count = max(round(share * (SAMPLES if name == HARDEST else COVERAGE_SAMPLES)), 2)
             shown = " | ".join(f"{one:.1f}" for one in rate(covers, name, size, count, jobs))
             print(f"| {name.split(': ')[1]} | {size} | {count} | {shown} |", flush=True)

@@ -1,6 +1,8 @@
 """A regression's sensitive direction, against water-filling; nonlinear estimating equations, with
 the counts chosen to make a given distribution optimal; and their profiles, against brute force."""
 
+from functools import cache
+
 import numpy as np
 from scipy import optimize, special, stats
 
@@ -108,7 +110,8 @@ def rung(rng):
         rest, zeros = basis[:, 1:], np.zeros(fit.alpha.size - 1)
         return optimize.minimize(lambda x: _statistic(terms(start + rest @ x)), zeros, tol=1e-3).fun
 
-    def check(solution):
+    @cache
+    def check():  # It does not depend on the solver under test.
         side = rng.choice(["low", "high"])
         end = getattr(problem.interval(parameter=1), side)
         assert abs(profile(end) - stats.chi2.ppf(0.95, 1)) < 1e-4, f"{side} end {end}"
@@ -118,7 +121,9 @@ def rung(rng):
         )
         assert -1e-5 < beyond and (size <= 1000 or beyond < 1e-5), f"the rung is {beyond} beyond"
 
-    return Case(problem, -size * np.log(size) - _statistic(terms(theta)) / 2, check=check)
+    return Case(
+        problem, -size * np.log(size) - _statistic(terms(theta)) / 2, check=lambda _: check()
+    )
 
 
 def quantile(rng):
