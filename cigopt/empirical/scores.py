@@ -31,7 +31,7 @@ class Scores(Nonlinear):
         self.linearised, cases = likelihood.linearised, self._cases(fit.point)
         self.shape, self.frequencies = cases.scores.shape, cases.frequencies
         self.values = np.arange(float(self.shape[0]))
-        self._errors = 1 / np.linalg.norm(fit.expansion.quadratic.root, axis=0)
+        self._errors = fit.expansion.quadratic.scale
         self._check_shape("fit")
 
     def terms(self, theta: Array) -> Array:

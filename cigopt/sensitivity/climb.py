@@ -149,8 +149,8 @@ def _in_the_limit(fit: Fit, asked: Asked) -> tuple[Fit, Asked]:
     """The fit of the rows that the limit leaves free, and the target in its parameters."""
     if fit.problem.constraints:
         raise InputError("the fit is both a limit and constrained")
-    likelihood, reduction = live_part(fit)
-    target = asked.target.after(0 * fit.point, lift := np.linalg.pinv(reduction))
+    likelihood, limiting = live_part(fit)[0], fit.expansion.likelihood
+    target = asked.target.after(0 * fit.point, lift := limiting.lift)  # type: ignore[attr-defined]
     if asked.target.matrix is not None:
         target = Linear(asked.target.matrix @ lift, target.name)
     inner = PenalizedMLE(likelihood).solve_with(asked.options)

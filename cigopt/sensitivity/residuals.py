@@ -53,8 +53,8 @@ class Residuals:
     sd: Array
     z: Array
     frequencies: Array
-    velocity: Array
-    basis: Array
+    velocity: design.Design
+    basis: design.Design
     skewness: Array
     bend: Array
 
@@ -70,7 +70,7 @@ class Residuals:
         if likelihood.dispersion is not None and likelihood.dispersion.shortfall < 1:
             raise InputError("fit is exact, so it has no residuals to test the model with")
         family, link, eta = likelihood.family, likelihood.link, likelihood.predictor(point)
-        precision, basis = likelihood.precision, fit.expansion.basis
+        precision, basis = likelihood.precision, fit.expansion.axes
         with np.errstate(all="ignore"):
             mean, sd = link.mean(eta), np.sqrt(family.variance(link, eta) / precision)
             first, second = _variance_slopes(family, mean)
@@ -78,14 +78,14 @@ class Residuals:
             slopes = sd * precision * family.natural_derivatives(link, eta)[0]
         # A mean at the end of its range has no variance, and its law cannot change.
         live = np.isfinite(z + skewness + slopes)
-        velocity = design.dense(likelihood.jacobian(point) @ (reduction @ basis))
+        velocity = likelihood.jacobian(point) @ (reduction @ basis)
         return cls(
             np.arange(likelihood.response.size)[likelihood.rows],
             family.expectation(mean),
             np.where(live, sd, 0.0),
             np.where(live, z, 0.0),
             likelihood.frequencies,
-            velocity * np.where(live, slopes, 0.0)[:, None],
+            design.scale_rows(velocity, np.where(live, slopes, 0.0)),
             basis,
             np.where(live, skewness, 0.0),
             np.where(live, second / (2 * precision), -1.0),
@@ -94,7 +94,7 @@ class Residuals:
     @cached_property
     def leverage(self) -> Array:
         """Each observation's share in its own fitted value."""
-        return np.minimum(np.vecdot(self.velocity, self.velocity), 1.0)
+        return np.minimum(design.lengths(self.velocity, 1) ** 2, 1.0)
 
     def loadings(self, contrasts: Array) -> Array:
         """a, with a row per contrast: its estimate errs by  sum_i f_i a_i z_i."""
@@ -132,7 +132,7 @@ def live_part(fit: Fit) -> tuple[Any, Array]:
     """The likelihood of the rows that no limit fixes, and the matrix that takes alpha to its own."""
     likelihood: Any = fit.expansion.likelihood
     if fit.exists:
-        return likelihood, np.eye(fit.point.size)
+        return likelihood, design.identity(fit.point.size, fit.expansion.quadratic.axes)
     if fit.existence.evidence == "probe" or likelihood.reduced is None:
         raise InputError("the estimate does not exist, and the limit leaves no row with a residual")
     return likelihood.reduced, likelihood.reduction
@@ -163,7 +163,7 @@ def gradient_of(fit: Fit, target: Any, options: Options) -> tuple[Target, Array]
             f"the estimate of {read.name} does not exist, so it has no variance to be sensitive to; "
             f"fit.interval gives its one-sided interval"
         )
-    errors = 1 / np.linalg.norm(fit.expansion.quadratic.root, axis=0)
+    errors = fit.expansion.quadratic.scale
     gradient = read.scaled(errors).jacobian(fit.point)[0]
     if not (np.isfinite(gradient).all() and gradient.any()):
         raise InputError(f"{read.name} must be finite at the estimate, with a slope that is not 0")
