@@ -343,7 +343,8 @@ def test_a_ladder_keeps_the_contract(model):
         for name in ("none", "idle", "binding")
     )
     # A limit has no model-free rung under a constraint.
-    assert len(idle := idle.dropna()) == (3 if model == "separated" else 4)
+    idle = idle.dropna()
+    assert len(idle) == (3 if model == "separated" else 4)
     np.testing.assert_allclose(idle, plain.loc[idle.index], 1e-4)
     np.testing.assert_allclose(capped.high[idle.index], estimate - error, 1e-5)
     assert plain.iloc[0].tolist() == pytest.approx(contract.ends(problem.interval(1)))

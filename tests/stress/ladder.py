@@ -119,7 +119,7 @@ def rung(rng):
         beyond = (
             (getattr(ladder.empirical, side) - end) / basis[1, 0] * (1 if side == "high" else -1)
         )
-        assert -1e-5 < beyond and (size <= 1000 or beyond < 1e-5), f"the rung is {beyond} beyond"
+        assert -1e-5 < beyond < (np.inf if size <= 1000 else 1e-5), f"the rung is {beyond} beyond"
 
     return Case(
         problem, -size * np.log(size) - _statistic(terms(theta)) / 2, check=lambda _: check()
