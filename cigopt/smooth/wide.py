@@ -16,6 +16,7 @@ from cigopt.solvers.newton.cross_products import CrossProducts
 from cigopt.solvers.newton.signs import Elastic
 from cigopt.solvers.newton.working_set import WorkingSet
 from cigopt.solvers.records import Answer, Options
+from cigopt.util.linalg import require_room
 from cigopt.util.validation import Array
 
 # With rows enough, factoring the Hessian of this many columns costs less than choosing among them.
@@ -111,6 +112,7 @@ class WideProblem(SmoothProblem):
         # A named solver leaves small numbers where this route leaves zeros.
         closeness = np.clip(10 * np.sqrt(gap), 1e-8, 1e-3)
         held = (absolute > 0) & (np.abs(alpha) <= closeness * scale)
+        require_room(held.size, held.size)
         normals = np.zeros((held.sum(), held.size))
         normals[np.arange(len(normals)), held] = 1
         return CoordinateFace(scale, (Restriction(AT_KINK, normals),) * bool(held.any()), held)

@@ -184,3 +184,16 @@ def test_a_path_goes_back_to_the_rows_where_cross_products_lose_the_digits():
     last = cg.PenalizedMLE(cg.GLM(X, cg.Normal(1)), y, cg.Lasso(1)).path([1e8, 1e4, 1]).fits[-1]
     squares = np.square(y - X @ last.alpha).sum()
     assert last.loglik == pytest.approx(-squares / 2 - 45 * np.log(2 * np.pi), abs=1e-6)
+
+
+@pytest.mark.parametrize("penalty", [cg.Ridge(1), cg.Lasso(0.05)], ids=repr)
+def test_a_factor_with_too_many_levels_for_a_dense_matrix(penalty):
+    rng, size, width = np.random.default_rng(0), 18_000, 6_000
+    levels = sparse.csr_array((np.ones(size), (np.arange(size), np.arange(size) % width)))
+    X = sparse.hstack([np.ones((size, 1)), rng.standard_normal((size, 1)), levels], "csr")
+    y = rng.poisson(2, size)
+    fit = cg.PenalizedMLE(cg.GLM(X, cg.Poisson()), y, penalty, unpenalized=FIRST).solve()
+    score, used = (y - np.exp(X @ fit.alpha)) @ X, fit.alpha != 0
+    assert used.sum() > 5_000
+    assert_allclose(score[used], fit.problem.penalty.gradient(fit.alpha)[used], atol=1e-7)
+    assert np.abs(score[~used]).max(initial=0) <= 0.05 + 1e-7

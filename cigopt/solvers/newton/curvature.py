@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 from cigopt.data import design
 from cigopt.data.design import Design
 from cigopt.errors import SolverFailure
-from cigopt.util.linalg import cholesky
+from cigopt.util.linalg import cholesky, require_room
 from cigopt.util.tolerances import DAMPING, WEAK_PIVOT
 from cigopt.util.validation import Array
 
@@ -19,6 +19,8 @@ from cigopt.util.validation import Array
 WORTH_UPDATING = 150
 # and no more than this share of them are to be held at zero.
 MOST_HELD = 0.08
+# Past this many sparse columns, most may be the levels of a factor, whose block is diagonal.
+MOST_EXPANDED = 500
 
 Solve = Callable[[Array], Array]
 
@@ -91,9 +93,13 @@ class Curvature:
             return self.columns @ (self.weights * (vector @ self.columns))
         return gram @ vector
 
+    @property
+    def _is_large(self) -> bool:
+        return self.columns.shape[0] > MOST_EXPANDED and sparse.issparse(self.columns)
+
     def _whole(self) -> Array | None:
         old, (count, height) = len(self._gram), self.columns.shape
-        if count > 2 * height + 100:
+        if count > 2 * height + 100 or self._is_large:
             return None
         if count > old:
             gram, new = np.empty((count, count)), self.columns[old:]
@@ -110,6 +116,8 @@ class Curvature:
         if self._last is None or self._last[0] != key:
             if np.count_nonzero(ridge[chosen]) > 1.5 * self.weights.size:
                 self._last = key, self._by_rows(chosen, ridge[chosen])
+            elif self._is_large and design.levels_of(rows := self._rows(chosen, ridge)) is not None:
+                self._last = key, design.quadratic(chosen, rows, np.ones(rows.shape[0])).solve
             else:
                 self._factor = factor = self._updated(chosen, ridge)
                 solve = factor.solver(chosen) if factor else self._by_columns(chosen, ridge)
@@ -119,11 +127,17 @@ class Curvature:
     def block(self, rows: Array, columns: Array) -> Array:
         """A copy of part of the Hessian."""
         if (gram := self._whole()) is None:
+            require_room(rows.size, columns.size)
             return _products(self.columns[rows], self.columns[columns], self.weights)
         return gram.take(rows, 0).take(columns, 1)
 
     def _scaled(self, chosen: Array) -> Design:
         return design.scale_columns(self.columns[chosen], np.sqrt(self.weights))
+
+    def _rows(self, chosen: Array, ridge: Array) -> Design:
+        """A matrix whose cross-product is that part of the Hessian plus diag(ridge)."""
+        diagonal = sparse.diags_array(np.sqrt(own := ridge[chosen]), format="csr")
+        return design.stack([self._scaled(chosen).T, diagonal[own > 0]])
 
     def _updated(self, chosen: Array, ridge: Array) -> _Factor | None:
         """The last factor, bordered by the chosen columns that it lacks, if that is sound and pays."""
@@ -155,12 +169,13 @@ class Curvature:
         elif np.count_nonzero(own == 0) > self.weights.size:  # Singular, until a column leaves.
             root = cholesky(hessian + np.diag(DAMPING**2 * hessian.diagonal()), 0.0)
         if root is None:  # Nearly dependent columns keep their digits only in a QR factor.
-            rows = design.stack([self._scaled(chosen).T, np.diag(np.sqrt(own))[own > 0]])
+            rows = self._rows(chosen, ridge)
             root = design.quadratic(own, rows, np.ones(rows.shape[0])).root
         return partial(_solve, root)
 
     def _by_rows(self, chosen: Array, ridge: Array) -> Solve:
         """Woodbury's identity, and a Schur complement for the columns that have no ridge."""
+        require_room(self.weights.size, self.weights.size)
         held = ridge > 0
         wide, flat = self._scaled(chosen[held]), design.dense(self._scaled(chosen[~held]))
         spread = design.scale_rows(wide, ridge[held] ** -0.5)
