@@ -22,6 +22,8 @@ def jobs():
     for size, peer, name, target in (
         (100, _lmfit, "lmfit", 1),
         (100, _lmfit_minimize, "lmfit.minimize", None),
+        (100, _curve_fit, "curve_fit", None),
+        (10**4, _curve_fit, "curve_fit", None),
         (10**5, _curve_fit, "curve_fit", 1 / 1.5),
     ):
         x = np.linspace(0, 10, size)

@@ -6,11 +6,13 @@ strength; ours is smaller still. The difference shown is the larger of the two r
 """
 
 import warnings
+from dataclasses import replace
 from functools import cache, partial
 from importlib.util import find_spec
 from time import process_time
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 import cigopt as cg
@@ -19,15 +21,17 @@ from tests.benchmarks.harness import Job, run_r
 RESIDUAL = 1e-6
 SHAPES = [(5000, 200), (500, 2000)]
 FAMILIES = {"normal": cg.Normal(1), "logistic": cg.Binomial()}
+# The ridge beside the lasso, the correlation, the fraction, and whether by formula too.
+SETTINGS = [(0, 0.5, 10, True), (1, 0.5, 10, False), (0, 0, 30, False), (0, 0.9, 3, False)]
 
 
 @cache
-def data(size, width, kind):
-    """Neighbouring columns have correlation 0.5, and twenty have an effect."""
+def data(size, width, kind, correlation=0.5):
+    """Neighbouring columns have that correlation, and twenty have an effect."""
     rng = np.random.default_rng(0)
     X = rng.standard_normal((size, width))
     for j in range(1, width):
-        X[:, j] = 0.5 * X[:, j - 1] + np.sqrt(0.75) * X[:, j]
+        X[:, j] = correlation * X[:, j - 1] + np.sqrt(1 - correlation**2) * X[:, j]
     eta = X[:, rng.choice(width, 20, replace=False)] @ rng.choice([-0.5, 0.5], 20) + 0.3
     y = rng.normal(eta) if kind == "normal" else 1.0 * rng.binomial(1, special.expit(eta))
     return X, np.column_stack([np.ones(size), X]), y, np.abs((y - y.mean()) @ X).max()
@@ -41,9 +45,12 @@ def residual(full, y, kind, absolute, squared, alpha):
     return max(miss.max(), abs(slope[0])) / absolute
 
 
-def problem(full, y, kind, absolute, squared):
-    penalty = cg.Lasso(absolute) + cg.Ridge(squared / 2) if squared else cg.Lasso(absolute)
-    return cg.PenalizedMLE(cg.GLM(full, FAMILIES[kind]), y, penalty, unpenalized=["alpha[0]"])
+def net(absolute, squared):
+    return cg.Lasso(absolute) + cg.Ridge(squared / 2) if squared else cg.Lasso(absolute)
+
+
+def problem(full, y, kind, *weights):
+    return cg.PenalizedMLE(cg.GLM(full, FAMILIES[kind]), y, net(*weights), unpenalized=["alpha[0]"])
 
 
 def estimators(kind, total, share, size):
@@ -87,21 +94,32 @@ def best_peer(X, y, kind, absolute, squared, check):
     return found[min(found)] if found else ("none converged", None)
 
 
-def single(size, width, kind, ridge):
-    X, full, y, top = data(size, width, kind)
-    weights = top / 10, ridge * top / 10
+def singles(size, width, kind, ridge, correlation, fraction, by_formula):
+    """The strength is a `fraction` of the one that leaves no column in."""
+    X, full, y, top = data(size, width, kind, correlation)
+    weights = top / fraction, ridge * top / fraction
     check = partial(residual, full, y, kind, *weights)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         name, peer = best_peer(X, y, kind, *weights, check)
-    return Job(
-        f"{'Elastic net' if ridge else 'Lasso'}, {kind}, {size:,} x {width:,}",
+    job = Job(
+        f"{'Elastic net' if ridge else 'Lasso'} at 1/{fraction}, {kind}, {size:,} x {width:,}, "
+        f"correlation {correlation}",
         lambda: problem(full, y, kind, *weights).solve().alpha,
         peer,
         name,
         2,
         lambda *both: max(map(check, both)),
     )
+    yield job
+    if by_formula:
+        table = pd.DataFrame(X).add_prefix("x")
+        given = "y ~ " + " + ".join(table), table.assign(y=y), FAMILIES[kind]
+        yield replace(
+            job,
+            name=f"{job.name}, by formula",
+            ours=lambda: cg.glm(*given, penalty=net(*weights)).solve().alpha,
+        )
 
 
 GLMNET = """
@@ -142,7 +160,8 @@ def path(size, width, kind, thresholds, name, target):
 def jobs():
     for shape in SHAPES:
         for kind in FAMILIES:
-            yield from (single(*shape, kind, ridge) for ridge in (0, 1))
+            for setting in SETTINGS:
+                yield from singles(*shape, kind, *setting)
     for shape in SHAPES:
         for kind in FAMILIES:
             yield path(*shape, kind, [1e-14, 1e-16, 1e-18, 1e-20], "glmnet", 2)
