@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from cigopt.errors import SolverFailure
-from cigopt.smooth.hypothesis import HYPOTHESIS
+from cigopt.smooth.hypothesis import HYPOTHESIS, Hypothesis
 from cigopt.solvers.newton import loop as newton
 from cigopt.solvers.newton.nonconvex import (
     Descend,
@@ -101,38 +101,45 @@ class Search:
             raise SolverFailure("the Newton steps did not reach a feasible point of the domain")
         return found
 
+    @property
+    def _is_plain(self) -> bool:
+        return not self.problem.constraints and self.problem.penalty is None
+
     def _is_feasible(self, alpha: Array) -> bool:
         """Whether Newton's method is sure to stay feasible from `alpha`."""
-        problem = self.problem
-        held = problem.hypothesis
-        if problem.constraints or problem.penalty is not None or problem.likelihood.pilot is None:
+        held = self.problem.hypothesis
+        if not self._is_plain or self.problem.likelihood.pilot is None:
             return False
         if held is None or (rows := held.target.matrix) is None:
             return held is None
         rounding = 8 * EPS * np.abs(rows) @ np.abs(alpha)
         return bool((np.abs(rows @ alpha - held.value) <= rounding).all())
 
-    def _piloted(self, pilot: Pilot, start: Array) -> newton.Descent:
-        """Newton's method, from where scipy's codes lead if they can take this problem."""
-        problem = self.problem
-        likelihood, held = problem.likelihood, problem.hypothesis
-        descend, options = self.descend, self.options
-        is_first = held is None and not problem.starts and start is problem.first_point
-        is_bare = not problem.constraints and problem.penalty is None
-        if held is not None and is_bare and pilot.residuals is not None:
+    def _held(self, pilot: Pilot, held: Hypothesis, start: Array) -> newton.Descent:
+        """Newton's method, from where MINPACK leads on the set that the hypothesis leaves."""
+        if self._is_plain and pilot.residuals is not None:
             target, is_linear = held.target, held.target.matrix is not None
             chart = Chart(lambda x: target.value(x) - held.value, target.jacobian, start, is_linear)
-            if likelihood.loss(point := chart.point(start[chart.kept])) < np.inf:
+            if self.problem.likelihood.loss(point := chart.point(start[chart.kept])) < np.inf:
                 point = marquardt(pilot, point, BRIEF, chart)
                 if is_linear:
-                    return descend(point, FINISHING_STEPS)
+                    return self.descend(point, FINISHING_STEPS)
                 # Steps that leave a curved set are slow to come back, so MINPACK goes on instead.
-                if (found := descend(point, 0)).gap > 1e-3 * options.tolerance:
-                    found = descend(marquardt(pilot, point, BRIEF, chart), 0)
+                if (found := self.descend(point, 0)).gap > 1e-3 * self.options.tolerance:
+                    found = self.descend(marquardt(pilot, point, BRIEF, chart), 0)
                 return found
-        if held is not None:
-            return descend(start, 2 * FINISHING_STEPS)
-        if not is_bare:
+        return self.descend(start, 2 * FINISHING_STEPS)
+
+    def _piloted(self, pilot: Pilot, start: Array) -> newton.Descent:
+        """Newton's method, from where scipy's codes lead if they can take this problem."""
+        problem, descend, options = self.problem, self.descend, self.options
+        if problem.hypothesis is not None:
+            return self._held(pilot, problem.hypothesis, start)
+        likelihood, is_first = (
+            problem.likelihood,
+            not problem.starts and start is problem.first_point,
+        )
+        if not self._is_plain:
             free = islice(approaches(pilot, likelihood.loss, start), is_first)
             return best_of(descend, [start, *(one for one in free if one is not start)], options)
 
