@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import special
 
+from cigopt.errors import InputError
 from cigopt.models.derivatives import Differenced, Propagated, jets_follow, propagate
 from cigopt.models.jets import UNARY
 
@@ -105,3 +106,11 @@ def test_augmented_assignment_keeps_exact_derivatives():
     found = propagate(stepwise, POINT, True)
     assert isinstance(found, Propagated)
     assert_allclose(found.jacobian[:, 1], 2 * (POINT[0] * X - POINT[1]), 1e-14)
+
+
+def test_more_second_derivatives_than_fit_in_memory_are_refused():
+    ones = np.ones(20_000)
+    found = propagate(lambda a: np.exp(a.mean() * ones), np.ones(101))
+    assert_allclose(found.jacobian[0], np.e / 101)
+    with pytest.raises(InputError, match="second derivatives"):
+        found.hessian(ones)
