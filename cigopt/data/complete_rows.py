@@ -18,7 +18,7 @@ class CompleteRows(Frozen):
     """Those with nothing missing in `columns`, nor in any of `arguments`.
 
     Args:
-        whole: The table.
+        whole: The table, which has each column that is named once.
         arguments: By name, None, a number, a column's name, or a value for each row of `whole`.
 
     Attributes:
@@ -33,7 +33,7 @@ class CompleteRows(Frozen):
 
         self.whole, self.rows = whole, Rows("data", whole)
         named = [value for value in arguments.values() if isinstance(value, str)]
-        used = frames.require_columns("data", whole.columns.tolist(), [*columns, *named])
+        used = [*dict.fromkeys([*columns, *named])]
         raw = {name: column for name in used if not frames.is_ready(column := whole[name])}
         missing = {name: column.isna().to_numpy() for name, column in raw.items()}
         for name, value in arguments.items():
@@ -53,7 +53,7 @@ class CompleteRows(Frozen):
                 whole[used].iloc[self.kept],
             )
         if raw:
-            self.table = frames.in_plain_types(self.table[used])
+            self.table = self.table.assign(**{name: frames.plain(self.table[name]) for name in raw})
         count = f"{len(self.dropped):,} of {len(whole):,} rows"
         self.note = f"{count} dropped, for {reason}" if causes else None
 

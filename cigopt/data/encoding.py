@@ -9,7 +9,8 @@ code it as zeros.
 from collections import Counter
 from collections.abc import Mapping
 from copy import deepcopy
-from itertools import accumulate, chain
+from functools import cached_property
+from itertools import accumulate, chain, pairwise
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -40,7 +41,6 @@ class Encoding(Frozen):
     Attributes:
         matrix: The design of those rows.
         names: Its columns' labels.
-        terms: The positions of each term's columns.
         bases: Those of the shape terms.
         levels: Those of each categorical factor.
         curves: The numeric factors that have several columns.
@@ -77,15 +77,17 @@ class Encoding(Frozen):
                 mark, first = ("T.", 1) if is_spanned else ("", 0)
                 names[term] = [f"{term}[{mark}{level}]" for level in levels[first:]]
                 values[term], is_spanned = labels[term].codes, True
-        ends = accumulate(len(names[term]) for term in formula.terms)
         self.names = tuple(chain.from_iterable(names[term] for term in formula.terms))
-        self.terms = {
-            term: np.arange(end - len(names[term]), end)
-            for term, end in zip(formula.terms, ends, strict=True)
-        }
+        self._widths = [len(names[term]) for term in formula.terms]
         self._sources = [j for at in places.values() for j in at]
         self._targets = [j for term in places for j in self.terms[term]]
         self.matrix = self._joined(values, coded, len(table))
+
+    @cached_property
+    def terms(self) -> dict[str, Array]:
+        """The positions of each term's columns."""
+        ends = pairwise(accumulate(self._widths, initial=0))
+        return {term: np.arange(*two) for term, two in zip(self.formula.terms, ends, strict=True)}
 
     def design(self, table: "pd.DataFrame") -> Design:
         """Other rows, encoded as the first were."""
@@ -239,6 +241,37 @@ class Encoding(Frozen):
         advice = f"Its widest term is {widest}; only a factor written g or C(g) may be wider"
         check.within_limit("the formula", columns, limits.DESIGN_COLUMNS, "columns", advice)
         return columns > SPARSE_COLUMNS and entries < SPARSE_FILL * columns
+
+
+class SumOfColumns(Encoding):
+    """An intercept and columns of numbers, which are taken from the table all at once, unchecked.
+
+    Raises:
+        InputError: The formula or the columns are of another kind.
+    """
+
+    def __init__(self, formula: Formula, table: "pd.DataFrame") -> None:
+        self.formula, self.names, columns = formula, (*formula.terms,), [*formula.factors]
+        is_sum = self.names == (INTERCEPT, *columns) and all(
+            one.is_name for one in formula.factors.values()
+        )
+        if not is_sum or len(columns) >= limits.DESIGN_COLUMNS:
+            raise InputError("the formula is no sum of columns")
+        places = {label: j for j, label in enumerate(formula.labels)}
+        part = table.take([places[name] for name in columns], axis=1)
+        if not all(
+            isinstance(one, np.dtype) and one.kind in "biuf" for one in set(part.dtypes.values)
+        ):
+            raise InputError("the columns are not all numbers")
+        matrix = blank((len(table), len(self.names)), "F")
+        matrix[:, 0], matrix[:, 1:] = 1, part.to_numpy(float)
+        self.matrix, self._own, self._widths = (
+            read_only(matrix),
+            [*self.names],
+            [1] * len(self.names),
+        )
+        self.bases, self.levels, self.curves, self._state = {}, {}, set(), {}
+        self._spec, self._is_sparse = None, False
 
 
 def _require_labels(name: str, column: Any, levels: Any) -> None:

@@ -37,7 +37,6 @@ class Expression:
     Attributes:
         is_name: Whether it is a column's name, whatever characters it holds.
         function: What it is a call of, if it is one.
-        called: All the functions that it calls.
     """
 
     def __init__(self, text: str, is_name: bool) -> None:
@@ -45,7 +44,11 @@ class Expression:
         self._quoted: dict[str, str] = {}
         self.tree = tree = ast.Name(text) if is_name else self._parsed()
         self.function = ast.unparse(tree.func) if isinstance(tree, ast.Call) else None
-        self.called = {ast.unparse(one.func) for one in ast.walk(tree) if isinstance(one, ast.Call)}
+
+    @property
+    def called(self) -> set[str]:
+        """All the functions that it calls."""
+        return {ast.unparse(one.func) for one in ast.walk(self.tree) if isinstance(one, ast.Call)}
 
     def _parsed(self) -> ast.expr:
         from formulaic.utils.code import sanitize_variable_names

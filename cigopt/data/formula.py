@@ -4,7 +4,7 @@ import builtins
 import re
 from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,12 @@ INTERCEPT = "Intercept"
 SUM_OF_NAMES = re.compile(r"\s*{0}\s*~\s*{0}(\s*\+\s*{0})*\s*".format(r"[A-Za-z_]\w*"), re.ASCII)
 
 
+def variables_read(text: Any, table: "pd.DataFrame", scope: Mapping[str, Any]) -> dict[str, Any]:
+    """The entries of `scope` that a formula uses."""
+    has_no_code = isinstance(text, str) and "(" not in text and "{" not in text
+    return {} if has_no_code else Formula(text, table, scope).context
+
+
 class Formula(Frozen):
     """A formula, read against the columns of a table.
 
@@ -42,6 +48,7 @@ class Formula(Frozen):
         response: The factors on the left.
         terms: The factors of each term on the right; the intercept has none.
         offsets: The calls of `offset`, which are not terms.
+        labels: The table's columns.
         context: The entries of `context` that it uses.
     """
 
@@ -53,30 +60,27 @@ class Formula(Frozen):
         reserved: Collection[str] = (),
     ) -> None:
         check.instance("formula", text, str, 'text, such as "y ~ x + group"')
-        self.text, labels = text, table.columns.tolist()
-        free = tuple(c for c in labels if isinstance(c, str) and c not in reserved and "." in text)
-        left, right = _parse(text, free)
-        if not left or any(len(term) != 1 for term in left):
-            raise InputError(f'formula needs a response on its left, as in "y ~ x"; got {text!r}')
-        self.response = [term[0] for term in left]
-        self.terms: dict[str, list[Expression]] = {}
-        self.offsets: list[Expression] = []
-        for term in right:
-            if not any(factor.function == "offset" for factor in term):
-                self.terms[":".join(factor.text for factor in term) or INTERCEPT] = term
-            elif len(term) == 1:
-                self.offsets.append(term[0])
-            else:
-                raise InputError("formula has an offset() in an interaction")
-        self.factors = {factor.text: factor for term in self.terms.values() for factor in term}
+        self.text, self.labels = text, table.columns.tolist()
+        free = (
+            [c for c in self.labels if isinstance(c, str) and c not in reserved]
+            if "." in text
+            else []
+        )
+        self.response, self.terms, self.offsets, self.factors = _read(text, tuple(free))
         self.context: dict[str, Any] = {}
-        self.reads: dict[str, list[str]] = {}
-        for factor in (*self.response, *self.factors.values(), *self.offsets):
-            self._resolve(factor, labels, context)
+        self._reads: dict[str, list[str]] = {}
+        factors = (*self.response, *self.factors.values(), *self.offsets)
+        frames.require_columns("data", self.labels, [one.text for one in factors if one.is_name])
+        for factor in (one for one in factors if not one.is_name):
+            self._resolve(factor, context)
 
     def columns(self, factors: Collection[Expression]) -> list[str]:
         """The columns that these factors read."""
-        return list(dict.fromkeys(name for factor in factors for name in self.reads[factor.text]))
+        return list(dict.fromkeys(name for factor in factors for name in self.reads(factor)))
+
+    def reads(self, factor: Expression) -> list[str]:
+        """The columns that one factor reads."""
+        return [factor.text] if factor.is_name else self._reads[factor.text]
 
     def evaluate(self, factor: Expression, table: "pd.DataFrame", state: dict[str, Any]) -> Any:
         """One factor, on a table of plain columns."""
@@ -99,23 +103,19 @@ class Formula(Frozen):
         for factor in self.response:
             if factor.function in SHAPES:
                 raise InputError(f"the response cannot have a shape; got {factor.text}")
-            value = unwrapped(self.checked(factor, table, {}))
-            if factor.is_name:
-                columns.append(table[factor.text])
+            given = self.evaluate(factor, table, {})
+            value = unwrapped(checked(factor.text, given, table.index))
+            if factor.is_name:  # Plain numbers are quicker to read without their labels.
+                columns.append(value if isinstance(value, np.ndarray) else given)
             else:
                 parts = pd.DataFrame(value).set_axis(table.index).items()
                 columns += [column.rename(factor.text) for _, column in parts]
         return " + ".join(factor.text for factor in self.response), columns
 
-    def _resolve(
-        self, factor: Expression, labels: list[Any], context: Mapping[str, Any] | None
-    ) -> None:
-        if factor.is_name:
-            self.reads[factor.text] = frames.require_columns("data", labels, [factor.text])
-            return
+    def _resolve(self, factor: Expression, context: Mapping[str, Any] | None) -> None:
         if context is None:
             factor.require_plain()
-        columns, others = factor.names(labels)
+        columns, others = factor.names(self.labels)
         known = {name.split(".")[0] for name in TRANSFORMS} if context is None else {*transforms()}
         for name in others:
             if name in SHAPES and factor.function not in SHAPES:
@@ -128,13 +128,36 @@ class Formula(Frozen):
                 if name in factor.called:
                     raise InputError(f"the formula has no function {name!r}; it has {LISTED}")
                 columns.append(name)
-        frames.require_columns("data", labels, columns or others[-1:])
+        frames.require_columns("data", self.labels, columns or others[-1:])
         if not columns:
             raise InputError(f"the formula's {factor.text} reads no column of data")
-        self.reads[factor.text] = columns
+        self._reads[factor.text] = columns
+
+
+class _Parts(NamedTuple):
+    response: list[Expression]
+    terms: dict[str, list[Expression]]
+    offsets: list[Expression]
+    factors: dict[str, Expression]
 
 
 @lru_cache(maxsize=64)
+def _read(text: str, columns: tuple[str, ...]) -> _Parts:
+    left, right = _parse(text, columns)
+    if not left or any(len(term) != 1 for term in left):
+        raise InputError(f'formula needs a response on its left, as in "y ~ x"; got {text!r}')
+    terms, offsets = {}, []
+    for term in right:
+        if not any(factor.function == "offset" for factor in term):
+            terms[":".join(factor.text for factor in term) or INTERCEPT] = term
+        elif len(term) == 1:
+            offsets.append(term[0])
+        else:
+            raise InputError("formula has an offset() in an interaction")
+    factors = {factor.text: factor for term in terms.values() for factor in term}
+    return _Parts([term[0] for term in left], terms, offsets, factors)
+
+
 def _parse(text: str, columns: tuple[str, ...]) -> tuple[list[list[Expression]], ...]:
     """The terms of each side. `columns` are those that "." stands for."""
     if SUM_OF_NAMES.fullmatch(text):

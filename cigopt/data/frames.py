@@ -1,5 +1,6 @@
 """Any table of named columns, as a pandas frame of plain types."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
@@ -67,9 +68,9 @@ def select(name: str, table: "pd.DataFrame", columns: Iterable[str]) -> "pd.Data
 
 def require_columns(name: str, labels: list[Any], columns: Iterable[str]) -> list[str]:
     """`columns` without repeats, if each is among `labels` once."""
-    columns = list(dict.fromkeys(columns))
+    columns, counts = list(dict.fromkeys(columns)), Counter(labels)
     for column in columns:
-        if (count := labels.count(column)) > 1:
+        if (count := counts[column]) > 1:
             raise InputError(f"{name} has {count} columns named {column!r}")
         if not count:
             known = {str(label).lower(): str(label) for label in labels}

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from cigopt.core.constraints import Variables
 from cigopt.data import frames
-from cigopt.data.formula import Formula
+from cigopt.data.formula import variables_read
 from cigopt.fitting.estimable import Estimable
 from cigopt.models.families.base import Family
 from cigopt.models.formula import FormulaModel
@@ -44,7 +44,7 @@ def glm(
     """
     caller, data, context = sys._getframe(1), frames.as_frame("data", data), None
     if python:  # The problem keeps only the variables that its formula reads.
-        context = Formula(formula, data, ChainMap(caller.f_locals, caller.f_globals)).context
+        context = variables_read(formula, data, ChainMap(caller.f_locals, caller.f_globals))
     return Regression(
         formula, data, family, link, offset, weights, precision, penalty, context=context
     )

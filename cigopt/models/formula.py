@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,7 +11,7 @@ import numpy as np
 from cigopt.data import frames
 from cigopt.data.complete_rows import CompleteRows
 from cigopt.data.design import Design
-from cigopt.data.encoding import Encoding
+from cigopt.data.encoding import Encoding, SumOfColumns
 from cigopt.data.formula import INTERCEPT, Formula
 from cigopt.data.labels import Rows, positions_of
 from cigopt.errors import InputError
@@ -89,7 +90,7 @@ class FormulaModel(GLM):
         self._offset_state: dict[str, Any] = {}
         X, names = encoding.matrix, encoding.names
         if family.replaces_intercept:
-            if INTERCEPT not in encoding.terms:
+            if INTERCEPT not in self.formula.terms:
                 raise InputError(f"{family!r} has thresholds for an intercept, so it needs one")
             X, names = X[:, 1:], names[1:]
         if not names:
@@ -108,12 +109,35 @@ class FormulaModel(GLM):
         family, whole = family_named(family), frames.as_frame("data", data)
         reserved = [*family.columns, *(one for one in arguments.values() if isinstance(one, str))]
         formula = Formula(text, whole, context, reserved)
-        factors = [*formula.response, *formula.factors.values(), *formula.offsets]
-        complete = CompleteRows(whole, [*formula.columns(factors), *family.columns], **arguments)
+        columns = frames.require_columns("data", formula.labels, reserved)
+        columns += formula.columns([*formula.response, *formula.offsets])
+        with suppress(InputError):  # The general route names whatever is missing or wrong.
+            quick, complete = (
+                SumOfColumns(formula, whole),
+                CompleteRows(whole, columns, **arguments),
+            )
+            if not complete.dropped:
+                return cls._of(complete, quick, family, link, arguments)
+        complete = CompleteRows(
+            whole,
+            [*formula.columns([*formula.response, *formula.factors.values()]), *columns],
+            **arguments,
+        )
+        return cls._of(complete, Encoding(formula, complete.table), family, link, arguments)
+
+    @classmethod
+    def _of(
+        cls,
+        complete: CompleteRows,
+        encoding: Encoding,
+        family: Family,
+        link: Any,
+        arguments: Mapping[str, Any],
+    ) -> tuple[Self, Any]:
+        formula, whole = encoding.formula, complete.whole
         name, response = formula.responses(complete.table)
         if len(response) > 1:
             family = _with_trials(family, name, response, complete)
-        encoding = Encoding(formula, complete.table)
         family = family.aligned(complete.rows)[1].for_units(len(whole), complete.kept)
         given = {
             name: complete.table[one] if isinstance(one, str) else complete.take(name, one)
@@ -147,7 +171,8 @@ class FormulaModel(GLM):
 
     @property
     def unpenalized(self) -> tuple[Hashable, ...]:  # type: ignore[override]
-        intercepts = (self.names[j] for j in self.formula_terms.get(INTERCEPT, ()))
+        has_one = INTERCEPT in self.formula.terms and self.columns[0] == INTERCEPT
+        intercepts = [self.names[j] for j in self.blocks[:, 0].tolist()] if has_one else []
         return (*intercepts, *super().unpenalized)
 
     def wider_terms(self, term: str) -> list[str]:
@@ -210,9 +235,9 @@ class FormulaModel(GLM):
 
     def _grid(self, column: str) -> tuple[Any, bool]:
         """Values across a column's range, or its levels in the order of a factor that codes it."""
-        values, reads = self.complete.table[column], self.formula.reads
+        values, formula = self.complete.table[column], self.formula
         for text, levels in self.encoding.levels.items():
-            if column in reads[text] and set(levels) == set(values):
+            if column in formula.reads(formula.factors[text]) and set(levels) == set(values):
                 return levels, False
         if frames.is_categorical(values) or values.nunique() <= 2:
             return values.drop_duplicates().sort_values().tolist(), False
