@@ -131,9 +131,11 @@ def quadratic(gradient: Array, rows: Design, weights: Array) -> Quadratic:
     if weights.min() < 0:
         return Quadratic.from_hessian(gradient, gram(rows, weights))
     factor = root(rows, weights)
-    if (np.abs(factor.diagonal()) > RANK_TOLERANCE * lengths(factor, 0)).all():
+    is_tall = rows.shape[0] >= len(factor)
+    if is_tall and (np.abs(factor.diagonal()) > RANK_TOLERANCE * lengths(factor, 0)).all():
         return Quadratic(gradient, factor)
-    return Quadratic.from_rows(gradient, factor, np.ones(len(factor)))
+    few = factor if is_tall else dense(scale_rows(rows, np.sqrt(weights)))
+    return Quadratic.from_scaled_rows(gradient, few, few)
 
 
 def _arrow(gradient: Array, rows: Design, levels: Levels, weights: Array) -> Arrow:

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from cigopt.existence.decide import decide
 from cigopt.existence.face_program import decide_face
+from cigopt.existence.shortcuts import is_plainly_bounded
 from cigopt.existence.verdict import Existence
 from cigopt.smooth.wide import WideProblem
 from cigopt.solvers.records import Answer, Options
@@ -29,7 +30,8 @@ def decide_wide(problem: WideProblem, options: Options) -> Existence:
     """`decide`. The penalty grows without bound in the other columns, so only these can run off."""
     if problem.elastic is not None and (part := problem.unpenalized_part) is not None:
         recession = part.recession
-        recedes = recession.can_recede and decide_face(recession.cone, options).fixed.any()
+        recedes = recession.can_recede and not is_plainly_bounded(recession.cone, options)
+        recedes = recedes and decide_face(recession.cone, options).fixed.any()
         if not (recedes or part.aliased()):
             return Attained.of(problem, problem.answer(options))
     return decide(problem, options)

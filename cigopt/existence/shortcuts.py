@@ -30,6 +30,9 @@ def is_proved_by(recession: RecessionCone, alpha: Array) -> bool:
 
 def is_plainly_bounded(cone: Cone, options: Options) -> bool:
     """Whether a few of the rows already leave no direction, as they mostly do."""
+    if cone.rows.shape[1] == 1:  # As an intercept is, beside penalized columns.
+        column = design.dense(cone.rows)[:, 0]
+        return bool(column.min() < 0 < column.max() or column[cone.tight].any())
     if levels_of(cone.rows) is not None:  # No few rows have every level.
         return False
     few = SAMPLE * (cone.rows.shape[1] + 10)

@@ -28,7 +28,9 @@ class Estimable(PenalizedMLE):
         check.within_limit(
             "the design", surplus, MOST_SURPLUS, "more columns than rows", "Add a penalty"
         )
-        if not whole.aliased():
+        # A fit that has settled with a regular Hessian spares a pass over the design.
+        is_quick = whole.dispersion is None and not self.constraints
+        if (is_quick and self._prepared(options).shortcut) or not whole.aliased():
             return super().solve_with(options)
         aliases = Aliases(self._bound, self.constraints)
         if not (aliases.directions.shape[0] and aliases.columns.size):

@@ -2,6 +2,7 @@
 
 import pickle
 
+import formulaic
 import numpy as np
 import pandas as pd
 import pytest
@@ -125,6 +126,15 @@ def test_neither_the_order_of_rows_nor_units_matter(order, unit):
         ("real ~ grup", {}, "no column 'grup'; did you mean 'group'"),
         ("real ~ log(dose)", {}, r"log\(dose\) is -inf in row 'r\d+' and 11 more"),
         ("real ~ sqrt(x)", {}, r"sqrt\(x\) is nan in row"),
+        ("real ~ X", {}, "did you mean 'x'"),
+        ("real ~ I(dose^2)", {}, r"for a power write \*\*"),
+        ("real ~ factor(dose)", {}, "no function 'factor'"),
+        (
+            "real ~ x",
+            {"data": DATA.assign(x=["?", *map(str, DATA.x[1:])])},
+            r"as text, and also '\?'",
+        ),
+        ("real ~ x + group", {"data": DATA.assign(group="a")}, "group is 'a' in every row"),
         ("real ~ x +", {}, "cannot be read"),
         ("x + z", {}, "needs a response"),
         ("real ~ x | z", {}, "parts split by"),
@@ -154,3 +164,36 @@ def test_bad_input_is_named(formula, arguments, message):
 def test_the_documented_transforms_need_no_python():
     formula = "log(size) ~ C(group, Treatment('b')) + I(x**2) + np.exp(x) + increasing(z, df=3)"
     assert_allclose(alpha(formula, DATA, python=False), alpha(formula, DATA))
+
+
+@pytest.mark.parametrize(
+    "right",
+    [
+        "x + z + dose",
+        "group + x + flag",
+        "0 + x + group + C(dose)",
+        "C(unit) + log(abs(z)) + group + C(flag)",
+        "ordered + x + C(unit) + bs(z, df=4)",
+        "C(unit) + x * group + z",
+        "0 + C(unit) + x:group",
+    ],
+)
+def test_the_design_is_formulaics(right):
+    data = made_up(2, 300).assign(unit=np.arange(300) % 70 / 2, flag=lambda d: d.x > 0)
+    data["ordered"] = pd.Categorical(data.group, ["c", "a", "b"])
+    theirs = formulaic.model_matrix(right, data, context={"abs": np.abs})
+    model = cg.glm(f"real ~ {right}", data).model
+    assert model.columns == tuple(theirs.columns)
+    for ours, rows in (
+        (model.X, slice(None)),
+        (model.new_rows(data[::-7], "mean").X, slice(None, None, -7)),
+    ):
+        assert_allclose(sparse.csr_array(ours).toarray(), theirs.to_numpy(float)[rows], atol=1e-14)
+
+
+def test_a_table_that_is_edited_afterwards_changes_nothing():
+    data = DATA.copy()
+    problem = cg.glm("real ~ x + z", data)
+    data.loc[:, "x"] = 0.0
+    expected = alpha("real ~ x", DATA)
+    assert_allclose(problem.replace(formula="real ~ x").solve().alpha, expected)
