@@ -9,6 +9,7 @@ TABLE = {"x": x, "count": COUNTS, "dose": np.arange(x.size) % 3}
 TABLE["gappy"] = np.where(np.arange(x.size) == 5, np.nan, np.sin(5 * x))
 
 MODELS = {"formula": lambda: cg.glm("count ~ x + gappy + C(dose)", TABLE, "poisson")}
+MODELS["sum of columns"] = lambda: cg.glm("count ~ x + dose", TABLE, "poisson")
 VERBS = {
     "aic": lambda problem, fit, value: fit.aic,
     "residuals": lambda problem, fit, value: [*fit.residuals(), *fit.leverage],

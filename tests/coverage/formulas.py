@@ -51,6 +51,16 @@ def new_response(family, link, draw):
     return design
 
 
+def small_levels(levels, each, family, link, draw):
+    def design(rng):
+        g, effects = np.arange(levels * each) // each, rng.normal(0, 0.5, levels)
+        x = rng.normal(effects[g])
+        data = {"y": draw(rng, 0.8 * x + effects[g]), "x": x, "g": g}
+        return cg.glm("y ~ x + C(g)", data, family, link).test("x", 0.8).pvalue > 0.05
+
+    return design
+
+
 DESIGNS = {
     "`increasing`, 6 binomial doses with one risk; the last against the first": flat_doses,
     "`increasing` spline, 60 counts, flat and then rising; the mean at the flat end": hinge,
@@ -62,6 +72,15 @@ DESIGNS = {
     ),
     "A new Weibull time, n = 20": new_response(
         "weibull", None, lambda rng, m: m * rng.weibull(1.5, m.size)
+    ),
+    "Logistic, 500 levels of 3 rows; a slope": small_levels(
+        500, 3, "binomial", None, lambda rng, eta: 1 * (rng.logistic(eta) > 0)
+    ),
+    "Probit, 500 levels of 8 rows; a slope": small_levels(
+        500, 8, "binomial", "probit", lambda rng, eta: 1 * (rng.normal(eta) > 0)
+    ),
+    "Gamma, 500 levels of 3 rows; a slope": small_levels(
+        500, 3, "gamma", "log", lambda rng, eta: rng.gamma(2, np.exp(eta) / 2)
     ),
 }
 
