@@ -55,6 +55,9 @@ class Limits(Frozen):
         if np.count_nonzero(moved) > FEW:
             votes = images.sign() @ (np.sign(self.direction) * self._forced)
             moved &= np.abs(votes) < np.diff(images.indptr)
+            moved[moved] = ~np.isin(
+                self._sketch(images[moved]), self._sketch(self.halfspaces[self.counted])
+            )
         for i in np.flatnonzero(moved):
             options.time_left()
             entries = slice(*images.indptr[i : i + 2])
@@ -66,6 +69,12 @@ class Limits(Frozen):
                 known[key] = part(frozenset(self._groups[columns])).must_grow(columns, weights)
             limits[i] = sign * np.inf if known[key] else np.nan
         return limits
+
+    def _sketch(self, rows: Design) -> Array:
+        """A number that multiples of a row share. Those of a fixed row must grow, as it does."""
+        weights = np.random.default_rng(0).normal(size=self.direction.size)
+        with np.errstate(all="ignore"):
+            return np.asarray((rows @ weights) / (rows @ self.direction))
 
     def _part(self, groups: frozenset[int]) -> "_Part":
         columns = np.flatnonzero(np.isin(self._groups, list(groups)))
