@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cigopt.data.labels import some
 from cigopt.errors import Error, InputError
 
 if TYPE_CHECKING:
@@ -151,8 +152,8 @@ def require_levels(name: str, values: Any, levels: list[Any], fault: str) -> Non
 
     column = pd.Series(values)
     if len(strays := column[~column.isin(levels)]):
-        known = ", ".join(map(repr, levels[:8])) + ", ..." * (len(levels) > 8)
-        raise InputError(f"the level {strays.tolist()[0]!r} of {name} {fault}: {known}")
+        stray = strays.tolist()[0]
+        raise InputError(f"the level {stray!r} of {name} {fault}: {some(levels, 8)}")
 
 
 def term_named(given: Any, terms: Collection[str]) -> Any:

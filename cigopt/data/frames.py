@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cigopt.data.labels import Rows, labels_of
+from cigopt.data.labels import Rows, labels_of, some
 from cigopt.errors import InputError
 from cigopt.util.frozen import snapshot
 
@@ -75,8 +75,9 @@ def require_columns(name: str, labels: list[Any], columns: Iterable[str]) -> lis
         if not count:
             known = {str(label).lower(): str(label) for label in labels}
             close = [known[one] for one in get_close_matches(column.lower(), known, 1)]
-            listed = ", ".join(map(repr, labels[:12])) + ", ..." * (len(labels) > 12)
-            advice = f"did you mean {close[0]!r}?" if close else f"it has {listed or 'none'}"
+            advice = (
+                f"did you mean {close[0]!r}?" if close else f"it has {some(labels, 12) or 'none'}"
+            )
             raise InputError(f"{name} has no column {column!r}; {advice}")
     return columns
 

@@ -12,7 +12,7 @@ from cigopt.util.frozen import Frozen, read_only
 from cigopt.util.tables import column_names, labels_of
 from cigopt.util.validation import Array, Labels
 
-__all__ = ["Rows", "by_name", "column_labels", "labels_of", "position_of", "positions_of"]
+__all__ = ["Rows", "by_name", "column_labels", "labels_of", "position_of", "positions_of", "some"]
 
 BY_POSITION = "or pass .to_numpy() to match by position"
 
@@ -60,20 +60,20 @@ def positions_of(argument: str, labels: Any, names: Labels | Array, complete: bo
         if unnamed and hasattr(labels, "nlevels") and _are_positions(given, len(wanted)):
             return np.array(given)
         raise InputError(
-            f"{argument} has the label {strays[0]!r}, which is not one of {_some(wanted)}; use "
+            f"{argument} has the label {strays[0]!r}, which is not one of {some(wanted)}; use "
             f"these labels, or give a plain list in their order"
         )
     present = set(given)
     times = Counter(given + wanted if len(present) + len(position) < len(given + wanted) else ())
     if repeated := [label for label in given if times[label] > 2]:
         raise InputError(
-            f"{argument} cannot be matched by label to {_some(wanted)}, because {repeated[0]!r} "
+            f"{argument} cannot be matched by label to {some(wanted)}, because {repeated[0]!r} "
             f"occurs more than once; give a plain list in their order"
         )
     if complete and (missing := [name for name in wanted if name not in present]):
         raise InputError(
-            f"{argument} has no entry for {missing[0]!r}: it has {_some(given)}, and needs "
-            f"{_some(wanted)}"
+            f"{argument} has no entry for {missing[0]!r}: it has {some(given)}, and needs "
+            f"{some(wanted)}"
         )
     return np.array([position[label] for label in given])
 
@@ -85,7 +85,7 @@ def position_of(key: Any, names: Labels) -> Any:
     if isinstance(key, str) or (isinstance(key, tuple) and key in names):
         if (count := list(names).count(key)) != 1:
             which = f"names {count} of the parameters" if count else "is not one of the parameters"
-            raise InputError(f"{key!r} {which}, which are {_some(list(names))}")
+            raise InputError(f"{key!r} {which}, which are {some(names)}")
         return list(names).index(key)
     return key
 
@@ -151,5 +151,7 @@ def _are_positions(labels: list[Any], size: int) -> bool:
     return all(type(label) is int for label in labels) and sorted(labels) == list(range(size))
 
 
-def _some(labels: list[Hashable]) -> str:
-    return ", ".join(map(repr, labels[:6])) + (", ..." if len(labels) > 6 else "")
+def some(labels: Labels, most: int = 6) -> str:
+    """The first few of `labels`, for a message."""
+    more = f" and {len(labels) - most:,} more" * (len(labels) > most)
+    return ", ".join(map(repr, labels[:most])) + more

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cigopt.data.labels import some
 from cigopt.errors import Infeasible, InputError, SolverFailure
 from cigopt.existence.closure import (
     Closure,
@@ -99,10 +100,8 @@ def _refuse_aliases(
         all_convex = len(convex_constraints(problem)) == len(problem.constraints)
         if not (all_convex and flat.moves(rows.shape[1])):
             return
-    named = ", ".join(map(repr, aliased[:MAX_NAMED]))
-    more = f" and {len(aliased) - MAX_NAMED} more" if len(aliased) > MAX_NAMED else ""
     raise InputError(
-        f"the columns {named}{more} are combinations of others; "
+        f"the columns {some(aliased, MAX_NAMED)} are combinations of others; "
         f"drop them, or add a penalty or constraints that tell them apart"
     )
 

@@ -31,7 +31,7 @@ def decide_wide(problem: WideProblem, options: Options) -> Existence:
     if problem.elastic is not None and (part := problem.unpenalized_part) is not None:
         recession = part.recession
         recedes = recession.can_recede and not is_plainly_bounded(recession.cone, options)
-        recedes = recedes and decide_face(recession.cone, options).fixed.any()
+        recedes = recedes and bool(decide_face(recession.cone, options).fixed.any())
         if not (recedes or part.aliased()):
             return Attained.of(problem, problem.answer(options))
     return decide(problem, options)

@@ -3,12 +3,14 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, fields
 from math import inf, nan
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 
 from cigopt.data.design import Design, Span
 from cigopt.data.expressions import term_named
+from cigopt.data.labels import some
 from cigopt.errors import InputError
 from cigopt.fitting.aliases import Aliases
 from cigopt.fitting.fit import Fit
@@ -16,14 +18,18 @@ from cigopt.inference.calibrations.choice import Calibrating
 from cigopt.inference.curve import Curve, Measure, Point, plain
 from cigopt.inference.target import Function, Linear, Target, read_target
 from cigopt.models.columns import first_predictors
-from cigopt.smooth.active_set import ActiveSet
 from cigopt.solvers.records import Options
+from cigopt.util.linalg import expanded
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
     import pandas as pd
 
 UNIDENTIFIED = "the design cannot identify it"
+
+
+def _forward(path: str) -> Any:
+    return property(attrgetter(path))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -37,6 +43,12 @@ class AliasedFit(Fit):
     reduced: Fit
     aliases: Aliases
 
+    # What no choice of columns changes.
+    identified = _forward("reduced")
+    face, aic, leverage = map(_forward, ("reduced.face", "reduced.aic", "reduced.leverage"))
+    alerts, residuals = _forward("reduced.alerts"), _forward("reduced.residuals")
+    clusters, locate = _forward("reduced.clusters"), _forward("reduced.locate")
+
     @classmethod
     def of(cls, reduced: Fit, aliases: Aliases, problem: Any) -> Self:
         """From the fit of the problem that `aliases` leaves."""
@@ -49,10 +61,6 @@ class AliasedFit(Fit):
         return tuple(self.aliases.names)
 
     @property
-    def identified(self) -> Fit:
-        return self.reduced
-
-    @property
     def interior(self) -> tuple[Fit, Array]:
         fit, places = self.reduced.interior
         return fit, self.aliases.kept[places]
@@ -60,22 +68,6 @@ class AliasedFit(Fit):
     @property
     def aliased(self) -> tuple[Hashable, ...]:
         return tuple(self.names[j] for j in np.flatnonzero(self.aliases.unidentified))
-
-    @property
-    def face(self) -> ActiveSet:
-        return self.reduced.face
-
-    @property
-    def aic(self) -> float:
-        return self.reduced.aic
-
-    @property
-    def leverage(self) -> Array:
-        return self.reduced.leverage
-
-    @property
-    def alerts(self) -> tuple[str, ...]:
-        return self.reduced.alerts
 
     @property
     def influence(self) -> Array:
@@ -90,12 +82,6 @@ class AliasedFit(Fit):
         raise InputError("the information is singular; fit.identified has that of the columns kept")
 
     observed_information = expected_information
-
-    def residuals(self, kind: str = "deviance") -> Array:
-        return self.reduced.residuals(kind)
-
-    def clusters(self, cluster: Any) -> Array:
-        return self.reduced.clusters(cluster)
 
     def covariance(self, kind: str = "auto", cluster: Any = None) -> Array:
         return self.aliases.blank(self.aliases.blank(self.reduced.covariance(kind, cluster)).T)
@@ -131,16 +117,8 @@ class AliasedFit(Fit):
         return table
 
     def headline(self) -> list[str]:
-        names = [repr(name) for name in self.aliased]
-        listed = ", ".join(names[:8]) + f" and {len(names) - 8:,} more" * (len(names) > 8)
-        return [
-            *super().headline(),
-            f"Not identified by the design, so NaN: {listed}",
-            *self.alerts,
-        ]
-
-    def locate(self, options: Options) -> Array:
-        return self.reduced.locate(options)
+        aliased = f"Not identified by the design, so NaN: {some(self.aliased, 8)}"
+        return [*super().headline(), aliased, *self.alerts]
 
     def read_target(self, given: Any, options: Options) -> Target:
         """The target in the parameters of `identified`. Of a term, that is the estimable part."""
@@ -150,7 +128,8 @@ class AliasedFit(Fit):
         point = aliases.expand(self.locate(options))
         target = read_target(term_named(given, terms), self.names, lambda: point, terms)
         if (rows := target.matrix) is None:
-            steps = (0.37 * np.abs(point).max() / np.abs(one).max() * one for one in aliases.null.T)
+            ways = expanded(aliases.directions)
+            steps = 0.37 * np.abs(point).max() * ways / np.abs(ways).max(axis=1, keepdims=True)
             if all(
                 np.allclose(target.value(point + step), target.value(point), 1e-8) for step in steps
             ):

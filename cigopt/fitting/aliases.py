@@ -44,11 +44,6 @@ class Aliases(Frozen):
         self._others = model.blocks[:, others[free]].ravel()
         self.unidentified = design.lengths(self.directions, 0) > 0
 
-    @property
-    def null(self) -> Array:
-        """`directions`, as the columns of an array."""
-        return expanded(self.directions).T
-
     def moves(self, rows: Design) -> Design:
         """How each direction moves each row of weights, with exact zeros."""
         return design.exact_product(rows, self.directions.T, 100 * TIE)

@@ -108,10 +108,10 @@ class Expansion(Frozen):
         rows = self.root * face.scale if is_whole else self.root @ free
         if self.penalty is not None:
             hessian = free.T @ self.penalty_derivatives[1] @ free
-            lengths = np.sqrt(np.abs(hessian.diagonal()) + np.square(rows).sum(axis=0) + 1e-300)
-            values, vectors = np.linalg.eigh(hessian / np.outer(lengths, lengths))
+            sizes = np.sqrt(np.abs(hessian.diagonal()) + np.square(rows).sum(axis=0) + 1e-300)
+            values, vectors = np.linalg.eigh(hessian / np.outer(sizes, sizes))
             values[values < 1e-14 * values[-1]] = 0
-            rows = np.vstack([rows, np.sqrt(values.clip(0))[:, None] * vectors.T * lengths])
+            rows = np.vstack([rows, np.sqrt(values.clip(0))[:, None] * vectors.T * sizes])
         root = cholesky(rows.T @ rows, 1e-2)
         root = triangular_factor(rows) if root is None else root
         if not has_full_rank(root):

@@ -8,6 +8,7 @@ import numpy as np
 
 from cigopt.data import design
 from cigopt.data.design import Design
+from cigopt.data.labels import some
 from cigopt.errors import InputError
 from cigopt.existence.closure import Closure
 from cigopt.existence.limiting import Limiting
@@ -207,10 +208,8 @@ class LimitFit(Fit):
         if np.isfinite(self.alpha[target.reads(self.point)]).all():
             return True
         limiting, rng = self.closure.likelihood, np.random.default_rng(0)
-        moves = np.zeros((4, self.alpha.size))
-        moves[:, limiting.others] = rng.normal(0, 3, (4, limiting.others.size))
-        moves *= self.closure.recession.cone.units
-        moves[:, limiting.basic] = -(moves @ limiting.reduction.T)[:, : limiting.basic.size]
+        units = self.closure.recession.cone.units[limiting.others]
+        moves = rng.normal(0, 3 * units, (4, units.size)) @ limiting.null.T
         here = target.value(self.point)
         moved = np.array([target.value(self.point + move) for move in moves])
         return bool(
@@ -247,7 +246,6 @@ def name_limits(alpha: Array, names: Labels) -> str:
     """The parameters that are not finite, in words."""
     parts = []
     for kind, test in (("+inf", np.isposinf), ("-inf", np.isneginf), ("undetermined", np.isnan)):
-        if (found := np.flatnonzero(test(alpha))).size:
-            more = f" and {found.size - 5} more" if found.size > 5 else ""
-            parts.append(f"{kind}: {', '.join(repr(str(names[j])) for j in found[:5])}{more}")
+        if found := [str(names[j]) for j in np.flatnonzero(test(alpha)).tolist()]:
+            parts.append(f"{kind}: {some(found, 5)}")
     return "; ".join(parts)

@@ -109,9 +109,6 @@ class PredictorCone(RecessionCone):
         kind = Reduced if self.limit is None or kept[-1] else self.limit
         return kind(self._without_fixed(kept), np.asarray(columns), start, Domain(closed))
 
-    def in_limit(self, kept: Array) -> Likelihood:
-        return self.likelihood
-
     def fitted(self, alpha: Array, kept: Array, limits: LimitsOf) -> Array:
         """A row that was not used is predicted as far as the limit determines it."""
         model, used = self.likelihood.model, self.spread(np.ones(kept.size, dtype=bool))

@@ -39,6 +39,7 @@ class RecessionCone(ABC):
         can_open: Whether the likelihood has a limit as the last parameter goes to +inf.
     """
 
+    likelihood: Any
     noun: str
     size: int
     units: Array
@@ -85,9 +86,9 @@ class RecessionCone(ABC):
     def subset(self, kept: Array, columns: Any) -> "Likelihood":
         """The likelihood of the `kept` rows, as a function of the coefficients of `columns`."""
 
-    @abstractmethod
     def in_limit(self, kept: Array) -> "Likelihood":
         """A likelihood whose `variables` are those that constraints see in the limit."""
+        return self.likelihood
 
     @abstractmethod
     def fitted(self, alpha: Array, kept: Array, limits: LimitsOf) -> Array:
@@ -149,9 +150,6 @@ class RowCone(RecessionCone):
 
     def subset(self, kept: Array, columns: Any) -> "Likelihood":
         return self.likelihood.subset(kept, columns)
-
-    def in_limit(self, kept: Array) -> "Likelihood":
-        return self.likelihood
 
     def fitted(self, alpha: Array, kept: Array, limits: LimitsOf) -> Array:
         """A row that was not used is predicted as far as the limit determines it."""
