@@ -1,6 +1,7 @@
 """A solver's word counts for nothing: answers are spoiled on their way back, and must be caught."""
 
 from dataclasses import replace
+from unittest.mock import Mock
 
 import cvxpy as cp
 import numpy as np
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 import cigopt as cg
 from cigopt.solvers import table
-from cigopt.solvers.conic import backends
+from cigopt.solvers.conic import backends, compiled
 from cigopt.solvers.conic.compiled import Compiled
 from cigopt.solvers.conic.program import Point
 from tests.support import CONIC, SAXONY, TOY, TOY_X, TOY_Y
@@ -143,3 +144,15 @@ def test_any_multipliers_bound_the_optimum_from_below(seed, noise):
     with np.errstate(all="ignore"):
         assert compiled.program.lower_bound(point) == pytest.approx(np.log(3) + 3**0.5, abs=1e-10)
         assert compiled.program.lower_bound(spoiled) <= np.log(3) + 3**0.5 + 1e-12
+
+
+def test_the_polish_reaches_a_vertex_among_many_cells_that_nearly_tie(monkeypatch):
+    """A rough answer here is as far from its vertex as a full one is over 60,000 cells."""
+    monkeypatch.setattr(compiled, "ENOUGH_TO_POLISH", 1e-1)
+    monkeypatch.setattr(compiled.screening, "run", run := Mock(wraps=compiled.screening.run))
+    data = cg.Counts(np.full(4001, 20))
+    best = cg.MaxVariance(data).subject_to(lambda v: v.pi[0] <= 0.1).solve()
+    assert best.pi[[0, 1, -1]] == pytest.approx(
+        [0.1, 0.4 + 0.4 / 3999, 0.5 - 0.4 / 3999], abs=1e-12
+    )
+    assert run.call_count == 1

@@ -46,8 +46,12 @@ def polish(
     if roughness:
         first = np.abs(program.c + program.curvature(point.x) + point.y @ program.A).max()
         allowed = roughness * min(first, 1.0) ** 4 / max(unit, 1.0)
-    for _ in range(rounds):
+    free = 0
+    while rounds:
         face = _Face(cones, slack, point.y / unit)
+        # Where many cells nearly tie, each round rules out half of them, and so is not counted.
+        before, free = free, point.x.size - face.flat
+        rounds -= not 0 < free < 0.6 * before
         if face.flat > 4 * point.x.size + 200:
             return None  # No vertex has so many rows, and factorising them could take minutes.
         point, settled = _solve_on_face(program, face, point, slack, unit, allowed)
