@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Task = Callable[[np.random.Generator, Options], Any]
+# Replicates times the values of the statistic.
+MOST_VALUES = 200_000_000
 
 
 @runtime_checkable
@@ -127,6 +129,8 @@ def replicate(
             failures[one] += 1
             continue
         if values is None:
+            advice = "Pass a statistic with fewer."
+            check.within_limit("the bootstrap", count * one.size, MOST_VALUES, "values", advice)
             values = np.full((count, *one.shape), np.nan)
         if one.shape != values.shape[1:]:
             raise InputError("statistic must give the same number of values for every solution")

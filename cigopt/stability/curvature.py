@@ -21,6 +21,8 @@ from cigopt.util.validation import Array
 
 # The numbers that are held at once, whatever n is.
 CHUNK = 1_000_000
+# Factoring the second derivatives takes about a minute at this value of n p^4.
+MOST_WORK = 2e12
 
 
 def data_vector(likelihood: Likelihood) -> Array:
@@ -53,6 +55,10 @@ class Curvature(Frozen):
         if geometry.acceleration is not None:
             check.within_limit(
                 "a curved model", order, limits.STABILITY_PARAMETERS, "free parameters"
+            )
+            work = len(geometry.velocity) * float(order) ** 4
+            check.within_limit(
+                "a curved model", work, MOST_WORK, "multiplications to do (rows times parameters^4)"
             )
         with np.errstate(all="ignore"):
             velocity = geometry.velocity @ basis

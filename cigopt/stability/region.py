@@ -94,6 +94,7 @@ class Region(Result):
         """Unit vectors drawn uniformly, as in (5.17), for the paper's sampled version."""
         count = check.integer("count", count, 1, limits.REPLICATES)
         span = np.linalg.qr(self._at.expansion.face.basis())[0]
+        check.within_limit("the result", count * len(span), limits.STABILITY_ENTRIES, "entries")
         rng = np.random.default_rng(check.integer("seed", seed))
         u = rng.standard_normal((count, span.shape[1])) @ span.T
         return u / np.linalg.norm(u, axis=1, keepdims=True)

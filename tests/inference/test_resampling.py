@@ -85,6 +85,7 @@ def test_a_users_problem_joins_through_the_mixin():
     [
         ({"problem": TOY}, "problem must be"),
         ({"replicates": 0}, "replicates"),
+        ({"replicates": 10**7, "statistic": lambda fit: np.zeros(21)}, "200,000,000"),
         ({"method": "wild"}, "method"),
         ({"n_jobs": 0}, "n_jobs"),
         ({"seed": -1}, "seed"),
