@@ -1,7 +1,7 @@
 """Two things that cvxpy's rules let through: rounded exponents, and discrete sets."""
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import cvxpy as cp
 from cvxpy.atoms import GeoMeanApprox, PnormApprox, PowerApprox
@@ -9,19 +9,32 @@ from cvxpy.atoms.perspective import PerspectiveAtom
 
 from cigopt.errors import InputError
 
-Node = TypeVar("Node")
-
 # A fraction this close to an exponent is that exponent, and every conic solver takes a fraction.
 ROUNDING = 1e-14
 
 
-def exact(node: Node) -> Node:
+def exact(node: Any) -> Any:
     """An expression, objective or constraint with its exponents as they were written.
 
     cvxpy rounds the exponents of `power`, `pnorm` and `geo_mean` to fractions, so that x ** 1.0003
     is x. Those that it has moved become power cones. If there is none, this is `node` itself.
     """
-    return _exact(node)
+    before = _children(node)
+    args = [exact(child) for child in before]
+    if isinstance(node, PowerApprox | PnormApprox | GeoMeanApprox) and node.approx_error > ROUNDING:
+        return _unrounded(node, args[0])
+    if isinstance(node, cp.PowCone3DApprox):
+        return cp.PowCone3D(args[0], args[1], args[2], node.alpha, node.id)
+    if all(new is old for new, old in zip(args, before, strict=True)):
+        return node
+    if isinstance(node, PerspectiveAtom):
+        raise InputError(
+            f"cvxpy rounds an exponent in {node.f}, and its perspective takes no power cone; "
+            f"use a fraction whose terms are at most 1024"
+        )
+    if isinstance(node, cp.transforms.indicator):
+        return cp.transforms.indicator(args, node.err_tol)
+    return args if isinstance(node, list) else node.copy(args)
 
 
 def is_discrete(node: Any) -> bool:
@@ -47,25 +60,6 @@ def _children(node: Any) -> list[Any]:
     if isinstance(node, PerspectiveAtom):
         return [node.f, *node.args]
     return node if isinstance(node, list) else node.args
-
-
-def _exact(node: Any) -> Any:
-    before = _children(node)
-    args = [_exact(child) for child in before]
-    if isinstance(node, PowerApprox | PnormApprox | GeoMeanApprox) and node.approx_error > ROUNDING:
-        return _unrounded(node, args[0])
-    if isinstance(node, cp.PowCone3DApprox):
-        return cp.PowCone3D(args[0], args[1], args[2], node.alpha, node.id)
-    if all(new is old for new, old in zip(args, before, strict=True)):
-        return node
-    if isinstance(node, PerspectiveAtom):
-        raise InputError(
-            f"cvxpy rounds an exponent in {node.f}, and its perspective takes no power cone; "
-            f"use a fraction whose terms are at most 1024"
-        )
-    if isinstance(node, cp.transforms.indicator):
-        return cp.transforms.indicator(args, node.err_tol)
-    return args if isinstance(node, list) else node.copy(args)
 
 
 def _unrounded(atom: PowerApprox | PnormApprox | GeoMeanApprox, x: cp.Expression) -> cp.Expression:

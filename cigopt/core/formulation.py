@@ -6,9 +6,10 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.constraints import Equality, Inequality
+from cvxpy.constraints import Inequality
 
 from cigopt.core import constraints as rules
+from cigopt.core.affine import is_equation
 from cigopt.core.constraints import Built, Constraint, Variables
 from cigopt.core.convexity import exact, is_discrete
 from cigopt.errors import InputError, NotConvex
@@ -145,10 +146,7 @@ class BuiltProblem:
         return tuple(
             name
             for name, parts in self.named.items()
-            if any(
-                not isinstance(c, Equality | cp.Zero) and np.any(c.dual_variables[0].value)
-                for c in parts
-            )
+            if any(not is_equation(c) and np.any(c.dual_variables[0].value) for c in parts)
         )
 
     def multipliers(self) -> dict[str, Any]:

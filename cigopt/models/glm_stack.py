@@ -8,6 +8,7 @@ from scipy.linalg import null_space
 from cigopt.core.batch import Streams
 from cigopt.data import design
 from cigopt.models.links import LINKS, Derivatives
+from cigopt.solvers.conic.cones import positions, triangle
 from cigopt.solvers.newton.stack import FLAT, PRECISION, Stack, minimize_each
 from cigopt.solvers.records import Options
 from cigopt.util.linalg import Quadratic
@@ -37,12 +38,8 @@ class GLMStack(Stack):
         self.Z, self.eta = np.asfortranarray(glm.X @ basis), glm.predictor(centre)
         size, width = self.Z.shape
         self.start, self.size = np.zeros(width), 1 + CACHED_ENTRIES // (size + width**2)
-        row, column = np.tril_indices(width)
-        self._products, self._entry = (
-            self.Z[:, row] * self.Z[:, column],
-            np.zeros((width, width), int),
-        )
-        self._entry[row, column] = self._entry[column, row] = np.arange(row.size)
+        row, column, _ = triangle(width)
+        self._products, self._entry = self.Z[:, row] * self.Z[:, column], positions(width)
         self._is_unweighted = (glm.frequencies == 1).all() and (glm.precision == 1).all()
         self._pull, self._bend = (ridge * centre) @ basis, (basis.T * ridge) @ basis
 

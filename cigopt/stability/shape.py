@@ -10,7 +10,7 @@ from cigopt.stability.curvature import Curvature
 from cigopt.stability.spectrahedron import (
     DeepestRay,
     QuarticBound,
-    allowed_increase,
+    climb,
     leading,
     pack,
     top_eigenvalue,
@@ -31,7 +31,7 @@ def nearest_boundary(at: Curvature, options: Options) -> tuple[float, Array | No
     unit, starts = leading(gram, min(2 * order, 24))
     gram /= unit
     random = np.random.default_rng(0).standard_normal((min(10 * order, 150), order))
-    attained, u = allowed_increase(gram, np.vstack([starts, random]), options)
+    attained, u = climb(gram, np.vstack([starts, random]), options)
     ceiling, proof = 1.0, "eigenvalue"
     if attained < 1 - 1e-9 and order <= MAX_SEMIDEFINITE:
         program = QuarticBound(gram)
@@ -44,7 +44,7 @@ def nearest_boundary(at: Curvature, options: Options) -> tuple[float, Array | No
         else:
             (ceiling, starts), proof = leading(program.shifted(weights), 3), "sum of squares"
             if attained < ceiling - 1e-6:
-                attained, u = allowed_increase(gram, np.vstack([u, starts]), options)
+                attained, u = climb(gram, np.vstack([u, starts]), options)
     direction = at.basis @ u
     direction /= np.linalg.norm(direction) * np.sign(direction[np.abs(direction).argmax()])
     least = 1 / sqrt(unit * max(min(ceiling, 1.0), attained))

@@ -18,17 +18,11 @@ from cigopt.core.formulation import Formulation
 from cigopt.core.problem import Problem
 from cigopt.core.solution import Solution
 from cigopt.solvers import table
+from cigopt.solvers.conic.cones import positions, triangle
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Options
 from cigopt.stability.eigenvalues import largest_eigenvalues
-from cigopt.util.frozen import read_only
 from cigopt.util.validation import Array
-
-
-@cache
-def _triangle(order: int) -> tuple[Array, Array, Array]:
-    row, column = np.triu_indices(order)
-    return read_only(row), read_only(column), read_only(np.where(row == column, 1, np.sqrt(2)))
 
 
 def order_of(packed: Array) -> int:
@@ -38,27 +32,20 @@ def order_of(packed: Array) -> int:
 
 def pack(matrices: Array) -> Array:
     """Symmetric matrices as vectors with the same inner products."""
-    row, column, weight = _triangle(matrices.shape[-1])
+    row, column, weight = triangle(matrices.shape[-1])
     return matrices[..., row, column] * weight
 
 
 def pack_squares(vectors: Array) -> Array:
     """`pack` of uu' for each row u."""
-    row, column, weight = _triangle(vectors.shape[-1])
+    row, column, weight = triangle(vectors.shape[-1])
     return vectors[..., row] * vectors[..., column] * weight
 
 
 def unpack(packed: Array) -> Array:
     """The inverse of `pack`."""
     order = order_of(packed)
-    return (packed / _triangle(order)[2])[..., _positions(order)]
-
-
-def _positions(order: int) -> Array:
-    row, column, _ = _triangle(order)
-    position = np.zeros((order, order), dtype=int)
-    position[row, column] = position[column, row] = np.arange(row.size)
-    return position
+    return (packed / triangle(order)[2])[..., positions(order)]
 
 
 def top_eigenvalue(packed: Array) -> Array:
@@ -66,8 +53,8 @@ def top_eigenvalue(packed: Array) -> Array:
     order = order_of(packed)
     if packed.ndim != 2 or len(packed) < 500 or not 2 <= order <= 12:
         return np.linalg.eigvalsh(unpack(packed))[..., -1]
-    stacks = np.array_split(packed / _triangle(order)[2], len(packed) // 2048 + 1)
-    position = _positions(order)
+    stacks = np.array_split(packed / triangle(order)[2], len(packed) // 2048 + 1)
+    position = positions(order)
     return np.concatenate([largest_eigenvalues(np.array(s.T, order="C")[position]) for s in stacks])
 
 
@@ -79,7 +66,7 @@ def leading(gram: Array, count: int) -> tuple[float, Array]:
     return float(values[-1]), np.vstack([axes[:, :, 0], axes[:, :, -1]])
 
 
-def allowed_increase(gram: Array, starts: Array, options: Options) -> tuple[float, Array]:
+def climb(gram: Array, starts: Array, options: Options) -> tuple[float, Array]:
     """The greatest  pack(uu')' gram pack(uu')  reached from `starts`, and its unit vector u.
 
     Given u, the best z is along A pack(uu'); given z, the best u is an eigenvector.
@@ -105,7 +92,7 @@ def allowed_increase(gram: Array, starts: Array, options: Options) -> tuple[floa
 @cache
 def _silent_forms(order: int) -> Any:
     """Columns that span the symmetric N for which  pack(uu')' N pack(uu') = 0  for every u."""
-    row, column, weight = _triangle(order)
+    row, column, weight = triangle(order)
     size = row.size
     first, second = np.triu_indices(size)
     factors = np.sort([row[first], column[first], row[second], column[second]], axis=0)

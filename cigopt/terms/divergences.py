@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -30,7 +29,25 @@ class _Ball(Frozen):
         return check.distribution("centre", v.data.over("centre", self._given))
 
 
-class KLBall(_Ball):
+class _FisherBall(_Ball):
+    """A ball whose radius is a squared Fisher distance, to first order."""
+
+    @property
+    def hints(self) -> Hints:
+        return Hints(reach=self.reach)
+
+    def reach(self, data: Counts) -> float:
+        """Roughly how far the region extends from the data, in Fisher distance."""
+        return np.sqrt(self.radius) if self.centre is None else np.inf
+
+    def _on_support(self, v: Variables) -> tuple[Array, cp.Expression, list[cp.Constraint]]:
+        """The centre and pi on the centre's support, and the constraint that empties the rest."""
+        centre, pi = self._centre(v), v.pi
+        held = centre > 0
+        return (centre, pi, []) if held.all() else (centre[held], pi[held], [pi[~held] == 0])
+
+
+class KLBall(_FisherBall):
     """sum_i pi_i log(pi_i / centre_i) <= radius.
 
     It leaves no mass where the centre has none. For the divergence the other way round, which
@@ -41,12 +58,8 @@ class KLBall(_Ball):
         centre: By default `v.best_fit`, the data's own frequencies or a mixture's NPMLE.
     """
 
-    @property
-    def hints(self) -> Hints:
-        return Hints(reach=self.reach)
-
     def __call__(self, v: Variables) -> list[cp.Constraint]:
-        centre, pi, rest = _split(self._centre(v), v.pi)
+        centre, pi, rest = self._on_support(v)
         ratio, heavy = cp.multiply(1 / centre, pi), entropy.is_heavy(centre, self.radius)
         parts = []
         if heavy.any():
@@ -55,12 +68,8 @@ class KLBall(_Ball):
             parts.append(centre[~heavy] @ cp.kl_div(ratio[~heavy], 1))
         return [sum(parts[1:], parts[0]) <= self.radius, *rest]
 
-    def reach(self, data: Counts) -> float:
-        """Roughly how far the region extends from the data, in Fisher distance."""
-        return np.sqrt(self.radius) if self.centre is None else np.inf
 
-
-class ChiSquareBall(_Ball):
+class ChiSquareBall(_FisherBall):
     """sum_i (pi_i - centre_i)^2 / centre_i <= radius: the Fisher distance of Definition 7.
 
     It leaves no mass where the centre has none.
@@ -70,16 +79,10 @@ class ChiSquareBall(_Ball):
         centre: By default `v.best_fit`, the data's own frequencies or a mixture's NPMLE.
     """
 
-    @property
-    def hints(self) -> Hints:
-        return Hints(reach=self.reach)
-
     def __call__(self, v: Variables) -> list[cp.Constraint]:
-        centre, pi, rest = _split(self._centre(v), v.pi)
+        centre, pi, rest = self._on_support(v)
         standard = cp.multiply(1 / np.sqrt(self.radius * centre), pi - centre)
         return [self.radius * cp.sum_squares(standard) <= self.radius, *rest]
-
-    reach: Any = KLBall.reach
 
 
 class TotalVariationBall(_Ball):
@@ -92,9 +95,3 @@ class TotalVariationBall(_Ball):
 
     def __call__(self, v: Variables) -> cp.Constraint:
         return cp.norm1(v.pi - self._centre(v)) / 2 <= self.radius
-
-
-def _split(centre: Array, pi: cp.Expression) -> tuple[Array, cp.Expression, list[cp.Constraint]]:
-    """The centre and pi on the centre's support, and the constraint that empties the rest."""
-    held = centre > 0
-    return (centre, pi, []) if held.all() else (centre[held], pi[held], [pi[~held] == 0])

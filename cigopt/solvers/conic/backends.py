@@ -15,7 +15,7 @@ from scipy import sparse
 from cigopt.errors import SolverFailure, Unsupported
 from cigopt.solvers import table
 from cigopt.solvers.conic.chain import Chain
-from cigopt.solvers.conic.cones import triangle
+from cigopt.solvers.conic.cones import positions, triangle
 from cigopt.solvers.conic.interrupts import keeping_ctrl_c
 from cigopt.solvers.conic.program import ConeProgram, Point
 from cigopt.solvers.records import Effort, OutOfTime
@@ -26,16 +26,6 @@ from cigopt.util.validation import Array
 LONG = 20_000
 # Seconds for a solver to notice its own time limit. None does while it factorises.
 GRACE = 3.0
-_CLARABEL_STATUS = {
-    "Solved": "optimal",
-    "AlmostSolved": "optimal_inaccurate",
-    "PrimalInfeasible": "infeasible",
-    "AlmostPrimalInfeasible": "infeasible_inaccurate",
-    "DualInfeasible": "unbounded",
-    "AlmostDualInfeasible": "unbounded_inaccurate",
-    "MaxIterations": "user_limit",
-    "MaxTime": "user_limit",
-}
 
 
 @dataclass(frozen=True)
@@ -73,7 +63,7 @@ def _run_compiled(
     started = perf_counter()
     raw = _interruptible(program, call, seconds)
     effort = Effort(raw.iterations, 0.0, perf_counter() - started)
-    status, x, y = _CLARABEL_STATUS.get(str(raw.status), "solver_error"), raw.x, np.array(raw.z)
+    status, x, y = chain.status(raw), raw.x, np.array(raw.z)
     if "infeasible" in status or "unbounded" in status:
         return Claim(status, None, effort, y)
     # Clarabel often stalls within reach of the optimum, which the certificate can tell.
@@ -182,8 +172,7 @@ def _restate(program: ConeProgram, x: cp.Variable) -> list[tuple[cp.Constraint, 
         add(cp.SOC(slack(heads), stacked, axis=1), heads, tails)
     for rows, order in cones.psd_rows():
         row, column, weight = triangle(order)
-        entry = np.zeros((order, order), dtype=int)
-        entry[row, column] = entry[column, row] = np.arange(row.size)
+        entry = positions(order)
         square = cp.reshape(cp.multiply(slack(rows), 1 / weight)[entry.ravel()], entry.shape, "C")
 
         def read(y: Array, dual: Array, at: Any = (rows, row, column, weight)) -> None:

@@ -40,6 +40,10 @@ class Chain:
         """The solver's raw result for other arrays."""
         return self._chain.solver.solve_via_data(data, False, False, settings)
 
+    def status(self, raw: Any) -> str:
+        """The status of Clarabel's raw result, in cvxpy's words."""
+        return str(self._chain.solver.STATUS_MAP.get(str(raw.status), cp.SOLVER_ERROR))
+
     def read(self, raw: Any) -> tuple[str, int, bool]:
         """A raw result's status and iterations, and whether its point is now in the problem."""
         solution = self._chain.invert(raw, self._inverse)

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from copy import copy
+from functools import cache
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
+from cigopt.util.frozen import read_only
 from cigopt.util.validation import Array
 
 
@@ -64,8 +66,7 @@ class Cones:
             point[self.soc_heads] = np.maximum(point[self.soc_heads], self.soc_tails(point))
         for rows, order in self.psd_rows():
             row, column, weight = triangle(order)
-            square = np.zeros((order, order))
-            square[row, column] = point[rows] / weight
+            square = (point[rows] / weight)[positions(order)]
             point[rows][row == column] -= min(np.linalg.eigvalsh(square)[0], 0)
         if self.dims.exp:
             x, y, z = point[self.exp].reshape(-1, 3).T
@@ -82,10 +83,19 @@ class Cones:
         return point
 
 
+@cache
 def triangle(order: int) -> tuple[Array, Array, Array]:
     """The row, column and weight of each entry of a semidefinite cone's vector."""
     row, column = np.tril_indices(order)
-    return row, column, np.where(row == column, 1.0, np.sqrt(2))
+    return read_only(row), read_only(column), read_only(np.where(row == column, 1.0, np.sqrt(2)))
+
+
+def positions(order: int) -> Array:
+    """Where each entry of a symmetric matrix lies in that vector."""
+    row, column, _ = triangle(order)
+    position = np.zeros((order, order), dtype=int)
+    position[row, column] = position[column, row] = np.arange(row.size)
+    return position
 
 
 def _split(rows: slice, sizes: list[int]) -> Iterator[slice]:
