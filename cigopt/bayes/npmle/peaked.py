@@ -16,6 +16,7 @@ from cigopt.bayes.npmle.steps import WorkingSetLoss, troughs
 from cigopt.core.formulation import BuiltProblem
 from cigopt.core.presolve import is_linear_in
 from cigopt.util.frozen import read_only
+from cigopt.util.latest import Latest
 from cigopt.util.validation import Array
 
 
@@ -66,10 +67,10 @@ class PeakedLoss(WorkingSetLoss):
 
     def __init__(self, sample: Sample, peak: Peak) -> None:
         super().__init__(sample)
-        self._peak = peak
+        self._peak, self._latest = peak, Latest()
 
     def marginal(self, g: Array) -> Array:
-        return g @ self.sample.matrix
+        return self._latest.get("marginal", g, lambda at: at @ self.sample.matrix)
 
     def admitted(self, g: Array) -> Array:
         """The least density of this shape that is over that of `g`."""

@@ -26,7 +26,6 @@ from cigopt.core.formulation import BuiltProblem, Formulation
 from cigopt.core.presolve import forced_to_zero
 from cigopt.core.problem import Problem
 from cigopt.core.result import frame
-from cigopt.core.sequential import ConeStepper, Coordinates
 from cigopt.core.simplex import Simplex
 from cigopt.core.solution import Solution
 from cigopt.data.counts import Counts
@@ -51,6 +50,8 @@ if TYPE_CHECKING:
 ORDINARY_ROWS = 200
 # Past this many units, that program would need more digits than a solver gives.
 ORDINARY_TOTAL = 10_000
+# A solver gives way to the next after this many steps that are smaller than their own error.
+MOST_UNSURE = 2
 # A default grid is refined until no point off it could add this much log-likelihood.
 OFF_GRID = 5e-7
 
@@ -283,20 +284,25 @@ class NPMLE(Problem[NonparametricPrior]):
         """Newton steps on the whole grid, each solved by `solver` under the constraints."""
         sample, started = self.sample, perf_counter()
 
-        def build(
-            coordinates: Coordinates, model: cp.Expression | None, halfspaces: object
-        ) -> BuiltProblem:
-            g = coordinates.x
-            objective = np.zeros(g.size) @ coordinates.z if model is None else model
-            domain = [cp.sum(g) == 1, g >= 0]
-            form = Formulation(
-                cp.Maximize(-objective - self._term(g)), _variables(sample, g), domain=domain
-            )
-            return BuiltProblem(form, self.constraints)
+        unsure: list[float] = []
 
-        def stepper(g: Array, model: Quadratic) -> newton.Step:
-            # Posed afresh about g, the step's objective is small, and so is the solver's error.
-            return ConeStepper(build, None, frozenset(), solver, options)(g, model)
+        def stepper(at: Array, model: Quadratic) -> newton.Step:
+            # Posed afresh about `at`, the step's objective is small, and so is the solver's error.
+            units = 1 / np.sqrt(np.square(model.root).sum(axis=0) + 1e-6 * sample.total)
+            z = cp.Variable(at.size)
+            g = at + cp.multiply(units, z)
+            change = (model.gradient * units) @ z + cp.sum_squares((model.root * units) @ z) / 2
+            objective, domain = cp.Maximize(-change - self._term(g)), [cp.sum(g) == 1, g >= 0]
+            form = Formulation(objective, _variables(sample, g), domain=domain)
+            found = BuiltProblem(form, self.constraints).solve(solver, options)
+            if not found.point:
+                raise SolverFailure(f"a Newton step came back {found.claimed}")
+            target, held = found.point["g"], (found.duals, found.binding)
+            if found.gap > max(options.tolerance, model.curvature(target - at)):
+                unsure.append(found.gap)
+            if len(unsure) > MOST_UNSURE:
+                raise SolverFailure(f"the steps are lost in the solver's error, {min(unsure):.1e}")
+            return newton.Step(target, found.gap, found.violation, lambda: held, found.effort)
 
         loss = MixtureLoss(sample)
         target = options.tolerance * (1e-6 if options.refine else 1e-2)

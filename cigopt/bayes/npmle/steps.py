@@ -39,12 +39,13 @@ class MixtureLoss:
         return self.sample.total - self.sample.grid_sums(marginal)
 
     def derivatives(self, g: Array) -> Quadratic:
-        """For steps that keep sum(g). Neighbouring points are so alike that the root is singular."""
+        """For steps that keep sum(g). Neighbouring points are so alike that the root has few rows."""
         marginal = self.marginal(g)
         hessian = self._gram(self.sample.matrix, marginal, 1.0)
         lengths = np.sqrt(hessian.diagonal() + 1e-6 * self.sample.total)
         values, vectors = np.linalg.eigh(hessian / np.outer(lengths, lengths))
-        root = np.sqrt(np.maximum(values, 1e-13))[:, None] * vectors.T * lengths
+        seen = values >= 1e-14 * values[-1]
+        root = np.sqrt(values[seen, None]) * vectors.T[seen] * lengths
         return Quadratic(self.gradient(marginal), root, hessian)
 
     def step_limit(self, g: Array, step: Array) -> float:
