@@ -7,8 +7,8 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.constraints import Equality, Inequality
 
+from cigopt.core.affine import is_equation, linear_rows
 from cigopt.core.constraints import Built
 from cigopt.data.design import dense
 from cigopt.util.linalg import Polyhedron, expanded, nnls, require_room, triangular_factor
@@ -148,32 +148,13 @@ def active_constraints(
     """The constraints that hold with equality at z = 0, where  alpha = estimate + scale * z."""
     for name, parts in built.items():
         for part in parts:
-            equal = isinstance(part, Equality | cp.Zero)
-            reason = binds(name)
-            if not is_flat(part, z):
+            equal, reason = is_equation(part), binds(name)
+            if (read := linear_rows(part, z)) is None:
                 if equal or name in binding:
                     yield Restriction(reason, None, not equal)
                 continue
-            value, rows = affine_parts(part.expr, z)
+            rows, room = read
             lengths = np.abs(rows).sum(axis=1)
-            active = (lengths > 0) & (equal | (np.abs(value) <= closeness * lengths))
+            active = (lengths > 0) & (equal | (np.abs(room) <= closeness * lengths))
             if active.any():
                 yield Restriction(reason, rows[active] / scale, not equal)
-
-
-def is_flat(part: cp.Constraint, z: cp.Variable) -> bool:
-    """Whether `part` is a linear equality or inequality in `z` alone."""
-    linear = isinstance(part, Equality | Inequality | cp.Zero | cp.NonNeg) and part.expr.is_affine()
-    return linear and all(variable is z for variable in part.variables())
-
-
-def affine_parts(expression: cp.Expression, z: cp.Variable) -> tuple[Array, Array]:
-    """The value at z = 0, and the slopes."""
-
-    def at(point: Array) -> Array:
-        z.save_value(point)
-        return np.ravel(np.asarray(expression.value, dtype=float))
-
-    # A long step keeps the slopes' digits where the estimate is many standard errors from zero.
-    value, step = at(np.zeros(z.size)), 2.0**40
-    return value, np.column_stack([(at(step * unit) - value) / step for unit in np.eye(z.size)])

@@ -212,7 +212,9 @@ class SmoothProblem(Problem[Any]):
 
         if self.hypothesis is None and compiled is None:
             self._diagnose_relaxation(options)  # Linearised steps would take long to give up.
-        target = self.precision if options.refine and compiled is None else options.tolerance / 100
+        # The last step is still taken, which is enough for a bootstrap's refit.
+        is_refit = compiled is not None and self.hypothesis is None
+        target = self.precision if options.refine and not is_refit else options.tolerance / 100
         return Search(self, stepper, options, target).answer()
 
     def cone_stepper(

@@ -9,11 +9,10 @@ import cvxpy as cp
 import numpy as np
 
 from cigopt.core import constraints as rules
-from cigopt.core.affine import is_equation
+from cigopt.core.affine import is_equation, linear_rows
 from cigopt.core.constraints import Variables
 from cigopt.core.sequential import ConeStepper
 from cigopt.errors import SolverFailure
-from cigopt.smooth.active_set import is_flat
 from cigopt.smooth.linear import LinearConstraints
 from cigopt.smooth.variables import parameter_variables
 from cigopt.solvers.records import Options
@@ -44,8 +43,9 @@ class Reading(threading.local):
             built = rules.build(problem.constraints, seen)
             self._is_exact = not self._used & problem.likelihood.linearised
             self.rows = LinearConstraints.read(built, x) if self._is_exact else None
-        parts = [part for own in built.values() for part in own]
-        self.curved = None if any(is_flat(part, x) for part in parts) else (built, x)
+            parts = [part for own in built.values() for part in own]
+            is_linear = self.rows is not None or any(linear_rows(part, x) for part in parts)
+        self.curved = None if is_linear else (built, x)
         self.inequalities = sum(part.size for part in parts if not is_equation(part))
 
     def serves(self, other: "SmoothProblem") -> bool:
