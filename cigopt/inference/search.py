@@ -33,7 +33,7 @@ def find_end(
     side, root_cut = copysign(1.0, guess - estimate), sqrt(cut)
     unit = abs(guess - estimate)
     inside, outside, value, is_walled = estimate, limit, guess, True
-    aimed = before = nan
+    aimed = before = rate = nan
     for _ in range(300):
         if not side * inside < side * value < side * outside:
             reach = estimate + 4 * (inside - estimate)
@@ -51,14 +51,14 @@ def find_end(
             root = sqrt(statistic)
             step = 2 * root * (root_cut - root) / slope
         resolution = 2 * ulp(value)
-        # After a whole Newton step, the next leaves an error that shrinks as much as it did.
-        is_last = value == aimed and step * step <= options.tolerance / 30 * abs(
-            before * (value - estimate)
-        )
+        # After a whole Newton step on a steady slope, the error shrinks as much as the step did.
+        is_steady = value == aimed and abs(slope - rate) <= 0.1 * abs(slope)
+        room = options.tolerance / 30 * abs(before * (value - estimate))
+        is_last = is_steady and step * step <= room and side * (outside - value - step) >= 0
         is_there = abs(statistic - cut) <= 2 * options.tolerance or abs(step) <= resolution
-        if isfinite(step) and (is_there or (is_last and side * (outside - value - step) >= 0)):
+        if isfinite(step) and (is_there or is_last):
             return value + step
-        aimed, before = value + step, step
+        aimed, before, rate = value + step, step, slope
         # Where the slope puts the crossing far outside the bracket, the curve jumps.
         width = abs(outside - inside)
         share = 1e-7 if 1e3 * width < abs(step) < inf and not is_walled else 1e-13

@@ -20,6 +20,8 @@ from cigopt.solvers.records import Answer, Options
 from cigopt.util.validation import Array
 
 STEPS = 12
+# Up to this  n p + p^3,  all the coefficients together cost about twice what one does.
+TINY = 3_000
 LOG_HELD = "log_held"
 # The share by which a profile that is not convex may differ from Wald's parabola.
 BENT = 0.35
@@ -36,6 +38,7 @@ class Together:
     def __init__(self, nearby: Nearby, least: float) -> None:
         self.nearby, self.least, self.likelihood = nearby, least, nearby.likelihood
         self._edges = self.likelihood.domain.near(nearby.centre)
+        self._is_tiny = nearby.is_batched and self.likelihood.size + nearby.centre.size**3 <= TINY
         self._tables: dict[Hashable, Any] = {}
 
     def ends(self, target: Target, cut: float, adjust: Adjust | None, options: Options) -> Array:
@@ -57,7 +60,7 @@ class Together:
     def _with_others(self, key: Hashable, target: Target, solve: Callable[[Target], Any]) -> Any:
         """Where they cost little more, all the coefficients are solved when one is asked for."""
         row = target.matrix
-        if not self.nearby.is_batched or row is None or not np.count_nonzero(row) == row.max() == 1:
+        if not self._is_tiny or row is None or not np.count_nonzero(row) == row.max() == 1:
             return solve(target)[0]
         if key not in self._tables:
             self._tables[key] = solve(Linear(np.eye(row.size)))
@@ -75,8 +78,8 @@ class Together:
             return np.copysign(np.sqrt(goals**2 - step.floor), goals)
 
         def error(length: Array, longest: Array) -> Array:
-            """A plain end's is of the third order. An adjustment varies as the first guess missed."""
-            return 30 * length**3 if aim is None else length * (longest + 0.01) / 20
+            """The longest step shows how far from quadratic the loss is."""
+            return (longest + 0.01) * (length**3 if aim is None else length / 20)
 
         for live, step, is_done in self._iterate(target, points, rows, reach, error, options):
             found = step.values + step.sd * (step.reach - step.pull)
