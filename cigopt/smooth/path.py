@@ -5,11 +5,9 @@ shortened if not. So a fit that fails, or lands on another branch, is never take
 """
 
 from bisect import bisect_left, insort
-from collections.abc import Iterator
 from enum import Enum
 from math import inf, isnan, nan, sqrt, ulp
 from operator import attrgetter
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +15,7 @@ from cigopt.errors import SolverFailure
 from cigopt.inference.curve import Measure, Point
 from cigopt.inference.search import find_end
 from cigopt.smooth.held import HeldFits
+from cigopt.smooth.nodes import LEVEL, NOISY, Node, guesses, neighbours, passes_infinity
 from cigopt.solvers.records import Answer
 from cigopt.util.validation import Array
 
@@ -24,11 +23,9 @@ from cigopt.util.validation import Array
 STRIDE = 1.3
 # Past this statistic every test rejects, and no step is checked.
 DECISIVE = 40.0
-# A profile is level if it rose by less than this over the last half of the way.
-LEVEL = 1e-3
-# It is followed until the target is so many times further out, another parameter has grown or
-# shrunk by this factor, or the loss has this much rounding error.
-FAR, ASTRONOMICAL, NOISY = 1e6, 1e30, 1e-7
+# A level profile is followed until the target is so many times further out, another parameter has
+# grown or shrunk by this factor, or the loss is noisy.
+FAR, ASTRONOMICAL = 1e6, 1e30
 # The largest gap, as a share of the statistic, of a held fit whose other parameters run off.
 ROUGH = 1e-3
 MAX_SOLVES = 400
@@ -41,28 +38,6 @@ class Stop(Enum):
     EDGE = "an end is set by the constraints or the domain"
     LEVEL = "the profile levels off below the cut-off, as far out as it can be computed"
     LOST = "the profile could not be followed to an end, which is given as NaN"
-
-
-class Node(NamedTuple):
-    """A held fit at `t` along the path, the statistic's slope in t, and any rounding error in it."""
-
-    t: float
-    alpha: Array
-    point: Point
-    slope: float
-    noise: float = 0.0
-
-    @property
-    def statistic(self) -> float:
-        return self.point.statistic
-
-    @property
-    def is_drowned(self) -> bool:
-        return self.noise > LEVEL * max(self.statistic, 1)
-
-    @property
-    def gap(self) -> float:
-        return 0.0 if self.point.answer is None else self.point.answer.gap
 
 
 class Path:
@@ -168,7 +143,8 @@ class Path:
         """Try one step toward `goal`."""
         last, self._solves = self.nodes[-1], self._solves + 1
         if self._solves > MAX_SOLVES:
-            return self._halt(Stop.LOST)
+            self.stop = Stop.LOST
+            return
         is_decided = last.statistic > DECISIVE
         t = min(goal, last.t + max(self._step, self._resolution(last.t)))
         # The search may have stopped astronomically far out, and a pole often lies at 0.
@@ -177,7 +153,7 @@ class Path:
             t = min(t, last.t / 4)
         node, length = self._solve(t), t - last.t
         if node is None and self._ask_limit(t):
-            return None
+            return
         if node is not None and (is_decided or self._follows(last, node)):
             rise = abs(sqrt(node.statistic) - sqrt(last.statistic))
             growth = 8 if is_decided else min(max(STRIDE / (rise + 1e-9), 0.5), 6)
@@ -186,11 +162,11 @@ class Path:
                 length * (min(growth, 1.5) if was_cut else growth),
                 min(self._step, self.unit) if t == goal else 0,
             )
-            return self._keep(node)
+            self._keep(node)
+            return
         self._step, self._tried, self._is_irregular = length / 3, length, True
         if length <= 1.5 * self._resolution(last.t) or (is_decided and length < 1e-2 * self._scale):
             self._meet_wall(t, node)
-        return None
 
     def _follows(self, last: Node, node: Node) -> bool:
         length, rise = node.t - last.t, node.statistic - last.statistic
@@ -198,7 +174,7 @@ class Path:
             return False
         if node.point.answer and node.point.answer.value > self.fits.value + LEVEL:
             return length < 1e-2 * self.unit
-        if not self.fits.is_unbounded.all() and self._passes_infinity(node):
+        if not self.fits.is_unbounded.all() and passes_infinity(self.nodes, node):
             return False
         # Curved edges may meet at an angle of 0, and then no slope is to be believed.
         if isnan(self.nodes[0].slope) and self.fits.likelihood.domain.tangents:
@@ -211,17 +187,6 @@ class Path:
         ):
             return True
         return abs(rise - length * (last.slope + node.slope) / 2) <= 0.05 + 0.15 * abs(rise)
-
-    def _passes_infinity(self, node: Node) -> bool:
-        """Whether a parameter that was growing has changed its sign. A bound may bar that way."""
-        before, last = (one.alpha for one in (2 * self.nodes)[-2:])
-        return bool(
-            (
-                (np.abs(last) > np.abs(before))
-                & (last * before > 0)
-                & (last * node.alpha < -(last**2))
-            ).any()
-        )
 
     def _keep(self, node: Node) -> None:
         self._accept(node)
@@ -242,28 +207,27 @@ class Path:
         node = None if is_spent else self._best_at(t, node, keep=False)
         if node is not None and node.gap <= ROUGH * max(node.statistic, 1):
             self._step = self._tried = 1e-2 * self._scale
-            return self._accept(node)
-        if node is None and not (is_spent or self._overflows(t)):
+            self._accept(node)
+        elif node is None and not (is_spent or self._overflows(t)):
             # No cone program can prove a value to be outside a set that it sees to first order.
             problem = self.fits.problem
             is_curved = problem.linearised or self.fits.target.matrix is None or self.base.size > 1
             is_edge = (problem.constraints and is_curved) or self._start(t) is None
-            return self._halt(Stop.EDGE if is_edge else Stop.LOST)
-        return self._halt(Stop.LEVEL if node is None and self._is_level else Stop.LOST)
-
-    def _halt(self, stop: Stop) -> None:
-        self.stop = stop
+            self.stop = Stop.EDGE if is_edge else Stop.LOST
+        else:
+            self.stop = Stop.LEVEL if node is None and self._is_level else Stop.LOST
 
     def _inner(self, t: float) -> Node | None:
         """The held fit at a `t` that the path has reached."""
         after = self.nodes[place := bisect_left(self.nodes, t, key=attrgetter("t"))]
         if after.t == t and place:
             return after
-        neighbours, node = self.nodes[max(place - 1, 0) : place + 1], self._solve(t)
-        for near in neighbours:
-            if node is None or node.statistic > max(one.statistic for one in neighbours) + 0.05:
+        around, node = self.nodes[max(place - 1, 0) : place + 1], self._solve(t)
+        for near in around:
+            if node is None or node.statistic > max(one.statistic for one in around) + 0.05:
                 start = self.fits.onto(near.alpha, self._held(t))
-                node = _lower(node, self._solve(t, near.alpha if start is None else start))
+                found = node, self._solve(t, near.alpha if start is None else start)
+                node = min(filter(None, found), key=attrgetter("statistic"), default=None)
         if node is not None and t > self.nodes[0].t:
             self._accept(node)
         return node
@@ -306,7 +270,7 @@ class Path:
     def _solve(self, t: float, start: Array | None = None) -> Node | None:
         if start is None and (start := self._start(t)) is None:
             # From inside the domain, a Newton step may yet slide along its edge to the value.
-            last = self._neighbours(t)[0].alpha
+            last = neighbours(self.nodes, t)[0].alpha
             if self.fits.likelihood.domain.near(last) is None and self.fits.target.matrix is None:
                 return None
             start = last
@@ -320,9 +284,9 @@ class Path:
 
     def _start(self, t: float) -> Array | None:
         """The best of several guesses at the held fit, if any is in the domain."""
-        fits, near, best, least = self.fits, self._neighbours(t)[0], None, inf
+        fits, near, best, least = self.fits, neighbours(self.nodes, t)[0], None, inf
         expected = (sqrt(near.statistic) + STRIDE) ** 2 * fits.shortfall / 2
-        for guess in self._guesses(t):
+        for guess in guesses(self.nodes, t, fits.tangent @ self.direction):
             start = fits.onto(guess, self._held(t)) if np.isfinite(guess).all() else None
             if start is not None and (loss := fits.problem.objective(start) - fits.least) < least:
                 # Where the loss has lost its digits, it may seem to be anything.
@@ -331,30 +295,6 @@ class Path:
                 if least <= expected and not self._is_irregular:
                     break
         return best
-
-    def _guesses(self, t: float) -> Iterator[Array]:
-        """The parameters carried on as lines, exponentials, poles or powers in t; and unchanged."""
-        near, other = self._neighbours(t)
-        if other is None:
-            yield near.alpha + (move := self.fits.tangent @ self.direction * (t - near.t))
-            yield near.alpha * np.exp(move / near.alpha)
-        else:
-            share, ratios = (t - near.t) / (near.t - other.t), near.alpha / other.alpha
-            yield (straight := near.alpha + share * (near.alpha - other.alpha))
-            curves = [near.alpha * ratios**share, near.alpha / (1 + share * (1 - ratios))]
-            if near.t * other.t > 0 < t * near.t:
-                curves.append(
-                    near.alpha * ratios ** (np.log(t / near.t) / np.log(near.t / other.t))
-                )
-            yield from (np.where(ratios > 0, curve, straight) for curve in curves)
-        yield near.alpha
-
-    def _neighbours(self, t: float) -> tuple[Node, Node | None]:
-        """The nearest node, and the nearest to it that is far enough to give a direction."""
-        clean = [node for node in self.nodes if node.noise <= NOISY]
-        near = min(clean, key=lambda node: abs(node.t - t))
-        others = [one for one in clean if abs(one.t - near.t) > 1e-2 * abs(t - near.t)]
-        return near, min(others, key=lambda node: abs(node.t - near.t), default=None)
 
     def _ask_limit(self, t: float) -> bool:
         """Whether the constraints and the domain prove to stop the target short of `t`."""
@@ -416,7 +356,3 @@ class Path:
 
 class Lost(SolverFailure):
     """No held fit could be found at a value."""
-
-
-def _lower(one: Node | None, other: Node | None) -> Node | None:
-    return min(filter(None, (one, other)), key=attrgetter("statistic"), default=None)

@@ -10,7 +10,6 @@ import cigopt as cg
 from tests.benchmarks.harness import Job, run_r
 from tests.support import with_intercept
 
-
 CONFINT = """
 run <- function() suppressMessages(confint(glm(input$y ~ input$X - 1, family=binomial)))
 count <- if (length(input$y) < 1000) 20 else 1
