@@ -266,6 +266,40 @@ def ball(rng):
     return _case(problem.subject_to(lambda v: cp.norm(v.alpha / units) <= radius), check)
 
 
+def signs(rng):
+    """Few rows, which are often separated, and coefficients of known sign, by L-BFGS-B."""
+    width, level, kind = rng.integers(2, 5), _level(rng), rng.choice(["logit", "poisson"])
+    X, units = with_intercept(*rng.normal(size=(width - 1, width * 4))), _units(rng, width)
+    family, link, y, law = _responses(rng, kind, X @ rng.normal(-0.3, 1, width))
+    loglik, signed = law(lambda alpha: X @ alpha)[0], rng.permutation(width)[: rng.integers(1, 3)]
+
+    def least(held=None):
+        bounds = [(0 if j in signed else None, None) for j in range(width)]
+        bounds[1] = bounds[1] if held is None else (held, held)
+        loss = lambda alpha: min(np.nan_to_num(-loglik(alpha)[0], nan=1e100), 1e100)  # noqa: E731
+        jac, options = (
+            lambda a: -oracle.slopes(lambda b: loglik(b)[0], a),
+            {"ftol": 0, "gtol": 1e-9},
+        )
+        return optimize.minimize(loss, np.zeros(width), jac=jac, bounds=bounds, options=options).fun
+
+    def check(fit):
+        first, found = (fit.interval(1, level, calibration=c) for c in ("chi-square", "auto"))
+        assert first.low <= first.high and found.low <= found.high, f"{first}, {found}"
+        for end in np.array([first.low, first.high]) / units[1]:
+            if 1e-9 < abs(end) < 15:
+                pvalue = special.chdtrc(1, 2 * (least(end) - least()))
+                _agree(f"{first.calibration}, end {end}", 1 - level, pvalue, 1e-3)
+        for side, end in ((-1, found.low), (1, found.high)):
+            if np.isfinite(end) and found.low < found.high:
+                step = side * min(1e-3 * (abs(end) + units[1]), (found.high - found.low) / 2)
+                inside, outside = (fit.test(1, end + one).pvalue for one in (-step, step))
+                assert inside * 1.002 > 1 - level > outside, f"p {inside}, {outside} about {end}"
+
+    problem = cg.PenalizedMLE(cg.GLM(X / units, family, link), y)
+    return _case(problem.subject_to(lambda v: v.alpha[signed] >= 0), check)
+
+
 def tables(rng):
     """The exact and mid-p laws of one or several strata, from scipy's distributions."""
     strata, level, unit = rng.integers(1, 4), _level(rng), _units(rng, 1)[0]
@@ -389,6 +423,7 @@ GENERATORS = {
     "intervals under separation": separated,
     "intervals in a cone": faces,
     "intervals in a ball": ball,
+    "intervals under signs": signs,
     "exact intervals": tables,
     "robust intervals": robust,
     "bootstrap tests": bootstrap,
