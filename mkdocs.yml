@@ -1,6 +1,9 @@
 site_name: cigopt
 site_description: How far a likelihood result can be trusted
 strict: true
+validation:
+  anchors: warn
+  omitted_files: warn
 theme:
   name: readthedocs
   highlightjs: false
