@@ -34,7 +34,7 @@ def batch_of_refits(fit: "Fit", method: str, record: Record, options: Options) -
         assert record is not None
         return record(problem._fit(Existence(fit.existence.evidence, smooth, answer), options))
 
-    return Batch(run, stack.size, None if record is None else finish)
+    return Batch(run, _size(stack), None if record is None else finish)
 
 
 def batch_of_ratios(fit: "Fit", target: Target, alpha: Array, options: Options) -> Batch | None:
@@ -46,7 +46,12 @@ def batch_of_ratios(fit: "Fit", target: Target, alpha: Array, options: Options) 
     def run(streams: Streams, options: Options) -> Array:
         return stack.ratios(stack.draw(streams, method), rows, options)
 
-    return Batch(run, stack.size)
+    return Batch(run, _size(stack))
+
+
+def _size(stack: Stack) -> int:
+    """Newton's loop costs as much for a few rows as for many, so it takes several parts at once."""
+    return min(7 * stack.size, 512)
 
 
 def _stack(fit: "Fit", alpha: Array, method: str, options: Options) -> Stack | None:

@@ -116,12 +116,11 @@ def replicate(
     if n_jobs == 0:
         raise InputError("n_jobs must be a number of processes, or -1 for all cores; got 0")
     # Only the wall clock means the same on another machine.
-    run = partial(_run, task, batch, seed, options, time() + options.time_left())
-    size = 1 if batch is None else batch.size
+    run = partial(_run, task, batch, seed, count, options, time() + options.time_left())
     if n_jobs == 1:
-        done = map(run, _split(range(count), size))
-    else:  # Rounding may depend on which streams share a batch, so each share is whole batches.
-        shares = _split(range(count), size * ceil(count / size / (8 * effective_n_jobs(n_jobs))))
+        done = map(run, _split(count, 1 if batch is None else batch.size))
+    else:
+        shares = _split(count, ceil(count / (8 * effective_n_jobs(n_jobs))))
         done = Parallel(n_jobs, return_as="generator")(map(delayed(run), shares))
     values, failures = None, Counter[str]()
     for position, one in enumerate(progress(chain.from_iterable(done), "bootstrap", count)):
@@ -140,12 +139,18 @@ def replicate(
     return Replicates(values, FrozenMap(dict(failures.most_common())))
 
 
-def _split(positions: range, size: int) -> Iterator[range]:
-    return (positions[first : first + size] for first in range(0, len(positions), size))
+def _split(count: int, size: int) -> Iterator[range]:
+    return (range(first, min(first + size, count)) for first in range(0, count, size))
 
 
 def _run(
-    task: Task, batch: Batch | None, seed: int, options: Options, end: float, share: range
+    task: Task,
+    batch: Batch | None,
+    seed: int,
+    count: int,
+    options: Options,
+    end: float,
+    share: range,
 ) -> list[Array | str]:
     options = replace(options, deadline=perf_counter() + (end - time()))
     # These are the words that numpy would make of [seed, position], at more cost.
@@ -165,11 +170,15 @@ def _run(
     if batch is None:
         return [alone(task, position) for position in share]
     outcomes: list[Array | str] = []
-    for block in _split(share, batch.size):
+    # Rounding may depend on which streams are together, so a batch is run whole whoever shares it.
+    for first in range(share.start - share.start % batch.size, share.stop, batch.size):
+        block = range(first, min(first + batch.size, count))
         with np.errstate(all="ignore"):
             rows = batch.run(list(map(stream, block)), options)
         doubts = np.isnan(rows.reshape(len(block), -1).sum(axis=1))
         for position, row, is_doubted in zip(block, rows, doubts, strict=True):
+            if position not in share:
+                continue
             if is_doubted:
                 row = alone(task, position)
             elif batch.finish is not None:

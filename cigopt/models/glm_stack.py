@@ -124,4 +124,4 @@ class GLMStack(Stack):
         first, second = self.glm.family.loss_derivatives(y, self.glm.link, eta)
         if self.method == "case" or not self._is_unweighted:
             first, second = weights * first, weights * second
-        return first, np.broadcast_to(second, eta.shape)
+        return first, second if second.shape == eta.shape else np.broadcast_to(second, eta.shape)

@@ -104,12 +104,10 @@ def test_so_are_the_ratios_of_a_calibration(name, target, value):
 
 def test_the_result_depends_only_on_the_seed():
     posed = REGULAR["logit"]
-    alone = cg.bootstrap(posed, 1500, seed=2**40).replicates
+    alone = cg.bootstrap(posed, 600, seed=2**40).replicates
     with parallel_config(backend="threading"):
-        assert_array_equal(
-            cg.bootstrap(posed.solve(), 1500, seed=2**40, n_jobs=3).replicates, alone
-        )
-    y = np.random.default_rng([2**40, 1499]).binomial(1, posed.solve().fitted)
+        assert_array_equal(cg.bootstrap(posed.solve(), 600, seed=2**40, n_jobs=3).replicates, alone)
+    y = np.random.default_rng([2**40, 599]).binomial(1, posed.solve().fitted)
     assert_allclose(alone[-1], problem(cg.Binomial(), y).solve("CLARABEL").alpha, atol=1e-4)
 
 

@@ -4,7 +4,7 @@ It settles only those that are plainly regular. The caller solves the others one
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -27,7 +27,7 @@ class Stack(ABC):
 
     Attributes:
         start: Where every search begins. A unit of x is roughly a standard error.
-        size: How many rows to take at a time, so that the arrays stay in the processor's cache.
+        size: How many rows its methods take at a time, so that the arrays stay in the processor's cache.
     """
 
     start: Array
@@ -67,14 +67,16 @@ def minimize_each(stack: Stack, data: Array, options: Options) -> Array:
     here = np.tile(stack.start, (len(data), 1))
     last, found = np.full_like(here, np.nan), np.full_like(here, np.nan)
     live, move, fall = np.arange(len(data)), np.zeros_like(here), np.zeros(len(data))
-    pending = data
+    pending, identity = data, np.eye(stack.start.size)
     for _ in range(MAX_STEPS):
         options.time_left()
         x = here + move
-        gradient, hessian = stack.derivatives(pending, x)
+        gradient, hessian = map(
+            np.concatenate, zip(*_in_parts(stack.derivatives, stack.size, pending, x), strict=True)
+        )
         is_taken = np.isfinite(hessian.sum(axis=(1, 2)))
         is_taken &= np.vecdot(gradient, move) <= OVERSHOOT * fall
-        hessian[~is_taken] = np.eye(x.shape[1])
+        hessian[~is_taken] = identity
         step, is_definite = _newton_steps(gradient, hessian)
         gap = -np.vecdot(gradient, step)
         share = stack.step_limit(x, step) * np.ones(live.size)
@@ -89,7 +91,12 @@ def minimize_each(stack: Stack, data: Array, options: Options) -> Array:
             live, pending, here, move, fall = (
                 one[~is_done] for one in (live, pending, here, move, fall)
             )
-    return np.where(stack.is_attained(data, last)[:, None], found, np.nan)
+    is_attained = np.concatenate(_in_parts(stack.is_attained, stack.size, data, last))
+    return np.where(is_attained[:, None], found, np.nan)
+
+
+def _in_parts(method: Callable[[Array, Array], Any], size: int, data: Array, x: Array) -> list[Any]:
+    return [method(data[k : k + size], x[k : k + size]) for k in range(0, len(x), size)]
 
 
 def _newton_steps(gradient: Array, hessian: Array) -> tuple[Array, Any]:
