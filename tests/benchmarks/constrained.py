@@ -1,10 +1,16 @@
-"""A default solve with a constraint, beside a hand-written, well-scaled cvxpy script."""
+"""Constrained fits and bootstraps, beside glum, statsmodels and well-scaled cvxpy scripts."""
+
+from functools import partial
+from importlib import import_module
+from itertools import product
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
+from scipy.special import expit
 
 import cigopt as cg
-from tests.benchmarks.harness import Job
+from tests.benchmarks.harness import Job, NoPeer
 from tests.support import SAXONY, TOY_X, TOY_Y, with_intercept
 
 # "At most 1.5 times the script's time", as a ratio of its time to ours.
@@ -21,6 +27,97 @@ def jobs():
     yield _floor(SAXONY)
     for size in (100, 2_000):
         yield _empirical(rng.gamma(2.0, size=size))
+    for rows, columns in ((200, 10), (10_000, 20)):
+        yield from _non_negative(*_binary(rng, rows, columns))
+    X, y = _binary(rng, 200, 5)
+    yield from _bootstraps(X, y)
+    yield _bootstrap_in_a_ball(X, y)
+
+
+def _peer(module):
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise NoPeer(module) from error
+
+
+def _binary(rng, rows, columns):
+    X = with_intercept(*rng.normal(size=(columns - 1, rows)))
+    return X, 1.0 * (rng.random(rows) < expit(X @ rng.normal(0, columns**-0.5, columns)))
+
+
+def _non_negative(X, y):
+    rows, columns = X.shape
+    table = pd.DataFrame(X[:, 1:]).add_prefix("x").assign(y=y)
+    formula = "y ~ " + " + ".join(table.columns[:-1])
+    doors = {
+        "": lambda: cg.PenalizedMLE(cg.GLM(X, cg.Binomial()), y),
+        ", formula": lambda: cg.glm(formula, table, "binomial"),
+    }
+
+    def glum(door):
+        settings = {"family": "binomial", "alpha": 0, "gradient_tol": 1e-8}
+        make = partial(_peer("glum").GeneralizedLinearRegressor, **settings)
+        bounds = np.zeros(columns - 1)
+        fit = make(lower_bounds=bounds, formula=formula).fit(table) if door else None
+        fit = fit or make(lower_bounds=bounds).fit(X[:, 1:], y)
+        return np.append(fit.intercept_, fit.coef_)
+
+    for door, make in doors.items():
+        yield Job(
+            f"non-negative logistic, {rows:,} x {columns}{door}",
+            lambda make=make: make().subject_to(lambda v: v.alpha[1:] >= 0).solve().alpha,
+            partial(glum, door),
+            "glum",
+            2,
+        )
+
+
+def _draws(y, mean, method, count):
+    """The rows and responses of cigopt's own replicates."""
+    for position in range(count):
+        rng, rows = np.random.default_rng([0, position]), np.arange(y.size)
+        if method == "case":
+            rows = rows.repeat(rng.multinomial(y.size, np.full(y.size, 1 / y.size)))
+        yield rows, y[rows] if method == "case" else rng.binomial(1, mean)
+
+
+def _bootstraps(X, y):
+    def ours(method):
+        problem = cg.PenalizedMLE(cg.GLM(X, cg.Binomial()), y)
+        return cg.bootstrap(problem, 1000, method=method).replicates
+
+    def loop(method, kind):
+        sm = _peer("statsmodels.api")
+        model = sm.Logit if kind == "Logit" else partial(sm.GLM, family=sm.families.Binomial())
+        start = model(y, X).fit(disp=0).params
+        draws = _draws(y, expit(X @ start), method, 1000)
+        return [model(drawn, X[rows]).fit(start, disp=0).params for rows, drawn in draws]
+
+    for method, kind in product(("parametric", "case"), ("GLM", "Logit")):
+        name = f"1,000 {method} refits, logistic 200 x 5"
+        yield Job(name, partial(ours, method), partial(loop, method, kind), f"sm.{kind}", 30)
+
+
+def _bootstrap_in_a_ball(X, y):
+    plain = cg.PenalizedMLE(cg.GLM(X, cg.Binomial()), y)
+    radius = 0.7 * np.linalg.norm(plain.solve().alpha[1:])
+    problem = plain.subject_to(lambda v: cp.norm(v.alpha[1:]) <= radius)
+
+    def script():
+        alpha, totals = cp.Variable(X.shape[1]), cp.Parameter(X.shape[1])
+        objective = cp.Maximize(totals @ alpha - cp.sum(cp.logistic(X @ alpha)))
+        compiled = cp.Problem(objective, [cp.norm(alpha[1:]) <= radius])
+
+        def fit(responses):
+            totals.value = responses @ X
+            compiled.solve("CLARABEL")
+            return alpha.value
+
+        return [fit(drawn) for _, drawn in _draws(y, expit(X @ fit(y)), "parametric", 100)]
+
+    name = "100 refits within a ball, logistic 200 x 5"
+    return _job(name, lambda: cg.bootstrap(problem, 100).replicates, script)
 
 
 def _job(name, ours, script):
