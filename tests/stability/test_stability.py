@@ -378,3 +378,13 @@ def test_the_summary_does_not_vouch_for_overdispersed_counts():
 
 def test_data_at_the_centre_are_on_no_side():
     assert "same information as the region's centre" in repr(region_of(TOY, TOY_X @ [8, 2]))
+
+
+def test_work_that_would_take_hours_or_exhaust_memory_is_refused():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(49_000, 80))
+    with pytest.raises(cg.InputError, match="2,000,000,000,000"):
+        cg.stability(cg.GLM(X, cg.Binomial(), "probit"), alpha=np.zeros(80))
+    region = cg.stability(cg.GLM(X[:20, :11], cg.Poisson()), alpha=np.zeros(11))
+    with pytest.raises(cg.InputError, match="100,000,000"):
+        region.directions(10**7)

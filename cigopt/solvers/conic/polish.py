@@ -50,7 +50,7 @@ def polish(
     while rounds:
         face = _Face(cones, slack, point.y / unit)
         # Where many cells nearly tie, each round rules out half of them, and so is not counted.
-        before, free = free, point.x.size - face.flat
+        before, free = free, point.x.size - int(face.flat)
         rounds -= not 0 < free < 0.6 * before
         if face.flat > 4 * point.x.size + 200:
             return None  # No vertex has so many rows, and factorising them could take minutes.
