@@ -46,14 +46,16 @@ def least_loss(terms: Array, counts: Array, options: Options) -> tuple[float, in
     one_sided = np.zeros(terms.shape[1], dtype=bool)
     if not are_defined(terms):
         return np.inf, terms.shape[1]
-    independent = _independent(terms, one_sided)
-    if not independent.any():
-        return 0.0, 0
-    dual = _Dual(terms, counts, one_sided, independent)
+    dual = _Dual(terms, counts, one_sided, independent := ~one_sided)
+    start = (first := dual.derivatives(np.zeros(one_sided.size))).newton_step
+    if first.indefinite is not None:  # Only then can some equations repeat others.
+        if not (independent := _independent(terms, one_sided)).any():
+            return 0.0, 0
+        dual, start = _Dual(terms, counts, one_sided, independent), np.zeros(independent.sum())
     try:
         with np.errstate(all="ignore"):
             # The last step is still taken, and squares what is left.
-            found = dual.maximise(options, min(1e-6, options.tolerance) * dual.grain)
+            found = dual.maximise(options, min(1e-6, options.tolerance) * dual.grain, start)
     except OutsideHull:
         return np.inf, int(independent.sum())
     if not found.gap <= options.tolerance:

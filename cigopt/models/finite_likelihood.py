@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 # A trial step may lift no cell's log-probability, to first order, above this.
 HEADROOM = 5.0
+# A table is sparse if less than this share of its cells were seen.
+SPARSE = 0.01
 
 
 class FiniteLikelihood(TableLikelihood):
@@ -45,10 +47,17 @@ class FiniteLikelihood(TableLikelihood):
     def start(self) -> Array:
         """Weighted least squares on the log frequencies, unless the base itself fits better."""
         weights = self.data.counts + 0.5 / len(self.data)
-        rows = self.centred - weights @ self.centred / weights.sum()
-        miss = self.log_base - np.log(weights)
-        guess = Quadratic.from_rows((weights * miss) @ rows, rows, weights).newton_step
-        return min(np.zeros(guess.size), guess, key=self.loss)
+        starts = [np.zeros(len(self.names)), self._regression(slice(None), weights).newton_step]
+        # Where nearly every cell is empty, the far ones would decide that regression.
+        if self._seen.size < SPARSE * len(self.data):
+            seen = self._regression(self._seen, self._counts)
+            starts += [seen.newton_step] * (seen.indefinite is None)
+        return min(starts, key=self.loss)
+
+    def _regression(self, cells: Any, weights: Array) -> Quadratic:
+        rows = self.centred[cells] - weights @ self.centred[cells] / weights.sum()
+        miss = self.log_base[cells] - np.log(weights)
+        return Quadratic.from_rows((weights * miss) @ rows, rows, weights)
 
     def log_fitted(self, alpha: Array) -> Array:
         """log pi at `alpha`, or at each of its rows."""
