@@ -20,7 +20,9 @@ from cigopt.util.validation import Array
 # Near the hull the multiplier only doubles each step, and a float has about 1,000 doublings.
 MAX_STEPS = 1_200
 # Entries handled at once: they then stay in the processor's cache.
-BLOCK = 8_192
+BLOCK = 32_768
+# A product with these is several times as quick as numpy's sum.
+ONES = np.ones(BLOCK)
 # The error that may be left in -log R.
 PRECISION = 1e-13
 
@@ -69,14 +71,16 @@ class MeanDual:
         limits = -1 / (self.high - mean), 1 / (mean - self.low)
         many = isinstance(mean, np.ndarray)
         lam = trial * ((limits[0] < trial) & (trial < limits[1]))
+        kept = list(self._offsets(mean)) if len(self._blocks) == 1 else None
         for _ in range(MAX_STEPS):
             slope = hessian = 0.0
-            for offsets, tilted, counts in self._tilted(mean, lam):
-                tilted += 1
-                offsets /= tilted
-                weighted = offsets if counts is None else offsets * counts
-                slope += np.add.reduce(weighted, -1)
-                hessian += np.vecdot(weighted, offsets)
+            for offsets, counts in kept or self._offsets(mean):
+                ratios = offsets * (lam[:, None] if many else lam)
+                ratios += 1
+                np.divide(offsets, ratios, out=ratios)
+                weighted = ratios if counts is None else ratios * counts
+                slope += _total(ratios, counts)
+                hessian += np.vecdot(weighted, ratios)
             if not many:  # Python's own floats are several times as quick as numpy's.
                 slope, hessian = float(slope), float(hessian)
             # Newton's step. If it would go far toward a pole, it is shortened so as not to overshoot.
@@ -88,8 +92,8 @@ class MeanDual:
             # A step that changes no weight by more than a share u leaves u^2 of the gap.
             lam, left = lam + step, step * slope * (step * (abs(first) + abs(last))) ** 2
             if (left.max() if many else left) <= PRECISION:
-                parts = self._tilted(mean, lam)
-                return sum(_total(np.log1p(tilted), counts) for _, tilted, counts in parts), lam
+                final, blocks = lam[:, None] if many else lam, kept or self._offsets(mean)
+                return sum(_total(np.log1p(x * final), counts) for x, counts in blocks), lam
             options.time_left()
         raise SolverFailure("the multiplier of the mean did not converge")
 
@@ -114,16 +118,14 @@ class MeanDual:
         losses[~is_batched] = [self.loss_at(mean, options)[0] for mean in means[~is_batched]]
         return losses
 
-    def _tilted(self, mean: Any, lam: Any) -> Iterator[tuple[Array, Array, Array | None]]:
-        """t - m,  lam (t - m)  and the counts, a block at a time."""
-        if isinstance(mean, np.ndarray):
-            mean, lam = mean[:, None], lam[:, None]
-        for values, counts in self._blocks:
-            yield (offsets := values - mean), offsets * lam, counts
+    def _offsets(self, mean: Any) -> Iterator[tuple[Array, Array | None]]:
+        """t - m and the counts, a block at a time."""
+        means = mean[:, None] if isinstance(mean, np.ndarray) else mean
+        return ((x - means, counts) for x, counts in self._blocks)
 
 
 def _total(terms: Array, counts: Array | None) -> Any:
-    return np.add.reduce(terms, -1) if counts is None else np.vecdot(terms, counts)
+    return np.vecdot(terms, ONES[: terms.shape[-1]] if counts is None else counts)
 
 
 class _Resamples(MeanDual):
