@@ -93,7 +93,9 @@ def plain(column: "pd.Series") -> "pd.Series":
     import pandas as pd
 
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.cat.remove_unused_categories()
+        levels = column.dtype.categories  # pandas would sort the rows to find those in use.
+        is_used = np.bincount(column.array.codes, minlength=len(levels)) > 0
+        return column if is_used.all() else column.cat.set_categories(levels[is_used])
     if column.dtype.kind not in "biufmM":
         column = column.astype(object)
         if pd.api.types.infer_dtype(column) in ("decimal", "mixed-integer-float"):

@@ -60,6 +60,12 @@ class Limiting(Likelihood, ExponentialForm):
             return np.zeros(len(self.names))
         return self.lift @ self.reduced.start()
 
+    def shortcut(self, precision: float, penalty: Any = None) -> Array | None:
+        if self.reduced is None or penalty is not None or not sparse.issparse(self.reduction):
+            return None
+        near = self.reduced.shortcut(precision)
+        return None if near is None else self.lift @ near
+
     def loss(self, alpha: Array) -> float:
         return 0.0 if self.reduced is None else self.reduced.loss(self.reduction @ alpha)
 

@@ -55,9 +55,8 @@ class Limits(Frozen):
         if np.count_nonzero(moved) > FEW:
             votes = images.sign() @ (np.sign(self.direction) * self._forced)
             moved &= np.abs(votes) < np.diff(images.indptr)
-            moved[moved] = ~np.isin(
-                self._sketch(images[moved]), self._sketch(self.halfspaces[self.counted])
-            )
+        if np.count_nonzero(moved) > FEW:
+            moved[moved] = ~np.isin(self._sketch(images[moved]), self._sketch(self._of_data))
         for i in np.flatnonzero(moved):
             options.time_left()
             entries = slice(*images.indptr[i : i + 2])
@@ -83,20 +82,21 @@ class Limits(Frozen):
         return _Part(columns, halfspaces[rows], self.counted[rows], self.direction[columns])
 
     @cached_property
+    def _of_data(self) -> Design:
+        return sparse.csr_array(self.halfspaces)[self.counted]
+
+    @cached_property
     def _forced(self) -> Array:
         """The coordinates that must go the generic direction's way, as an empty level's must.
 
         One does if it is in a counted row whose other terms are all forced to be positive.
         """
-        terms = sparse.csr_array(self.halfspaces[self.counted] * self.direction)
-        present, falls = (
-            1.0 * (sparse.csr_array(self.halfspaces[self.counted]) != 0),
-            1.0 * (terms < 0),
-        )
-        rises, forced = 1.0 * (terms > 0), np.zeros(self.direction.size, dtype=bool)
+        terms = design.scale_columns(self._of_data, self.direction)
+        counts, falls, rises = np.diff(terms.indptr), (terms < 0).T, terms > 0
+        forced = np.zeros(self.direction.size, dtype=bool)
         while True:
-            is_lone = present.sum(axis=1) - rises @ forced == 1
-            if ((found := is_lone @ falls > 0) == forced).all():
+            is_lone = counts - rises @ (1.0 * forced) == 1
+            if ((found := falls @ (1.0 * is_lone) > 0) == forced).all():
                 return forced
             forced = found
 
