@@ -235,11 +235,13 @@ class GLMLikelihood(ResponseLikelihood):
 
     def subset(self, kept: Array, columns: Any) -> Self:
         """The likelihood of some of the informative rows, in the coefficients of `columns`."""
-        model, weights = self.model, np.zeros(self.response.size)
-        weights[self.rows] = self.frequencies * kept
         names = tuple(self.names[j] for j in np.asarray(columns).tolist())
-        narrow = model._replace(X=model.X[:, columns], names=names, columns=names, weights=weights)
-        return self._like(narrow)
+        narrow = self.model._replace(X=self.model.X[:, columns], names=names, columns=names)
+        if self.X is self.model.X and not self._has_edges and kept.all():
+            return self._replace(model=narrow, names=names, X=narrow.X, size=narrow.X.size)
+        weights = np.zeros(self.response.size)
+        weights[self.rows] = self.frequencies * kept
+        return self._like(narrow._replace(weights=weights))
 
     def of_rows(self, rows: Array) -> Self:
         """Enough of a likelihood for the loss of these rows and its derivatives."""
