@@ -436,7 +436,11 @@ class GLMLikelihood(ResponseLikelihood):
         return self._like(self.model, data)
 
     def aliased(self) -> list[Hashable]:
-        return [self.names[j] for j in design.dependent(self.X)]
+        return [self.names[j] for j in self._dependent]
+
+    @cached_property
+    def _dependent(self) -> list[int]:
+        return design.dependent(self.X)
 
     def _like(self, model: GLM, data: ArrayLike | None = None) -> Self:
         """The likelihood of another design or other data, with any dispersion estimated here."""

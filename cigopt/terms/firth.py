@@ -1,6 +1,7 @@
 """Firth's (1993) penalty: Jeffreys' prior, which keeps every estimate finite."""
 
 from functools import partial
+from functools import cached_property
 from typing import Any, Self
 
 import cvxpy as cp
@@ -66,7 +67,11 @@ class JeffreysLikelihood(GLMLikelihood):
         self.convex, (size, width) = False, self.X.shape
         self._work = size * width * min(width**2, size)
         check.within_limit("Firth's penalty", self._work, MAX_WORK, "multiplications in each step")
-        self.plain = GLMLikelihood(model, data)
+
+    @cached_property
+    def plain(self) -> GLMLikelihood:
+        """The likelihood without that factor."""
+        return GLMLikelihood(self.model, self.response)
 
     @property
     def recession(self) -> RowCone:  # type: ignore[override]
