@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 
 from cigopt.bayes.bounds import refinement
-from cigopt.bayes.bounds.functionals import Functional, Given, as_functional
+from cigopt.bayes.bounds.functionals import Functional, as_functional
 from cigopt.bayes.bounds.problem import Bounds
-from cigopt.bayes.mixture import grids
 from cigopt.bayes.mixture.model import describe_grid
 from cigopt.bayes.npmle.problem import NPMLE
 from cigopt.bayes.prior import PriorEstimate
@@ -45,7 +44,7 @@ class OfPrior(Target):
     def __init__(self, given: Any, fit: PriorEstimate) -> None:
         functional = as_functional(given)
         self.functional, self.name = functional, functional.name
-        self.a, self.b = Bounds.of(fit.sample, functional).terms(fit.grid)
+        self.a, self.b = functional.over(fit.sample.mixture.fixed_on(fit.grid), fit.grid)
 
     def __len__(self) -> int:
         return len(self.a)
@@ -71,7 +70,7 @@ class FloorCurve(Curve):
         self.estimate = own[0] if self.df == 1 else own
         self._functional, self._constraints = target.functional, FrozenMap(fit.prior_constraints)
         self._sample = sample = fit.sample.on(_grid_for(fit, target.functional))
-        self._a, self._b = Bounds.of(sample, target.functional).terms(sample.grid)
+        self._a, self._b = target.functional.over(sample.mixture.fixed_on(sample.grid), sample.grid)
         self._has_cells = sample.mixture.has_kernel or sample.mixture.cells is not None
         self._free = NPMLE.of(sample.binned() if self._has_cells else sample).subject_to(
             **self._constraints
@@ -135,9 +134,8 @@ class FloorCurve(Curve):
     def bounds(self, cut: float) -> Any:
         """The range of each of the functional's values, where the statistic is at most `cut`."""
         floor = LikelihoodFloor(loglik=self._best.loglik - cut / 2)
-        terms = Given(self._a, self._b, self._functional)
-        problem = Bounds.of(self._sample, terms).subject_to(**self._constraints, **{FLOOR: floor})
-        return problem.solve_with(self.options)
+        problem = Bounds.of(self._sample, self._functional)
+        return problem.subject_to(**self._constraints, **{FLOOR: floor}).solve_with(self.options)
 
     def default_rule(self) -> Calibration:
         grid = describe_grid(self._sample.grid)
@@ -159,14 +157,5 @@ def _grid_for(fit: PriorEstimate, functional: Functional) -> Array:
     sample = fit.sample
     if sample.mixture.grid is not None or fit.prior_constraints:
         return sample.grid
-    kernel, bounds = sample.mixture.kernel, Bounds.of(sample, functional)
-    error = grids.precise_error(kernel.error(sample.argument))
-    with np.errstate(all="ignore"):
-        grid = refinement.first_grid(
-            kernel,
-            sample.mixture.grid_for(sample.units),
-            error,
-            functional.landmarks(sample.mixture),
-            lambda theta: bounds.terms(theta, strict=False),
-        )
+    grid = refinement.first_grid(sample, sample.mixture.grid_for(sample.units), functional)
     return grid if fit.spike is None else on_grid.including(grid, fit.spike)

@@ -7,7 +7,9 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from cigopt.bayes.npmle.problem import NPMLE, NonparametricPrior, over_priors
+from cigopt.bayes.npmle.constrained import over_priors
+from cigopt.bayes.npmle.problem import NPMLE
+from cigopt.bayes.npmle.result import NonparametricPrior
 from cigopt.bayes.prior import PriorEstimate, constrained_grid
 from cigopt.core.formulation import BuiltProblem, Formulation
 from cigopt.core.problem import Problem

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from cigopt.bayes.bounds.functionals import Masses
 from cigopt.bayes.gmodel.fit import PenaltyPath, PriorFit
 from cigopt.bayes.goodness import GoodnessOfFit
-from cigopt.bayes.npmle.problem import NonparametricPrior
+from cigopt.bayes.npmle.result import NonparametricPrior
 from cigopt.bayes.posterior import Posterior
 from cigopt.bayes.prior import PriorEstimate
 from cigopt.bounds.ranges import Band, Range

@@ -32,6 +32,14 @@ class Functional(Frozen):
     def terms(self, evaluate: Evaluate, values: Array, mixture: Any) -> tuple[Array, Array]:
         """Numerators and denominators, with a row for each ratio and a column for each value."""
 
+    def over(self, mixture: Mixture, values: Array, strict: bool = True) -> tuple[Array, Array]:
+        """`terms` at these values of a mixture's theta. Unless `strict`, they may overflow."""
+
+        def evaluate(name: str, term: Any) -> Array:
+            return mixture.evaluate(name, term, values, strict)
+
+        return self.terms(evaluate, values, mixture)
+
     def landmarks(self, mixture: Mixture) -> Array:
         """Positions, on the kernel's stabilised scale, that a default grid must reach."""
         return np.zeros(0)
@@ -114,16 +122,6 @@ class Masses(Functional):
     def terms(self, evaluate: Evaluate, values: Array, mixture: Any) -> tuple[Array, Array]:
         inside = (values > self.low) & (values <= self.high) & (values != self.without)
         return 1.0 * inside, np.ones(inside.shape)
-
-
-class Given(Functional):
-    """The terms of the functional `of`, already evaluated on the only grid that will be used."""
-
-    def __init__(self, a: Array, b: Array, of: Functional) -> None:
-        self.a, self.b, self.x, self.name = a, b, of.x, of.name
-
-    def terms(self, evaluate: Evaluate, values: Array, mixture: Any) -> tuple[Array, Array]:
-        return self.a, self.b
 
 
 def as_functional(given: Functional | Term) -> Functional:

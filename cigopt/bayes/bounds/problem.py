@@ -11,11 +11,9 @@ import numpy as np
 
 from cigopt.bayes.bounds import refinement
 from cigopt.bayes.bounds.functionals import Functional, Term, as_functional
-from cigopt.bayes.mixture import grids
-from cigopt.bayes.mixture.marginal import Marginal
 from cigopt.bayes.mixture.model import Mixture, describe_grid
 from cigopt.bayes.mixture.sample import Sample
-from cigopt.bayes.npmle.problem import prior_variables
+from cigopt.bayes.npmle.constrained import over_priors
 from cigopt.bayes.prior import adapted, constrained_grid
 from cigopt.bounds.few_runs import EveryRun
 from cigopt.bounds.fractional import Fraction, Search
@@ -62,14 +60,14 @@ class Bounds(Problem[Any], ByCase):
     greatest value; for a ratio, the first of Dinkelbach's linear problems.
     """
 
-    _machinery = frozenset({"of", "terms"})
+    _machinery = frozenset({"of"})
 
     def __init__(self, data: Any, functional: Functional | Term, mixture: Mixture | None = None):
         self.functional = as_functional(functional)
         self.mixture = mixture
         if mixture is None:
             self.data = tabulate(data)
-            self._values = self._core = self.data.values
+            self._values = self.data.values
             # A vector as long as the observations could follow either their order or the values'.
             raw = None if isinstance(data, Counts) else check.vector("data", data)
             self._shuffled = (
@@ -79,22 +77,22 @@ class Bounds(Problem[Any], ByCase):
             check.instance(
                 "mixture", mixture, Mixture, "a mixture, such as cg.Mixture(cg.Normal(1))"
             )
-            self.units = mixture.units(data)
-            self._values = self._core = mixture.grid_for(self.units)
-        self._count = 2 * len(self.terms(self._values)[0])
+            units = mixture.units(data)
+            self._sample = Sample(mixture, units, mixture.grid_for(units))
+            self._values = self._sample.grid
+        self._terms(self._values)  # A functional that does not suit the data is refused at once.
 
     @classmethod
     def of(cls, sample: Sample, functional: Functional) -> Self:
         """The problem for data that are already bound to their grid, which is kept."""
-        mixture, grid = sample.mixture, sample.grid
-        problem = cls.__new__(cls)._replace(
+        mixture, bare = sample.mixture.fixed_on(sample.grid), cls.__new__(cls)
+        return bare._replace(
             functional=functional,
-            mixture=mixture.on(grid) if mixture.grid is None else mixture,
-            units=sample.units,
-            _values=grid,
-            _core=grid,
+            mixture=mixture,
+            _sample=sample,
+            _values=sample.grid,
+            _sealed=True,
         )
-        return problem._replace(_count=2 * len(problem.terms(grid)[0]), _sealed=True)
 
     def formulate(self) -> Formulation:
         values = self._adapted(self._values)
@@ -106,18 +104,16 @@ class Bounds(Problem[Any], ByCase):
     def solve_with(self, options: Options) -> Range | Band:
         solve, mixture = partial(self._solve_on, options), self.mixture
         conditional = mixture is None or mixture.grid is not None
+        count = 2 * len(self._terms(self._values)[0])
         if mixture is None or conditional:
-            ends = list(solve(self._values, dict.fromkeys(range(self._count))).values())
+            ends = list(solve(self._values, dict.fromkeys(range(count))).values())
         else:
-            kernel, landmarks = mixture.kernel, self.functional.landmarks(mixture)
-            error = grids.precise_error(kernel.error(self.units.argument))
-            terms = partial(self.terms, strict=False)
-            with np.errstate(all="ignore"):
-                core = np.union1d(
-                    self._values, constrained_grid(self._values, mixture, self.constraints)
-                )
-                grid = refinement.first_grid(kernel, core, error, landmarks, terms)
-                ends = refinement.settle(kernel, grid, self._count, terms, solve)
+            core = np.union1d(
+                self._values, constrained_grid(self._values, mixture, self.constraints)
+            )
+            grid = refinement.first_grid(self._sample, core, self.functional)
+            terms = partial(self._terms, strict=False)
+            ends = refinement.settle(mixture.kernel, grid, count, terms, solve)
         shared = {
             **joint_report(list(zip(ends[::2], ends[1::2], strict=True))),
             "name": self.functional.name,
@@ -133,17 +129,14 @@ class Bounds(Problem[Any], ByCase):
         """The same problem on cases drawn with replacement, each with its own kernel."""
         if self.mixture is None:
             return super().resample(solution, rng, method)
-        drawn = Sample(self.mixture, self.units, self._values).resample(rng)
-        return self._replace(mixture=drawn.mixture, units=drawn.units)
+        return self._replace(_sample=self._sample.resample(rng))
 
     def _solve_on(
         self, options: Options, values: Array, hints: dict[int, float | None]
     ) -> dict[int, Extreme]:
         """The numbered ends, over the distributions on `values`."""
         values = self._adapted(values)
-        fractions = self._fractions(values)
-
-        greatest = self._optimiser(values, options)
+        fractions, greatest = self._fractions(values), self._optimiser(values, options)
         every = self.mixture is None and values.size > FEW_CELLS
         runs = EveryRun.among(self.constraints, self.data) if every else None
         optimise = greatest if runs is None else partial(self._on_few_runs, runs, options)
@@ -216,8 +209,8 @@ class Bounds(Problem[Any], ByCase):
         if self.mixture is None:
             return self.data
         if self.mixture.cells is None and not self.mixture.has_kernel:
-            return Counts(self.units.counts)
-        return Marginal.of(self.mixture, self.units, self._values[:1]).data
+            return Counts(self._sample.units.counts)
+        return self._sample.on(self._values[:1]).marginal.data
 
     def _adapted(self, values: Array) -> Array:
         mixture = self.mixture
@@ -228,44 +221,40 @@ class Bounds(Problem[Any], ByCase):
         if self.mixture is None:
             simplex = simplex_for(self.data, self.constraints)
             return simplex, Formulation(cp.Maximize(0), simplex.variables, domain=simplex.domain)
-        marginal = cache(partial(Marginal.of, self.mixture, self.units, values))
-        simplex = Simplex(Counts(np.ones(values.size), values))
-        variables, domain = (
-            prior_variables(self.mixture, values, marginal, simplex.pi),
-            simplex.domain,
-        )
+        sample = self._sample.on(values)
+        simplex, form = over_priors(sample)
+        variables, domain = dict(form.variables), list(form.domain)
         if self.mixture.grid is None:
             # Mass may be any distance away, and the outermost points stand for all of it.
             variables["open_ends"] = np.isinf(self.mixture.kernel.family.bounds)
         if any(hints_of(one).reach for one in self.constraints.values()):
             # A region gets the marginal as a variable on its own scale, tied to the prior once.
-            variables["pi"] = simplex_for(marginal().data, self.constraints).pi
-            domain.append(variables["pi"] == marginal().matrix @ simplex.pi)
+            variables["pi"] = simplex_for(sample.marginal.data, self.constraints).pi
+            domain.append(variables["pi"] == sample.marginal.matrix @ simplex.pi)
         return simplex, Formulation(cp.Maximize(0), variables, domain=domain)
 
-    def terms(self, values: Array, strict: bool = True) -> tuple[Array, Array]:
+    def _terms(self, values: Array, strict: bool = True) -> tuple[Array, Array]:
         """The functional's numerators and denominators at these values."""
+        if self.mixture is not None:
+            return self.functional.over(self.mixture, values, strict)
 
         def evaluate(name: str, term: Any) -> Array:
-            if not callable(term) and np.ndim(term):
-                if self.mixture is not None:
-                    term = self.mixture.along_grid(name, check.vector(name, term), labels_of(term))
-                elif labels_of(term) is not None:
-                    term = by_name(name, term, self.data.labels or self.data.values)
-                elif self._shuffled:
-                    raise InputError(
-                        f"{name} as a vector runs over the sorted distinct values, and data are "
-                        f"not sorted; pass a function of the values instead"
-                    )
-            return on_grid.evaluate(name, term, values, strict)
+            if labels_of(term) is not None:
+                term = by_name(name, term, self.data.labels or self.data.values)
+            elif self._shuffled and np.ndim(term):
+                raise InputError(
+                    f"{name} as a vector runs over the sorted distinct values, and data are "
+                    f"not sorted; pass a function of the values instead"
+                )
+            return on_grid.evaluate(name, term, values)
 
-        return self.functional.terms(evaluate, values, self.mixture)
+        return self.functional.terms(evaluate, values, None)
 
     def _fractions(self, values: Array) -> list[Fraction]:
         """Each ratio's two ends, scaled by their spread over the data or the grid's core."""
-        core = (values >= self._core[0]) & (values <= self._core[-1])
+        core = (values >= self._values[0]) & (values <= self._values[-1])
         reference = self.data.frequencies if self.mixture is None else core.astype(float)
-        terms = zip(*self.terms(values, strict=core.all()), strict=True)
+        terms = zip(*self._terms(values, strict=core.all()), strict=True)
         return [Fraction.of(a, b, sign, reference) for a, b in terms for sign in (-1.0, 1.0)]
 
     def _scope(self, ends: list[Extreme]) -> tuple[str, ...]:

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from cigopt.bayes.bounds.functionals import Functional
 from cigopt.bayes.mixture import grids
 from cigopt.bayes.mixture.kernels import Kernel
+from cigopt.bayes.mixture.sample import Sample
 from cigopt.bounds.ranges import Extreme
 from cigopt.data import grid as on_grid
 from cigopt.errors import Infeasible, SolverFailure
@@ -27,9 +30,11 @@ Terms = Callable[[Array], tuple[Array, Array]]
 Solve = Callable[[Array, dict[int, float | None]], dict[int, Extreme]]
 
 
-def first_grid(kernel: Kernel, grid: Array, error: float, landmarks: Array, terms: Terms) -> Array:
-    """`grid` thinned, with a margin, and with the terms' peaks and jumps."""
-    points = kernel.stabilise(grid)
+@np.errstate(all="ignore")
+def first_grid(sample: Sample, grid: Array, functional: Functional) -> Array:
+    """`grid` thinned, with a margin, and with the functional's peaks and jumps."""
+    kernel, landmarks = sample.mixture.kernel, functional.landmarks(sample.mixture)
+    points, error = kernel.stabilise(grid), grids.precise_error(kernel.error(sample.units.argument))
     stride = int(
         np.clip(0.25 * error / np.diff(points).min(), 1, max(grid.size // FIRST_POINTS, 1))
     )
@@ -43,9 +48,11 @@ def first_grid(kernel: Kernel, grid: Array, error: float, landmarks: Array, term
     grid = np.unique(np.concatenate(kept))
     probes = grids.split(kernel, grid, np.array(True), 16)
     probes = np.union1d(probes, _far_points(kernel, grid, np.geomspace(1e-3, 1e6, FAR_PROBES)))
+    terms = partial(functional.over, sample.mixture, strict=False)
     return np.union1d(grid, _features(probes, grid, terms))
 
 
+@np.errstate(all="ignore")
 def settle(kernel: Kernel, grid: Array, count: int, terms: Terms, solve: Solve) -> list[Extreme]:
     """Each of `count` ends, on a grid past which it hardly moves, or else shown to be infinite."""
     first, reach = grid, 1.0

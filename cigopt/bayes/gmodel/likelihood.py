@@ -8,7 +8,6 @@ import numpy as np
 
 from cigopt.bayes.gmodel import newton
 from cigopt.bayes.gmodel.newton import LONGEST_STEP, PriorStack
-from cigopt.bayes.mixture.marginal import marginal_variables
 from cigopt.bayes.mixture.sample import Sample
 from cigopt.bayes.mixture.units import blocks
 from cigopt.errors import InputError
@@ -100,9 +99,7 @@ class GLikelihood(TableLikelihood):
         return variables, [cp.sum(weights) == size, weights >= 0], weights
 
     def _variables(self, g: Lazy) -> dict[str, Any]:
-        sample = self.sample
-        seen = marginal_variables(sample.mixture, lambda: sample.marginal, lambda: g.expression)
-        return {"names": self.names, "g": g, "grid": sample.grid, **seen}
+        return {"names": self.names, **self.sample.variables(g)}
 
     def geometry(self, alpha: Array) -> Geometry:
         """(6.21)-(6.25), over the cells or over quadrature nodes for each distinct kernel."""

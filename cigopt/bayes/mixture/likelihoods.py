@@ -10,6 +10,8 @@ from cigopt.bayes.mixture import condensing
 from cigopt.bayes.mixture.model import Mixture
 from cigopt.bayes.mixture.units import BLOCK, blocks
 from cigopt.errors import InputError
+from cigopt.util import limits
+from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen, read_only
 from cigopt.util.validation import Array
 
@@ -163,6 +165,9 @@ class Likelihoods(Frozen):
 
     @cached_property
     def _peaks(self) -> Array:
+        entries, unit = self.x.size * self.grid.size, "rows times grid points"
+        advice = "Bin the data with edges=, or use fewer grid points."
+        check.within_limit("the mixture", entries, limits.MIXTURE_ENTRIES, unit, advice)
         peaks = self._highest(EVERY)
         require_possible(self.x, peaks, "data", "every value of the grid")
         if self._closed is None:
@@ -186,11 +191,11 @@ class Likelihoods(Frozen):
         return self.mixture.log_matrix(self.x[rows], self.argument[rows], self.grid[points])
 
     def _computed(self, points: Array) -> Array:
-        matrix = np.empty((points.size, self.counts.size))
+        peaks, matrix = self._peaks, np.empty((points.size, self.counts.size))
         matrix[:, self.x.size :] = (points == self._known)[:, None]
         for rows in blocks(self.x.size, points.size):
             log = self._log(rows, points)
-            log -= self._peaks[rows]
+            log -= peaks[rows]
             if self._closed is not None:
                 log = np.minimum(log, CAP)
             if log.min() < NEGLIGIBLE:

@@ -1,6 +1,5 @@
 """A mixture's marginal: in cells for regions of interest, and at nodes for expectations."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +10,6 @@ from cigopt.bayes.mixture.model import Mixture
 from cigopt.bayes.mixture.units import Units
 from cigopt.data.counts import Counts
 from cigopt.errors import InputError
-from cigopt.util.frozen import Lazy
 from cigopt.util.validation import Array
 
 MOST_CELLS = 100
@@ -98,18 +96,6 @@ class Nodes:
         likelihoods = np.exp(log, out=log)
         marginal = g @ likelihoods
         return ((functions.T * g) @ likelihoods / np.where(marginal > 0, marginal, 1)).T, marginal
-
-
-def marginal_variables(
-    mixture: Mixture, marginal: Callable[[], Marginal], g: Callable[[], Any]
-) -> dict[str, Any]:
-    """What constraints see of the marginal of the prior `g()`. It is built only if they ask."""
-    return {
-        "pi": Lazy(lambda: marginal().matrix @ g()),
-        "data": Lazy(lambda: marginal().data),
-        "values": Lazy(lambda: marginal().data.values),
-        "pooled": mixture.is_pooled,
-    }
 
 
 def distinct_kernels(mixture: Mixture, units: Units) -> tuple[Array, Array]:

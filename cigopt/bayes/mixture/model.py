@@ -102,6 +102,10 @@ class Mixture(Frozen):
         """This mixture on a sorted grid."""
         return self._replace(grid=grid, _given=grid, _grid_labels=None)
 
+    def fixed_on(self, grid: Array) -> Self:
+        """With this `grid` in place of a default one. A given one keeps its order and labels."""
+        return self.on(grid) if self.grid is None else self
+
     def allows(self, theta: float) -> bool:
         """Whether the law of an observation is defined at this `theta`, on the grid or off it."""
         low, high = self.kernel.family.bounds
@@ -123,6 +127,12 @@ class Mixture(Frozen):
             rows = rows[np.argsort(self._places(name, labels))]
         _, first, position = np.unique(self._given, return_index=True, return_inverse=True)
         return np.bincount(position, rows) if add else rows[first]
+
+    def evaluate(self, name: str, term: Any, values: Array, strict: bool = True) -> Array:
+        """A user's function at these values of theta, or their vector over the grid."""
+        if not callable(term) and np.ndim(term):
+            term = self.along_grid(name, check.vector(name, term), labels_of(term))
+        return on_grid.evaluate(name, term, values, strict)
 
     def _places(self, name: str, labels: Any) -> Array:
         """Where each label stands in the grid as given."""

@@ -16,7 +16,7 @@ from cigopt.data.counts import Counts, resample_frequencies
 from cigopt.errors import InputError
 from cigopt.util import limits
 from cigopt.util import validation as check
-from cigopt.util.frozen import read_only
+from cigopt.util.frozen import Lazy, read_only
 from cigopt.util.validation import Array
 
 CONDENSED_ROWS = 1_000
@@ -53,7 +53,6 @@ class Sample(Likelihoods):
             self._span = np.ptp(grid) + SPARE * sd
             self.x, self.counts = condensing.by_quadrature(self.x, self.counts, sd, self._span)
             self.argument = np.full(self.x.size, sd)
-        self._check_size(grid)
 
     @cached_property
     def marginal(self) -> Marginal:
@@ -64,6 +63,17 @@ class Sample(Likelihoods):
     def nodes(self) -> Nodes:
         """Where expectations over the data are taken."""
         return Nodes.of(self.mixture, self.units, self.grid, self.table)
+
+    def variables(self, g: Lazy) -> dict[str, Any]:
+        """What constraints see of the prior `g`. Its marginal is built only if they ask."""
+        return {
+            "g": g,
+            "grid": self.grid,
+            "pi": Lazy(lambda: self.marginal.matrix @ g.expression),
+            "data": Lazy(lambda: self.marginal.data),
+            "values": Lazy(lambda: self.marginal.data.values),
+            "pooled": self.mixture.is_pooled,
+        }
 
     def binned(self) -> "Sample":
         """With the likelihood of the cells of `marginal`, which regions of interest see."""
@@ -78,13 +88,7 @@ class Sample(Likelihoods):
         """The same data against another grid."""
         if self._logs is not None or grid[-1] - grid[0] > self._span:
             return Sample(self.mixture, self.units, grid)
-        self._check_size(grid)
         return self._replace(grid=read_only(grid), _closed=None)
-
-    def _check_size(self, grid: Array) -> None:
-        entries, unit = self.x.size * grid.size, "rows times grid points"
-        advice = "Bin the data with edges=, or use fewer grid points."
-        check.within_limit("the mixture", entries, limits.MIXTURE_ENTRIES, unit, advice)
 
     def with_data(self, data: Any) -> "Sample":
         """Other data for the same units, on the same grid."""

@@ -1,7 +1,6 @@
 """The nonparametric maximum likelihood estimate of a prior (Kiefer and Wolfowitz 1956)."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Self
@@ -9,154 +8,38 @@ from typing import TYPE_CHECKING, Any, Self
 import cvxpy as cp
 import numpy as np
 
-from cigopt.bayes import goodness
-from cigopt.bayes.goodness import GoodnessOfFit
-from cigopt.bayes.mixture.marginal import Marginal, marginal_variables
 from cigopt.bayes.mixture.model import Mixture
 from cigopt.bayes.mixture.sample import Sample
 from cigopt.bayes.npmle import off_grid
+from cigopt.bayes.npmle.constrained import closed_points, cone_steps, over_priors, prior_variables
 from cigopt.bayes.npmle.off_grid import Candidate
 from cigopt.bayes.npmle.peaked import Peak, PeakedLoss
 from cigopt.bayes.npmle.penalty import on_masses
+from cigopt.bayes.npmle.result import NonparametricPrior
 from cigopt.bayes.npmle.steps import MixtureLoss, WorkingSetLoss
-from cigopt.bayes.prior import PriorEstimate, adapted, constrained_grid
+from cigopt.bayes.prior import adapted, constrained_grid
 from cigopt.core.constraints import Constraint
 from cigopt.core.diagnosis import diagnose
 from cigopt.core.formulation import BuiltProblem, Formulation
-from cigopt.core.presolve import forced_to_zero
 from cigopt.core.problem import Problem
-from cigopt.core.result import frame
-from cigopt.core.simplex import Simplex
-from cigopt.core.solution import Solution
-from cigopt.data.counts import Counts
 from cigopt.errors import InputError, SolverFailure
-from cigopt.inference.curve import Curve
-from cigopt.inference.target import Target
-from cigopt.inference.verbs import Verbs
 from cigopt.solvers.newton import loop as newton
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Effort, Options
 from cigopt.solvers.table import Solver
 from cigopt.terms.penalty import Penalty
 from cigopt.util import validation as check
-from cigopt.util.frozen import Lazy
-from cigopt.util.linalg import Quadratic
-from cigopt.util.validation import Array, Labels
+from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
-    import pandas as pd
+    pass
 
 # Past this many rows, Newton steps beat one cone program, which has a cone for each row.
 ORDINARY_ROWS = 200
 # Past this many units, that program would need more digits than a solver gives.
 ORDINARY_TOTAL = 10_000
-# A solver gives way to the next after this many steps that are smaller than their own error.
-MOST_UNSURE = 2
 # A default grid is refined until no point off it could add this much log-likelihood.
 OFF_GRID = 5e-7
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class NonparametricPrior(Solution, PriorEstimate, Verbs):
-    """The NPMLE `g`, over `grid`, which is mostly zeros. `value` is `loglik`, less any penalty.
-
-    The verbs take a function of theta, for its expectation, or a `Ratio` or a `PosteriorMean`.
-
-    Attributes:
-        off_grid_gap: On a default grid, the log-likelihood that points off it could add. Where a
-            constraint binds, it is what the last refinement changed. NaN on a given grid.
-        off_grid_certified: Whether that gap is a bound, and not just such a change.
-    """
-
-    g: Array
-    sample: Sample
-    constraints: Mapping[str, Constraint]
-    off_grid_gap: float = np.nan
-    off_grid_certified: bool = False
-    penalty: Penalty | None = None
-
-    @property
-    def prior_constraints(self) -> Mapping[str, Constraint]:
-        """The constraints that the prior was fitted under."""
-        return self.constraints
-
-    @property
-    def loglik(self) -> float:
-        """The sum of the observations' log marginal densities."""
-        return self.value if self.penalty is None else self.sample.loglik(self.g)
-
-    @property
-    def fitted(self) -> Array:
-        """The marginal probability of each cell, or for unbinned data its density at each unit."""
-        return self.sample.fitted(self.g)
-
-    def goodness_of_fit(self) -> GoodnessOfFit:
-        """Whether the fitted marginal could have given the data."""
-        free = self.penalty is None and not goodness.is_held(self.duals)
-        return goodness.of_prior(self.sample, self.g, self._parameters_seen if free else None)
-
-    def _parameters_seen(self, cells: Array) -> float:
-        """How many free masses `cells` can see: their information over that of the whole data."""
-        sample, held = self.sample, self.g > 0
-        whole = sample.at(np.flatnonzero(held)) * self.g[held, None] / sample.mixed(self.g)
-        coarse = cells[:, held] * self.g[held] / np.sqrt(cells @ self.g)[:, None]
-        seen = sample.total * coarse.T @ coarse
-        shares = np.linalg.eigvals(
-            np.linalg.lstsq((whole * sample.counts) @ whole.T, seen, 1e-9)[0]
-        )
-        return max(float(shares.real.clip(0, 1).sum()) - 1, 0.0)
-
-    @property
-    def names(self) -> Labels:
-        """The grid's points, as the labels of `g`."""
-        return tuple(self.grid.tolist())
-
-    def subject(self, options: Options) -> Self:
-        return self
-
-    def locate(self, options: Options) -> Array:
-        return self.g
-
-    def read_target(self, given: Any, options: Options) -> Target:
-        from cigopt.bayes.floor import OfPrior
-
-        return OfPrior(given, self)
-
-    def curve(self, target: Target, options: Options) -> Curve:
-        from cigopt.bayes.floor import FloorCurve, OfPrior
-
-        if not isinstance(target, OfPrior):
-            raise InputError(
-                "target must say what of the prior is meant, as cg.PosteriorMean(2) does"
-            )
-        return FloorCurve(self, target, options)
-
-    def estimates(self) -> dict[Any, float]:
-        """What a bootstrap records: the CDF, since single masses jump between neighbours."""
-        return dict(zip(self.grid.tolist(), self.cdf.tolist(), strict=True))
-
-    def headline(self) -> list[str]:
-        less = "" if self.penalty is None else f", less penalty {self.penalty!r}: {self.value:.10g}"
-        return [
-            f"NPMLE on {np.count_nonzero(self.g)} points: log-likelihood {self.loglik:.10g}{less}",
-            *self.sample.describe(self.g),
-            *self._off_grid(),
-        ]
-
-    def _off_grid(self) -> list[str]:
-        gap = self.off_grid_gap
-        if np.isnan(gap):
-            return []
-        if np.isinf(gap):
-            return ["The grid could not be refined, so the certificate holds only on it"]
-        if not self.off_grid_certified:
-            return [f"The last refinement within its ends moved the log-likelihood by {gap:.1e}"]
-        return [f"Points off the grid could add {gap:.1e} to the log-likelihood"]
-
-    def to_frame(self) -> "pd.DataFrame":
-        """A row for each point that has mass."""
-        held = self.g > 0
-        return frame({"g": self.g[held], "cdf": self.cdf[held]}, self.grid[held], "theta")
 
 
 class NPMLE(Problem[NonparametricPrior]):
@@ -216,7 +99,7 @@ class NPMLE(Problem[NonparametricPrior]):
         if len(self.constraints) != 1:
             return None
         g = cp.Variable(self._bound.grid.size)
-        form = Formulation(cp.Maximize(0), _variables(self._bound, g))
+        form = Formulation(cp.Maximize(0), prior_variables(self._bound, g))
         return Peak.of(BuiltProblem(form, self.constraints), g)
 
     def _charge(self, g: Array) -> float:
@@ -283,28 +166,8 @@ class NPMLE(Problem[NonparametricPrior]):
     def sequential(self, options: Options, solver: Solver) -> Answer:
         """Newton steps on the whole grid, each solved by `solver` under the constraints."""
         sample, started = self.sample, perf_counter()
-
-        unsure: list[float] = []
-
-        def stepper(at: Array, model: Quadratic) -> newton.Step:
-            # Posed afresh about `at`, the step's objective is small, and so is the solver's error.
-            units = 1 / np.sqrt(np.square(model.root).sum(axis=0) + 1e-6 * sample.total)
-            z = cp.Variable(at.size)
-            g = at + cp.multiply(units, z)
-            change = (model.gradient * units) @ z + cp.sum_squares((model.root * units) @ z) / 2
-            objective, domain = cp.Maximize(-change - self._term(g)), [cp.sum(g) == 1, g >= 0]
-            form = Formulation(objective, _variables(sample, g), domain=domain)
-            found = BuiltProblem(form, self.constraints).solve(solver, options)
-            if not found.point:
-                raise SolverFailure(f"a Newton step came back {found.claimed}")
-            target, held = found.point["g"], (found.duals, found.binding)
-            if found.gap > max(options.tolerance, model.curvature(target - at)):
-                unsure.append(found.gap)
-            if len(unsure) > MOST_UNSURE:
-                raise SolverFailure(f"the steps are lost in the solver's error, {min(unsure):.1e}")
-            return newton.Step(target, found.gap, found.violation, lambda: held, found.effort)
-
         loss = MixtureLoss(sample)
+        stepper = cone_steps(sample, self.constraints, self._term, solver, options)
         target = options.tolerance * (1e-6 if options.refine else 1e-2)
         found = newton.minimize(loss, self._charge, self._first(loss), stepper, options, target)
         if not np.isfinite(found.value):
@@ -313,16 +176,14 @@ class NPMLE(Problem[NonparametricPrior]):
         g /= g.sum()
         duals, binding = found.last.multipliers()
         # Clearing the solver's dust must not move the value unseen.
-        gap = found.gap + max(
-            abs(loss.loss(g) + self._charge(g) - found.value) - 1e-14 * abs(found.value), 0
-        )
+        moved = abs(loss.loss(g) + self._charge(g) - found.value) - 1e-14 * abs(found.value)
         effort = replace(
             found.effort, solve_time=perf_counter() - started - found.effort.compile_time
         )
         return Answer(
             {"g": g},
             sample.loglik(g) - self._charge(g),
-            gap,
+            found.gap + max(moved, 0),
             found.last.violation,
             duals,
             effort=effort,
@@ -412,7 +273,8 @@ class NPMLE(Problem[NonparametricPrior]):
 
     def _closed(self, sample: Sample) -> dict[str, Array]:
         """For each constraint, the grid points that it leaves no mass."""
-        return _closed_by(self.constraints, *over_priors(sample))
+        g = cp.Variable(sample.grid.size)
+        return closed_points(self.constraints, g, prior_variables(sample, g))
 
     def _diagnose(self, options: Options) -> None:
         if not self.constraints:
@@ -426,42 +288,3 @@ class NPMLE(Problem[NonparametricPrior]):
             BuiltProblem(replace(form, positive=allowed @ simplex.weights), self.constraints),
             options,
         )
-
-
-def prior_variables(
-    mixture: Mixture, grid: Array, marginal: Callable[[], Marginal], g: cp.Expression
-) -> dict[str, Any]:
-    """What constraints see of a prior `g`. `best_fit` is the NPMLE's marginal over the cells."""
-
-    def best_fit() -> Array:
-        matrix, data = marginal().matrix, marginal().data
-        return matrix @ NPMLE(Mixture.from_matrix(matrix), data).answer(Options()).point["g"]
-
-    seen = marginal_variables(mixture, marginal, lambda: g)
-    return {"g": g, "grid": grid, "best_fit": Lazy(best_fit), **seen}
-
-
-def _variables(sample: Sample, g: cp.Expression) -> dict[str, Any]:
-    return prior_variables(sample.mixture, sample.grid, lambda: sample.marginal, g)
-
-
-def over_priors(sample: Sample) -> tuple[Simplex, Formulation]:
-    simplex = Simplex(Counts(np.ones(sample.grid.size), sample.grid))
-    variables = _variables(sample, simplex.pi)
-    return simplex, Formulation(cp.Maximize(0), variables, domain=simplex.domain)
-
-
-def closed_points(grid: Array, constraints: Mapping[str, Constraint]) -> dict[str, Array]:
-    """For each constraint on `v.g` alone, the points of `grid` that it leaves no mass."""
-    if not constraints:
-        return {}
-    simplex = Simplex(Counts(np.ones(grid.size), grid))
-    form = Formulation(cp.Maximize(0), {"g": simplex.pi, "grid": grid}, domain=simplex.domain)
-    return _closed_by(constraints, simplex, form)
-
-
-def _closed_by(
-    constraints: Mapping[str, Constraint], simplex: Simplex, form: Formulation
-) -> dict[str, Array]:
-    built = BuiltProblem(form, constraints)
-    return {name: forced_to_zero(built, name, simplex.weights) for name in built.named}

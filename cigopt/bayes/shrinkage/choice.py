@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 from scipy import special
 
-from cigopt.bayes.npmle.problem import NonparametricPrior
+from cigopt.bayes.npmle.result import NonparametricPrior
 from cigopt.bayes.shrinkage.components import SHAPES
 from cigopt.bayes.shrinkage.dependence import Dependence, Terms
 from cigopt.bayes.shrinkage.integrals import Family

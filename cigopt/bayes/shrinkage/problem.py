@@ -13,7 +13,9 @@ from cigopt.bayes.mixture.model import Mixture
 from cigopt.bayes.mixture.sample import Sample
 from cigopt.bayes.mixture.units import Units
 from cigopt.bayes.most_null import MostNullPrior
-from cigopt.bayes.npmle.problem import NPMLE, NonparametricPrior, closed_points
+from cigopt.bayes.npmle.constrained import closed_points
+from cigopt.bayes.npmle.problem import NPMLE
+from cigopt.bayes.npmle.result import NonparametricPrior
 from cigopt.bayes.prior import adapted
 from cigopt.bayes.shrinkage.integrals import ClosedForm, Family, Integral, OnGrid
 from cigopt.bayes.shrinkage.panel import Panel
@@ -63,7 +65,8 @@ class Setting:
         grid = on_grid.including(np.union1d(core, far), self.null)
         grid = adapted(grids.graded(kernel, grid), Mixture(kernel), self.constraints.values())
         grid = on_grid.including(grid, self.null)
-        closed = closed_points(grid, self.constraints).values()
+        g = cp.Variable(grid.size)
+        closed = closed_points(self.constraints, g, {"g": g, "grid": grid}).values()
         allowed = ~np.any([np.zeros(grid.size, dtype=bool), *closed], axis=0)
         return OnGrid(read_only(grid), allowed | ~allowed.any())
 
