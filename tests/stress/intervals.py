@@ -285,7 +285,7 @@ def signs(rng):
 
     def check(fit):
         first, found = (fit.interval(1, level, calibration=c) for c in ("chi-square", "auto"))
-        assert first.low <= first.high and found.low <= found.high, f"{first}, {found}"
+        assert all(one.low <= one.high for one in (first, found)), f"{first}, {found}"
         for end in np.array([first.low, first.high]) / units[1]:
             if 1e-9 < abs(end) < 15:
                 pvalue = special.chdtrc(1, 2 * (least(end) - least()))
