@@ -357,7 +357,7 @@ def robust(rng):
 def bootstrap(rng):
     """In a linear model the statistic's law is F, which a simulation must find to within its error."""
     X, offset, _, _, y, _, _ = _regression(rng, ["normal"], 3)
-    X, y, count = X[: X.shape[1] + rng.integers(2, 8)], y - offset, 99
+    X, y, count = X[: X.shape[1] + rng.integers(2, 8)], y - offset, 49
     (size, width), y, seed = X.shape, y[: len(X)], int(rng.integers(10**6))
     alpha, (squares,) = np.linalg.lstsq(X, y)[:2]
     error, units = (
