@@ -27,7 +27,7 @@ class Stack(ABC):
 
     Attributes:
         start: Where every search begins. A unit of x is roughly a standard error.
-        size: How many rows its methods take at a time, so that the arrays stay in the processor's cache.
+        size: How many rows its methods take at a time, so that the arrays stay in the cache.
     """
 
     start: Array
