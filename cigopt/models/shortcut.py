@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.linalg import lapack
 
+from cigopt.data.levels import levels_of
 from cigopt.models import tall
 from cigopt.models.likelihood import Within
 from cigopt.util.linalg import Quadratic
@@ -25,6 +26,8 @@ SHORTEST, LONGEST, ROWS_EACH = 3, 16, 30
 SMALL = 4_000
 # A Hessian is kept if PATIENCE more steps would finish; or far off, unless their rate is SLOW.
 PATIENCE, SLOW = 2, 0.1
+# Beside a large factor, it is kept once the gap is this small.
+KEPT = 1e-5
 # After TRIAL steps, each must cut the gap by the factor BRISK. Toward infinity it is only e.
 TRIAL, BRISK, STEPS = 5, 5.0, 16
 
@@ -44,10 +47,33 @@ def _run(glm: "GLMLikelihood") -> int:
 
 def approach(glm: "GLMLikelihood", precision: float, within: Within | None) -> Array | None:
     """A point whose gap should be under `precision`, or None if the steps do not settle."""
+    if within is None and (levels := levels_of(glm.X)) is not None:
+        # A level whose responses are all at one end has no estimate.
+        has_end = any(levels.pooled(1.0 * one).max() == 1 for one in glm.family.at_bounds(glm.y))
+        return None if has_end else _with_levels(glm, precision)
     if not isinstance(glm.X, np.ndarray) or glm.X.shape[1] > WIDEST:
         return None
     reached = (_from_sample if has_sample(glm) else _from_guess)(glm, precision, within)
     return None if reached is None else reached[0]
+
+
+def _with_levels(glm: "GLMLikelihood", precision: float) -> Array | None:
+    """With a large factor eliminated."""
+    first, second = glm.slopes(eta := glm.guess())
+    model = tall.quadratic(glm.X, first - second * (eta - glm.offset), second)
+    alpha, gap = model.newton_step, np.inf
+    for taken in range(STEPS):
+        if gap > KEPT:
+            gradient = (model := glm.derivatives(alpha)).gradient
+        else:
+            gradient = glm.slopes_at(alpha)[0] @ glm.X
+        step = model.solve(gradient)
+        alpha, before, gap = alpha - step, gap, float(step @ gradient)
+        if model.indefinite is not None or not gap < before / (BRISK if taken >= TRIAL else 1):
+            return None
+        if taken and gap * gap / before <= precision:
+            return alpha
+    return None
 
 
 def _from_sample(glm: "GLMLikelihood", precision: float, within: Within | None) -> Reached | None:

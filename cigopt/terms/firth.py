@@ -1,7 +1,6 @@
 """Firth's (1993) penalty: Jeffreys' prior, which keeps every estimate finite."""
 
-from functools import partial
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import cvxpy as cp
