@@ -84,13 +84,7 @@ class _OfLevels(HigherOrder):
 
 class _Expected(_OfLevels):
     def _weights(self, here: Array, there: Array) -> tuple[Array, Array]:
-        glm = self.likelihood
-        family, link, (here, there) = glm.family, glm.link, map(glm.predictor, (here, there))
-        spread = (
-            glm.weights * family.variance(link, here) * family.natural_derivatives(link, here)[0]
-        )
-        change = family.natural(link, here) - family.natural(link, there)
-        return spread * change, spread * family.natural_derivatives(link, there)[0]
+        return self.likelihood.covariance_weights(here, self.likelihood.predictor(there))
 
 
 class _Empirical(_OfLevels):

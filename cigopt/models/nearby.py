@@ -111,11 +111,7 @@ class NearbyGLM(Nearby):
         glm = self.likelihood
         if glm.uncurved:
             return None
-        (spread, natural), eta = self._at_centre, self._predictors(points)
-        slopes = spread * glm.family.natural_derivatives(glm.link, eta)[0]
-        changes = spread * (natural - glm.family.natural(glm.link, eta))
-        if not np.isfinite(slopes.sum() + changes.sum()):  # Some response has no variance.
-            return super().score_covariances(points)
+        changes, slopes = glm.covariance_weights(self.centre, self._predictors(points))
         if self.is_batched:
             return self.model.root.T @ self._grams(slopes) @ self.model.root, changes @ glm.X
         return np.array([design.gram(glm.X, one) for one in slopes]), changes @ glm.X
@@ -134,13 +130,6 @@ class NearbyGLM(Nearby):
     def _products(self) -> Array:
         rows = self._whitened
         return np.einsum("ij,ik->ijk", rows, rows).reshape(len(rows), -1)
-
-    @cached_property
-    def _at_centre(self) -> tuple[Array, Array]:
-        glm, eta = self.likelihood, self.likelihood.predictor(self.centre)
-        family, link = glm.family, glm.link
-        spread = glm.weights * family.variance(link, eta) * family.natural_derivatives(link, eta)[0]
-        return spread, family.natural(link, eta)
 
 
 def _lagrangian(model: Quadratic, point: Array, row: Array, bend: Bend) -> Quadratic:

@@ -16,6 +16,7 @@ from cigopt.models.links import Link
 from cigopt.models.parts import Cases, ExponentialForm, Sampler
 from cigopt.util import limits
 from cigopt.util import validation as check
+from cigopt.util.latest import Latest
 from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
@@ -62,15 +63,26 @@ class ResponseLikelihood(Likelihood, ExponentialForm, Sampler):
     def score_covariances(self, alpha: Array, other: Array) -> tuple[Array, Array] | None:
         if self.uncurved:
             return None
-        family, link, here, there = self.family, self.link, *map(self.predictor, (alpha, other))
-        spread = (
-            self.weights * family.variance(link, here) * family.natural_derivatives(link, here)[0]
-        )
-        slope = spread * family.natural_derivatives(link, there)[0]
-        change = spread * (family.natural(link, here) - family.natural(link, there))
-        live, rows = np.isfinite(slope + change), self.jacobian(alpha)
-        held = design.scale_rows(self.jacobian(other), np.where(live, slope, 0.0))
-        return design.dense(rows.T @ held), np.where(live, change, 0.0) @ rows
+        changes, slopes = self.covariance_weights(alpha, self.predictor(other))
+        rows, held = self.jacobian(alpha), design.scale_rows(self.jacobian(other), slopes)
+        return design.dense(rows.T @ held), changes @ rows
+
+    def covariance_weights(self, alpha: Array, there: Array) -> tuple[Array, Array]:
+        """Each row's weight in q and in S, for the predictors `there` of one fit or of several."""
+        spread, natural = self._spreads.get("spread", alpha, self._spread)
+        changes = spread * (natural - self.family.natural(self.link, there))
+        slopes = spread * self.family.natural_derivatives(self.link, there)[0]
+        live = np.isfinite(changes + slopes)  # A response with no variance is a constant.
+        return np.where(live, changes, 0.0), np.where(live, slopes, 0.0)
+
+    def _spread(self, alpha: Array) -> tuple[Array, Array]:
+        family, link, eta = self.family, self.link, self.predictor(alpha)
+        spread = family.variance(link, eta) * family.natural_derivatives(link, eta)[0]
+        return self.weights * spread, family.natural(link, eta)
+
+    @cached_property
+    def _spreads(self) -> Latest:
+        return Latest()
 
     def likeliest_precision(self, loss: Any) -> tuple[Any, Any] | None:
         if self.dispersion is None:
