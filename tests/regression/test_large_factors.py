@@ -109,6 +109,12 @@ def test_what_the_levels_span_is_not_estimable():
     )
 
 
+def test_a_level_that_is_one_cluster_has_no_clustered_interval():
+    fit = cg.glm("count ~ x + C(h)", panel(8), "poisson").solve()
+    assert fit.interval("C(h)[T.2]", cluster="h").high == np.inf
+    assert fit.interval("x", cluster="h").high < np.inf
+
+
 def test_penalties_and_constraints_take_the_dense_model():
     data = panel(5)
     found = [
