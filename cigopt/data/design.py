@@ -167,6 +167,14 @@ def dependent(matrix: Design) -> list[int]:
     return dependent_columns(root(matrix, np.ones(matrix.shape[0])) if is_sparse else matrix)
 
 
+def has_unused_levels(matrix: Design) -> bool:
+    """Whether levels of a large factor that have no rows are its only `dependent` columns."""
+    if (levels := levels_of(matrix)) is None:
+        return False
+    unused = np.bincount(levels.members.indices, minlength=levels.block.size) == 0
+    return bool(unused.any()) and len(dependent(matrix)) == np.count_nonzero(unused)
+
+
 class Span:
     """The row space of a matrix, as independent columns and a basis of what the rows annul.
 

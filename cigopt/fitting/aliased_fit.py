@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, fields
 from math import inf, nan
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from cigopt.data.design import Design, Span
 from cigopt.data.expressions import term_named
 from cigopt.data.labels import some
 from cigopt.errors import InputError
-from cigopt.fitting.aliases import Aliases
+from cigopt.fitting.aliases import Aliases, OnKept
 from cigopt.fitting.fit import Fit
 from cigopt.inference.calibrations.choice import Calibrating
 from cigopt.inference.curve import Curve, Measure, Point, plain
 from cigopt.inference.target import Function, Linear, Target, read_target
-from cigopt.models.columns import first_predictors
+from cigopt.models.columns import first_predictors, on_columns
 from cigopt.solvers.records import Options
+from cigopt.util.frozen import FrozenMap
 from cigopt.util.linalg import expanded
 from cigopt.util.validation import Array
 
@@ -109,10 +110,11 @@ class AliasedFit(Fit):
         **how: Unpack[Calibrating],
     ) -> "pd.DataFrame":
         """As for any fit, with NaN for a row whose prediction is not estimable."""
-        table = self.reduced.predict(new, kind, confidence_level, **how)
         model: Any = self.model
-        X = model.new_rows(new, "mean").X
-        known = self.aliases.is_estimable(first_predictors(model, X))
+        rows = model.new_rows(new, "mean")
+        narrow = new if new is None or model.formula_terms else rows.X[:, self.aliases.columns]
+        table = self.reduced.predict(narrow, kind, confidence_level, **how).set_axis(rows.index)
+        known = self.aliases.is_estimable(first_predictors(model, rows.X))
         table[~np.repeat(known, len(table) // known.size)] = nan
         return table
 
@@ -150,6 +152,23 @@ class AliasedFit(Fit):
         if isinstance(target, _Unidentified):
             return _Flat(options)
         return self.reduced.curve(target, options)
+
+
+def fit_without_aliases(problem: Any, options: Options) -> Fit:
+    """The fit of an unpenalized `GLM`, with NaN for what its design and constraints leave open."""
+    aliases = Aliases(problem._bound, problem.constraints)
+    if not (aliases.directions.shape[0] and aliases.columns.size):
+        return cast(Fit, problem._decided(options))
+    kept, bound = aliases.kept, on_columns(problem._bound, aliases.columns)
+    held = {name: OnKept(one, problem.names, kept) for name, one in problem.constraints.items()}
+    reduced = problem._replace(
+        model=bound.model,
+        _bound=bound,
+        _spared=problem._spared[kept],
+        constraints=FrozenMap(held),
+        start=None,
+    )
+    return AliasedFit.of(reduced._decided(options), aliases, problem)
 
 
 class _Reduced(Target):

@@ -1,17 +1,12 @@
 """The fit of a `GLM` whose columns need not be independent."""
 
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-
-from cigopt.fitting.aliased_fit import AliasedFit
-from cigopt.fitting.aliases import Aliases, OnKept
+from cigopt.fitting.aliased_fit import fit_without_aliases
 from cigopt.fitting.fit import Fit
 from cigopt.fitting.penalized import PenalizedMLE
-from cigopt.models.columns import on_columns
 from cigopt.solvers.records import Options
 from cigopt.util import validation as check
-from cigopt.util.frozen import FrozenMap
 
 # Such a design identifies next to nothing, and showing that takes long.
 MOST_SURPLUS = 200
@@ -32,21 +27,4 @@ class Estimable(PenalizedMLE):
         is_quick = whole.dispersion is None and not self.constraints
         if (is_quick and self._prepared(options).shortcut) or not whole.aliased():
             return super().solve_with(options)
-        aliases = Aliases(self._bound, self.constraints)
-        if not (aliases.directions.shape[0] and aliases.columns.size):
-            return super().solve_with(options)
-        kept, bound = aliases.kept, on_columns(self._bound, aliases.columns)
-        held = {name: OnKept(one, self.names, kept) for name, one in self.constraints.items()}
-        reduced = self._replace(
-            model=bound.model,
-            _bound=bound,
-            _spared=self._spared[kept],
-            constraints=FrozenMap(held),
-            start=None,
-        )
-        return AliasedFit.of(PenalizedMLE.solve_with(reduced, options), aliases, self)
-
-    def resample(self, solution: Fit, rng: np.random.Generator, method: str) -> Self:
-        if method == "case" or not (isinstance(solution, AliasedFit) and solution.exists):
-            return super().resample(solution, rng, method)
-        return self.simulated(solution.aliases.expand(solution.point), rng)
+        return fit_without_aliases(self, options)

@@ -16,6 +16,7 @@ from cigopt.data.labels import by_name, positions_of
 from cigopt.errors import InputError
 from cigopt.existence.penalized import decide_wide
 from cigopt.existence.verdict import Existence
+from cigopt.fitting.aliased_fit import fit_without_aliases
 from cigopt.fitting.cross_validation import CrossValidation, deal, held_out_deviances
 from cigopt.fitting.fit import Fit
 from cigopt.fitting.limit_fit import BoundaryWarning, LimitFit
@@ -109,6 +110,11 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
         return fit
 
     def solve_with(self, options: Options) -> Fit:
+        if self.penalty is None and self._bound.has_unused_levels():
+            return fit_without_aliases(self, options)
+        return self._decided(options)
+
+    def _decided(self, options: Options) -> Fit:
         return self._fit(decide_wide(self._prepared(options), options), options)
 
     def path(
@@ -203,7 +209,9 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
             raise InputError(
                 "a parametric bootstrap needs a fit that exists; add a penalty, or pass method='case'"
             )
-        return self.simulated(solution.alpha, rng)
+        alpha, (fit, places) = np.zeros(solution.alpha.size), solution.interior
+        alpha[places] = fit.alpha
+        return self.simulated(alpha, rng)
 
     def for_refits(self, solution: Fit) -> Self:
         return self._replace(_reading=solution.existence.problem.read_once(solution.point).reading)

@@ -435,6 +435,9 @@ class GLMLikelihood(ResponseLikelihood):
     def with_data(self, data: ArrayLike) -> Self:
         return self._like(self.model, data)
 
+    def has_unused_levels(self) -> bool:
+        return design.has_unused_levels(self.X)
+
     def aliased(self) -> list[Hashable]:
         return [self.names[j] for j in self._dependent]
 

@@ -168,6 +168,10 @@ class Likelihood(Frozen):
         """
         return None
 
+    def has_unused_levels(self) -> bool:
+        """Whether some are `aliased`, and all of those are levels of a large factor with no rows."""
+        return False
+
     def aliased(self) -> list[Hashable]:
         """The parameters that no data could tell from earlier ones."""
         return []

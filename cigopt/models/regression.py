@@ -219,6 +219,9 @@ class RegressionLikelihood(Likelihood, Sampler):
         logliks = precision * self.family.log_density(self.y, *eta)
         return Cases(scores, self.sample.frequencies, roots, logliks, self.family.is_canonical)
 
+    def has_unused_levels(self) -> bool:
+        return design.has_unused_levels(self.X)
+
     def aliased(self) -> list[Any]:
         X, constant = self.X, int(self.family.replaces_intercept)
         if constant:

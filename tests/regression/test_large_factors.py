@@ -109,6 +109,18 @@ def test_what_the_levels_span_is_not_estimable():
     )
 
 
+def test_unused_levels_of_a_sparse_matrix_are_nan():
+    data = panel(9)
+    dummies = pd.get_dummies(pd.Categorical(data.g, range(60)), dtype=float).to_numpy()
+    X, y = sparse.csr_array(np.column_stack([data.x, dummies])), data["count"].to_numpy()
+    fit, used = (cg.PenalizedMLE(cg.GLM(one, cg.Poisson()), y).solve() for one in (X, X[:, :57]))
+    assert_allclose(fit.standard_errors(), [*used.standard_errors(), *[np.nan] * 4])
+    new = np.eye(61)[[3, 59]]
+    assert_allclose(fit.predict(new), [used.predict(new[:1, :57]).iloc[0], [np.nan] * 3])
+    with pytest.raises(cg.InputError, match="combinations of others"):
+        cg.PenalizedMLE(cg.GLM(sparse.hstack([X[:, [0]], X]), cg.Poisson()), y).solve()
+
+
 def test_a_level_that_is_one_cluster_has_no_clustered_interval():
     fit = cg.glm("count ~ x + C(h)", panel(8), "poisson").solve()
     assert fit.interval("C(h)[T.2]", cluster="h").high == np.inf
