@@ -20,7 +20,7 @@ from cigopt.util.validation import Array
 MOST_POINTS = 5_000
 # Leaves room for the legend above a prior.
 HEADROOM = 1.45
-BAND_BINS, CDF_POINTS = 6, 16
+BAND_BINS, CDF_POINTS, SPREAD_POINTS = 6, 16, 20
 
 
 @draw.register
@@ -46,8 +46,8 @@ def _smooth_prior(
         ax.plot(theta, density, label=text(label), **style)
         if spike is not None:
             mass = f"spike at {spike:g}: probability {fit.g[~slab].sum():.3f}"
-            ax.axvline(spike, ymax=0.7, color=style["color"], lw=2.5, label=mass)
-        ax.set_ylim(0, HEADROOM * max(tallest, min(density.max(), 3 * tallest or np.inf)))
+            ax.axvline(spike, ymax=1 / HEADROOM, color=style["color"], lw=2.5, label=mass)
+        _leave_room(ax, tallest, density)
     if confidence_level is not None and (fit.mixture.has_kernel or fit.mixture.cells is not None):
         _floor_band(fit, ax, confidence_level, cumulative, style["color"])
     finish(ax, "theta", "prior CDF" if cumulative else "density")
@@ -63,6 +63,8 @@ def _density(theta: Array, masses: Array, grid: Array) -> tuple[Array, Array]:
     for j in range(1, theta.size):
         held += widths[j - 1]
         runs[j], held = (runs[j - 1] + 1, 0.0) if held >= least else (runs[j - 1], held)
+    if held + widths[-1] < least:  # The last run is short, so it joins the one before.
+        runs = np.minimum(runs, max(runs[-1] - 1, 0))
     lengths = np.bincount(runs, widths)
     return np.bincount(runs, widths * theta) / lengths, np.bincount(runs, masses) / lengths
 
@@ -75,23 +77,34 @@ def _floor_band(fit: PriorFit, ax: Axes, level: float, cumulative: bool, colour:
     places = np.searchsorted(grid, np.linspace(first, last, count + 1))
     edges = walls[np.unique(np.append(places[:-1], places[-1] + 1).clip(0, grid.size))]
     low, high = np.where(edges[:-1] > grid[0], edges[:-1], -np.inf), edges[1:]
-    shade: dict[str, Any] = {"color": colour, "alpha": 0.25, "lw": 0}
     if cumulative:
         band = fit.band(Masses(high, np.full(high.size, -np.inf), high), level)
-        ax.fill_between(high, band.low, band.high, label=f"{band.kind} bounds", **shade)
+        ax.fill_between(
+            high, band.low, band.high, label=f"{band.kind} bounds", color=colour, alpha=0.25, lw=0
+        )
         return
     band, widths = fit.band(Masses(high, low, high, fit.spike), level), np.diff(edges)
     name = f"{band.kind} bounds on each bin's mean"
-    bottom, top = (np.repeat(end / widths, 2) for end in (band.low, band.high))
-    ax.fill_between(np.repeat(edges, 2)[1:-1], bottom, top, label=name, **shade)
+    ceiling = ax.get_ylim()[1] / HEADROOM * 1.05
+    bottom, top = (np.minimum(end / widths, ceiling) for end in (band.low, band.high))
+    middles, is_cut = edges[:-1] + widths / 2, top == ceiling
+    ax.bar(middles, top - bottom, widths, bottom, fill=False, ec=colour, ls="--", lw=1, label=name)
+    if is_cut.any():
+        ax.plot(middles[is_cut], top[is_cut], "^", color=colour, label="the bound is higher")
 
 
 @draw.register
-def _discrete_prior(fit: NonparametricPrior, ax: Axes, label: str = "NPMLE (mass)") -> None:
-    """The points of mass, over the histogram."""
-    _histogram(fit, ax)
-    _stems(ax, fit.grid, fit.g, next_style(ax)["color"], "o", text(label))
-    finish(ax, "theta", "density; mass")
+def _discrete_prior(fit: NonparametricPrior, ax: Axes, label: str | None = None) -> None:
+    """The points of mass over the histogram; or the density, if a shape or a penalty spreads it."""
+    tallest, style, held = _histogram(fit, ax), next_style(ax), np.flatnonzero(fit.g)
+    if held.size < max(SPREAD_POINTS, (held[-1] - held[0]) / 2):
+        _stems(ax, fit.grid, fit.g, style["color"], "o", text(label or "NPMLE (mass)"))
+        finish(ax, "theta", "density; mass")
+        return
+    density = fit.g / on_grid.cell_widths(fit.grid)
+    ax.step(fit.grid, density, where="mid", label=text(label or "NPMLE"), **style)
+    _leave_room(ax, tallest, density)
+    finish(ax, "theta", "density")
 
 
 @draw.register
@@ -107,12 +120,14 @@ def _path(path: PenaltyPath, ax: Axes) -> None:
 
 
 @draw.register
-def _residuals(test: GoodnessOfFit, ax: Axes, label: str = "Pearson residual") -> None:
+def _residuals(test: GoodnessOfFit, ax: Axes, label: str | None = None) -> None:
     """The residuals of the marginal, with lines at two standard errors."""
     for height in (-2, 0, 2):
         ax.axhline(height, color=GREY, ls="--" if height else "-", lw=1)
-    ax.plot(test.values, test.residuals, "o", color=next_style(ax)["color"], label=text(label))
-    finish(ax, "quantile" if test.by_quantile else "x", "residual")
+    ax.plot(
+        test.values, test.residuals, "o", color=next_style(ax)["color"], label=label and text(label)
+    )
+    ax.set(xlabel="quantile" if test.by_quantile else "x", ylabel="Pearson residual")
 
 
 @draw.register
@@ -182,6 +197,11 @@ def _histogram(fit: PriorEstimate, ax: Axes) -> float:
     return float(heights.max())
 
 
+def _leave_room(ax: Axes, tallest: float, density: Array) -> None:
+    """For the legend. A peak far above the `tallest` bar would flatten the rest, and runs off."""
+    ax.set_ylim(0, HEADROOM * max(tallest, min(density.max(), 3 * tallest or np.inf)))
+
+
 def _stems(ax: Axes, values: Array, masses: Array, colour: str, marker: str, label: str) -> None:
     held = masses > 1e-9
     ax.vlines(values[held], 0, masses[held], color=colour, lw=1.2)
@@ -189,5 +209,5 @@ def _stems(ax: Axes, values: Array, masses: Array, colour: str, marker: str, lab
 
 
 def finish(ax: Axes, across: str, up: str, corner: Any = "best") -> None:
-    ax.set(xlabel=ax.get_xlabel() or across, ylabel=ax.get_ylabel() or up)
+    ax.set(xlabel=across, ylabel=up)
     ax.legend(frameon=False, loc=corner, fontsize="small")

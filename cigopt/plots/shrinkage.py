@@ -8,7 +8,7 @@ from matplotlib.colors import LogNorm
 
 from cigopt.bayes.shrinkage.problem import ShrinkagePrior
 from cigopt.bayes.shrinkage.result import Ranks, Shrinkage
-from cigopt.plots.canvas import BLUE, GREY, VERMILION, draw, next_style, text
+from cigopt.plots.canvas import BLUE, GREY, VERMILION, draw, name_rows, next_style, text
 from cigopt.plots.priors import finish
 from cigopt.util import validation as check
 from cigopt.util.validation import Array
@@ -112,8 +112,8 @@ def _ranks(ranks: Ranks, ax: Axes, count: int = RANKS_SHOWN) -> None:
     rows, name = np.arange(len(top)), f"{100 * ranks.confidence_level:g}% interval"
     ax.hlines(rows, top["low"], top["high"], color=BLUE, label=name)
     ax.plot(top["rank"], rows, "o", color=BLUE, ms=4, label="expected rank")
-    ax.set_yticks(rows, [text(label) for label in top.index], fontsize="small")
-    ax.set(xscale="log", ylim=(len(top), -1))
+    name_rows(ax, top.index)
+    ax.set_xscale("log")
     finish(ax, "rank", "", "upper right")
 
 

@@ -159,6 +159,12 @@ def _on_their_own():
     )
     yield Job("band at 15 points, DTI", partial(_solve, cg.Bounds, curve, band))
 
+    rng, t = np.random.default_rng(2027), np.arange(1_001)
+    table = cg.Counts(rng.poisson(20, t.size))
+    for name, functional in (("a tail", t > 666), ("a wave", np.sin(t / 80))):
+        solve = partial(_solve, cg.Bounds, (table, functional), cg.SubsetBounds())
+        yield Job(f"bounds on {name} under subset bounds, 1,001 cells", solve)
+
     rng = np.random.default_rng(2027)
     sd = rng.uniform(0.5, 2, 10**6)
     x = np.where(rng.random(sd.size) < 0.8, 0, rng.normal(2, 1.5, sd.size)) + rng.normal(0, sd)

@@ -175,6 +175,30 @@ def bounds_table(rng):
     )
 
 
+def bounds_runs(rng):
+    """Every run within its Clopper-Pearson limits, for costs with one peak and with several."""
+    size, total = rng.integers(58, 66), int(10 ** rng.uniform(1, 5))
+    counts = rng.multinomial(total, rng.dirichlet(np.full(size, rng.choice([0.2, 5]))))
+    t, cut = np.arange(size) / size, rng.uniform(0.1, 0.9)
+    a = [t, 1.0 * (t > cut), np.square(t - cut), np.sin(20 * cut * t)][rng.integers(4)]
+    b = [np.ones(size), 1 + t][rng.integers(2)]
+    start, stop = np.triu_indices(size, 1)
+    rows = 1.0 * ((np.arange(size) >= start[:, None]) & (np.arange(size) < stop[:, None]))
+    rows = np.vstack([rows, 1 - rows])
+    hits = rows @ counts
+    high = np.nan_to_num(stats.beta.isf(0.05 / len(rows), hits + 1, total - hits), nan=1.0)
+
+    def check(found):
+        for sign, end in ((1, found.least), (-1, found.greatest)):
+            assert (rows @ end.pi - high).max() <= 2e-6
+            assert abs(a @ end.pi / (b @ end.pi) - end.value) <= 3e-6
+            peer = optimize.linprog(sign * a, rows - high[:, None], 0 * high, b[None], [1])
+            assert sign * end.value <= peer.fun + 3e-6
+
+    problem = cg.Bounds(cg.Counts(counts), cg.Ratio(a, b)).subject_to(cg.SubsetBounds())
+    return Case(problem, check=check)
+
+
 def bounds_mixture(rng):
     unit, size = 10.0 ** rng.uniform(-9, 9), int(10 ** rng.uniform(1, 9))
     grid, edges = np.linspace(-4, 4, rng.integers(5, 50)), np.linspace(-5, 5, rng.integers(4, 40))
@@ -197,5 +221,6 @@ GENERATORS = {
     "NPMLE, constrained": npmle_constrained,
     "g-model": g_model,
     "bounds, table": bounds_table,
+    "bounds, runs": bounds_runs,
     "bounds, mixture": bounds_mixture,
 }
