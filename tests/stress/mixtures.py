@@ -187,12 +187,17 @@ def bounds_runs(rng):
     rows = np.vstack([rows, 1 - rows])
     hits = rows @ counts
     high = np.nan_to_num(stats.beta.isf(0.05 / len(rows), hits + 1, total - hits), nan=1.0)
+    # Charnes and Cooper's program, in running totals, where a row has three entries.
+    steps = np.eye(size) - np.eye(size, k=-1)
+    sparse = np.vstack([rows @ steps - np.outer(high, np.eye(size)[-1]), -steps])
 
     def check(found):
         for sign, end in ((1, found.least), (-1, found.greatest)):
             assert (rows @ end.pi - high).max() <= 2e-6
             assert abs(a @ end.pi / (b @ end.pi) - end.value) <= 3e-6
-            peer = optimize.linprog(sign * a, rows - high[:, None], 0 * high, b[None], [1])
+            peer = optimize.linprog(
+                sign * a @ steps, sparse, np.zeros(len(sparse)), [b @ steps], [1]
+            )
             assert sign * end.value <= peer.fun + 3e-6
 
     problem = cg.Bounds(cg.Counts(counts), cg.Ratio(a, b)).subject_to(cg.SubsetBounds())

@@ -63,7 +63,7 @@ def approach(sample: Sample, Q: Array, squares: Array) -> Array | None:
         if failed:
             values, vectors = lapack.dsyev(hessian)[:2]
             step = vectors @ (gradient @ vectors / -np.abs(values))
-        elif norm and -gradient @ step < 1e-8:
+        elif norm and -gradient @ step < 1e-10:
             return alpha + step
         change = Q @ step
         step *= LONGEST_STEP / max(np.abs(change - g @ change).max(), LONGEST_STEP)
