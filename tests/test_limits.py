@@ -21,6 +21,11 @@ def greatest_variance(cells, constraint):
     return cg.MaxVariance(cg.Counts(np.ones(cells))).subject_to(constraint).solve()
 
 
+def regression(formula, size, family, penalty=None):
+    k = np.arange(size)
+    return cg.glm(formula, {"k": k, "x": np.sin(k), "y": k % 5 + 1}, family, penalty=penalty)
+
+
 TOO_LARGE = {
     "columns": (lambda: cg.GLM(np.ones((2, 5_001)), cg.Poisson()), "5,000"),
     "parameters": (lambda: cg.CurvedFamily(cg.Normal(), anp.sin, start=np.ones(501)), "500"),
@@ -36,6 +41,25 @@ TOO_LARGE = {
             cg.Mixture(cg.Normal(1), np.arange(5_000)), np.arange(80_001) / 20
         ).solve(),
         "400,000,000",
+    ),
+    "number": (lambda: cg.GLM([[1e76]], cg.Poisson()), r"1e\+?75"),
+    "surplus columns": (lambda: regression("y ~ x * C(k)", 201, "normal").solve(), "200"),
+    "shape": (lambda: regression("y ~ increasing(x, df=201)", 400, "normal"), "200"),
+    "levels": (lambda: regression("k ~ x", 201, "multinomial"), "200"),
+    "Firth": (
+        lambda: regression("y ~ C(k)", 4_700, "poisson", cg.Firth()).solve(),
+        "1e\\+11|100,000,000,000",
+    ),
+    "folds": (
+        lambda: regression("y ~ x", 10_001, "normal", cg.Ridge(1)).cross_validate(folds=10_001),
+        "100,000,000",
+    ),
+    "covariates": (lambda: cg.shrink(np.arange(200), 1, np.eye(200, 51)), "50"),
+    "exact law": (
+        lambda: cg.PenalizedMLE(cg.GLM([[1, 0], [1, 1]], cg.Binomial(10**12)), [4e11, 4e11]).test(
+            1, calibration="exact"
+        ),
+        "200,000",
     ),
     "basis": (lambda: cg.Spline(201), "200"),
     "nodes": (lambda: cg.GraphFamily(10, ["edges", "triangles"]), "9"),
