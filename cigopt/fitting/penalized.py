@@ -50,8 +50,8 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
         data: The responses or counts.
         penalty: `Norm`, `Ridge`, `Lasso`, or any object with a convex `expression(alpha)`; or a sum
             of them.
-        unpenalized: The names of parameters that the penalty leaves alone, unless its own weights
-            say otherwise. By default, a formula's intercept and a family's own parameters.
+        unpenalized: The names or positions of parameters that the penalty leaves alone, unless its
+            own weights say otherwise. By default, a formula's intercept and a family's own parameters.
         start: Where to begin, in place of the model's own start.
         restarts: How many random starts to try as well, where the likelihood is not concave.
         seed: Their seed.
@@ -260,6 +260,8 @@ def _warn_of_limits(fits: Iterable[Fit]) -> None:
 def _mask(chosen: Any, names: tuple[Hashable, ...]) -> Array:
     labels = list(chosen) if np.iterable(chosen) and not isinstance(chosen, str) else [chosen]
     mask = np.zeros(len(names), dtype=bool)
+    if labels and all(np.dtype(type(one)).kind in "iu" and one not in names for one in labels):
+        return check.subset("unpenalized", labels, len(names))
     if labels:
         mask[positions_of("unpenalized", labels, names, complete=False)] = True
     return mask

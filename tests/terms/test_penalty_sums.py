@@ -90,3 +90,12 @@ def test_what_is_no_penalty_or_name_is_refused():
         -1 * cg.Lasso(1)
     with pytest.raises(cg.InputError, match="unpenalized has the label 'z'"):
         estimate(cg.Lasso(1), unpenalized=["z"])
+
+
+def test_parameters_are_spared_by_position_too():
+    model = cg.GLM(np.eye(2), cg.Normal(1))
+    fit = cg.PenalizedMLE(model, [3, 3], cg.Lasso(1), unpenalized=[1]).solve()
+    assert fit.alpha == pytest.approx([2, 3])
+    for wrong in ([2], [True, False]):
+        with pytest.raises(cg.InputError, match="unpenalized"):
+            cg.PenalizedMLE(model, [3, 3], cg.Lasso(1), unpenalized=wrong)
