@@ -28,7 +28,7 @@ class OutsideHull(Exception):
 
 def are_defined(terms: Array) -> bool:
     """Whether the terms are numbers whose squares a float can hold."""
-    return bool(abs(terms.sum()) < 1e150)
+    return bool(np.vdot(flat := terms.ravel("K"), flat) < 1e300)
 
 
 def relative_loss(counts: Array, pi: Array) -> float:
@@ -60,7 +60,7 @@ def least_loss(terms: Array, counts: Array, options: Options) -> tuple[float, in
         return np.inf, int(independent.sum())
     if not found.gap <= options.tolerance:
         raise SolverFailure("the multipliers of the equations did not converge")
-    return max(-found.value, 0.0), int(independent.sum())
+    return max(-found.value, 0.0), start.size
 
 
 def tilt(
@@ -111,10 +111,13 @@ class _Dual:
     """-sum_i n_i log(1 + lam'g_i) over the `kept` conditions, as a loss for the Newton loop."""
 
     def __init__(self, terms: Array, counts: Array, one_sided: Array, kept: Array) -> None:
-        if not kept.all():
+        if np.count_nonzero(kept) < kept.size:
             terms, one_sided = terms[:, kept], one_sided[kept]
         self.all_terms, self.terms, self.counts = terms, terms, counts
-        halfspaces, bounds = -np.eye(one_sided.size)[one_sided], np.zeros(one_sided.sum())
+        halfspaces, bounds = (
+            -np.eye(one_sided.size)[one_sided],
+            np.zeros(np.count_nonzero(one_sided)),
+        )
         if not (least := counts.min()):
             seen = counts > 0
             self.terms, self.counts, least = terms[seen], counts[seen], counts[seen].min()
@@ -141,14 +144,14 @@ class _Dual:
         return newton.minimize(self, lambda _: 0.0, start, stepper, options, target)
 
     def loss(self, lam: Array) -> float:
-        if not lam.any():
+        if not np.count_nonzero(lam):
             return 0.0
         tilted, least = self._tilted(lam)
         return -float(self.counts @ np.log1p(tilted)) if least > -1 else np.inf
 
     def derivatives(self, lam: Array) -> Quadratic:
         rows = self._roots
-        if lam.any():
+        if np.count_nonzero(lam):
             tilted, least = self._tilted(lam)
             if tilted.max() > -10 * least:
                 self._refuse_if_endless(lam, least)

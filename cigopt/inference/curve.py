@@ -85,10 +85,11 @@ class Curve(ABC):
 
     def at(self, value: Any) -> Point:
         """`evaluate`, for a value that is reported; asking twice running costs nothing more."""
-        if self._last_asked is None or not np.array_equal(self._last_asked.value, value):
-            self._last_asked = self.evaluate(value)
-            self.note(self._last_asked)
-        return self._last_asked
+        last = self._last_asked
+        if last is None or not (last.value is value or np.array_equal(last.value, value)):
+            self._last_asked = last = self.evaluate(value)
+            self.note(last)
+        return last
 
     def note(self, point: Point) -> None:
         """Add to `caveats` what holds a fit that is reported."""

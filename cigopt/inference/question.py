@@ -1,6 +1,7 @@
 """A target put to a subject, and the three answers: a test, an interval and a profile."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from math import inf
 from typing import Any, Protocol
 
@@ -48,13 +49,11 @@ class Question:
         self.names = names = subject.names
         self.is_whole = given is None
         if given is None:
-            size = len(names)
-            name = ", ".join(map(str, names)) if size <= SHOWN_TERMS else f"all {size:,} parameters"
-            target: Target = coordinates(np.arange(size), size, name)
+            target = _few(tuple(map(str, names))) if len(names) <= SHOWN_TERMS else _all(len(names))
         else:
             target = subject.read_target(given, options)
         self.name, self.size, function = target.name, len(target), None
-        if isinstance(target, Function) and self.size == 1:
+        if target.matrix is None and isinstance(target, Function) and self.size == 1:
             target, function = _as_function_of_one(target, subject.locate(options))
         self.curve = subject.curve(target, options)
         self.transform = Transform(self.curve, function)
@@ -116,10 +115,9 @@ class Question:
         return max(found, key=lambda pair: (pair[1], -pair[0]), default=(inf, 0.0))
 
     def _read(self, argument: str, value: Any) -> Any:
-        labelled = isinstance(value, Mapping) or labels_of(value) is not None
         if self.size == 1:
             return check.scalar(argument, value)
-        if labelled:
+        if isinstance(value, Mapping) or labels_of(value) is not None:
             return by_name(argument, value, self.names if self.is_whole else self.name.split(", "))
         return check.per_unit(argument, value, self.size)
 
@@ -129,6 +127,16 @@ class Question:
         if self.size > 1:
             raise InputError(f"{self.name} is {self.size} numbers, which only test takes together")
         return self.curve
+
+
+@lru_cache(maxsize=32)
+def _few(names: tuple[str, ...]) -> Target:
+    """Making it anew would cost a tenth of the quickest tests."""
+    return coordinates(np.arange(len(names)), len(names), ", ".join(names))
+
+
+def _all(size: int) -> Target:
+    return coordinates(np.arange(size), size, f"all {size:,} parameters")
 
 
 def _as_function_of_one(target: Function, point: Array) -> tuple[Target, Any]:

@@ -34,7 +34,8 @@ def private(array: NDArray[Any]) -> NDArray[Any]:
     """`array` as floats that nobody can change. It is copied only the first time."""
     if is_private(array):
         return array
-    copied = blank(array.shape, "F" if array.strides[:1] < array.strides[1:2] else "C")
+    is_by_column = array.ndim == 2 and array.strides[0] < array.strides[1]
+    copied = blank(array.shape, "F" if is_by_column else "C")
     copied[...] = array
     return read_only(copied)
 
