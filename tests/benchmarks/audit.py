@@ -25,3 +25,7 @@ def jobs():
             yield Job(
                 f"Audit of a statsmodels {name} fit, {size:,} x {width}", partial(cg.audit, result)
             )
+    levels, x = rng.integers(0, 3000, 30_000), rng.normal(size=30_000)
+    data = {"g": levels, "x": x, "y": rng.poisson(np.exp(3 + x / 3 + np.sin(levels)))}
+    fit = cg.glm("y ~ x + C(g)", data, "poisson").solve()
+    yield Job("Audit of a slope beside 3,000 levels", partial(cg.audit, fit, parameters=["x"]))
