@@ -245,9 +245,7 @@ class GLMLikelihood(ResponseLikelihood):
 
     def of_rows(self, rows: Array) -> Self:
         """Enough of a likelihood for the loss of these rows and its derivatives."""
-        taken = {
-            name: getattr(self, name).take(rows, 0) for name in ("X", "y", "offset", "weights")
-        }
+        taken = {name: getattr(self, name)[rows] for name in ("X", "y", "offset", "weights")}
         family = self.family.for_units(self.y.size, rows)
         return self._replace(family=family, size=taken["X"].size, **taken)
 

@@ -1,6 +1,7 @@
 """Poisson responses."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 import cvxpy as cp
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from cigopt.models.families.exponential import ExponentialFamily
+from cigopt.models.families.exponential import ExponentialFamily, Slopes
 from cigopt.models.families.terms import divergence, log_poisson_at_mean, times, weighted_logs
 from cigopt.models.links import LINKS, Derivatives, Link
 from cigopt.util import validation as check
@@ -78,8 +79,7 @@ class Poisson(ExponentialFamily):
         if self.truncated:
             return self.expectation(link.mean(eta)) - y, self.variance(link, eta)
         if link is LINKS["log"]:
-            count = self.exposure * np.exp(eta)
-            return count - y, count
+            return _log_slopes(y, self.exposure, eta, ...)
         (first, second), (log_first, log_second) = (
             link.mean_derivatives(eta),
             link.log_mean_derivatives(eta),
@@ -88,6 +88,11 @@ class Poisson(ExponentialFamily):
             self.exposure * first - times(y, log_first),
             self.exposure * second - times(y, log_second),
         )
+
+    def slopes(self, y: Array, link: Link) -> Slopes:
+        if self.truncated or link is not LINKS["log"]:
+            return super().slopes(y, link)
+        return partial(_log_slopes, y, self.for_units(y.size).exposure)
 
     def loss_expression(
         self, y: Array, weights: Array, link: Link, eta: cp.Expression
@@ -115,3 +120,8 @@ class Poisson(ExponentialFamily):
         # Given that there is an event, draw the time of the first and then count the rest.
         first = -np.log1p(rng.random(count.shape) * np.expm1(-count))
         return 1.0 + rng.poisson(np.maximum(count - first, 0))
+
+
+def _log_slopes(y: Array, exposure: Array, eta: Array, rows: Any) -> Derivatives:
+    count = exposure[rows] * np.exp(eta)
+    return count - y[rows], count
