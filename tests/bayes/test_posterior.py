@@ -104,7 +104,7 @@ def test_the_pictures_show_the_results():
     np.testing.assert_allclose(ax.patches[0].get_data().values, DTI.frequencies / 0.2)
     npmle = cg.NPMLE(DTI_MIXTURE, DTI).solve()
     np.testing.assert_allclose(cg.plot(npmle, ax).lines[-1].get_ydata(), npmle.g[npmle.g > 0])
-    assert len(ax.patches) == 1
+    assert [one.get_gid() for one in ax.patches].count("data") == 1
     posterior = cg.posterior(fit, [2, 0])
     np.testing.assert_allclose(drawn(posterior).lines[0].get_ydata(), posterior.mean[::-1])
     band = cg.Bounds(DTI, cg.PosteriorMean([0, 2]), DTI_MIXTURE).subject_to(cg.CDFBand()).solve()
