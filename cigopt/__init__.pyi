@@ -16,7 +16,7 @@ from .bayes.mixture.model import Mixture as Mixture
 from .bayes.most_null import MostNullPrior as MostNullPrior
 from .bayes.most_null import NullHeavyPrior as NullHeavyPrior
 from .bayes.npmle.problem import NPMLE as NPMLE
-from .bayes.npmle.problem import NonparametricPrior as NonparametricPrior
+from .bayes.npmle.result import NonparametricPrior as NonparametricPrior
 from .bayes.posterior import CredibleInterval as CredibleInterval
 from .bayes.posterior import Posterior as Posterior
 from .bayes.posterior import SpikelessPosterior as SpikelessPosterior

@@ -16,12 +16,12 @@ from cigopt.bayes.prior import PriorEstimate
 from cigopt.core.result import Result, frame
 from cigopt.data import grid as on_grid
 from cigopt.data.counts import Counts
-from cigopt.data.labels import labels_of
 from cigopt.errors import InputError
 from cigopt.models.families.exponential import ExponentialFamily
 from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen, read_only
+from cigopt.util.tables import labels_of
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:

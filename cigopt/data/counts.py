@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cigopt.data.cells import as_numbers, read_cells
-from cigopt.data.labels import Rows, by_name, labels_of, positions_of
+from cigopt.data.labels import Rows, by_name, positions_of
 from cigopt.errors import InputError
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen, read_only
-from cigopt.util.tables import column_names, is_tally
+from cigopt.util.tables import column_names, is_tally, labels_of
 from cigopt.util.validation import Array, Labels
 
 

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cigopt.data.labels import Rows, labels_of, some
+from cigopt.data.labels import Rows, some
 from cigopt.errors import InputError
 from cigopt.util.frozen import snapshot
+from cigopt.util.tables import labels_of
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,7 +9,7 @@ import numpy as np
 
 from cigopt.core.result import frame
 from cigopt.core.solution import Solution
-from cigopt.data.design import Design, dense, lengths
+from cigopt.data.design import Design
 from cigopt.data.expressions import term_named
 from cigopt.data.frames import codes_of
 from cigopt.errors import InputError
@@ -33,7 +33,7 @@ from cigopt.models.parts import Cases, need
 from cigopt.smooth.active_set import ON_EDGE, ActiveSet
 from cigopt.solvers.records import Options
 from cigopt.util import validation as check
-from cigopt.util.linalg import expanded, triangular_factor
+from cigopt.util.linalg import dense, expanded, lengths, triangular_factor
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:

@@ -8,13 +8,13 @@ from scipy import sparse
 
 from cigopt.data import design, frames
 from cigopt.data.design import Design
-from cigopt.data.labels import column_labels, labels_of, positions_of
+from cigopt.data.labels import column_labels, positions_of
 from cigopt.errors import InputError
 from cigopt.inference.target import Target
 from cigopt.models.links import LINKS
 from cigopt.models.new_rows import LARGEST_COUNT, Limit, NewRows
 from cigopt.models.row_target import OfPredictors
-from cigopt.util.tables import column_names
+from cigopt.util.tables import column_names, labels_of
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:

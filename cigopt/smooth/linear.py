@@ -13,13 +13,20 @@ from scipy.linalg import lapack
 from cigopt.core import constraints as rules
 from cigopt.core.affine import is_equation, linear_rows
 from cigopt.core.constraints import Built
-from cigopt.data.design import dense
 from cigopt.errors import Infeasible, SolverFailure, Unsupported
 from cigopt.models.likelihood import Likelihood
 from cigopt.smooth.active_set import Restriction, binds
 from cigopt.solvers.newton.loop import Step
 from cigopt.solvers.records import Answer
-from cigopt.util.linalg import Polyhedron, Quadratic, cholesky, dependent_columns, lengths, nnls
+from cigopt.util.linalg import (
+    Polyhedron,
+    Quadratic,
+    cholesky,
+    dense,
+    dependent_columns,
+    lengths,
+    nnls,
+)
 from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 

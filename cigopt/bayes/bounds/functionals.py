@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 from cigopt.bayes.mixture.kernels import kernel_for
 from cigopt.bayes.mixture.likelihoods import require_possible
 from cigopt.bayes.mixture.model import Mixture
-from cigopt.data.labels import Rows, labels_of
+from cigopt.data.labels import Rows
 from cigopt.errors import InputError
 from cigopt.models.families.exponential import ExponentialFamily
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen
+from cigopt.util.tables import labels_of
 from cigopt.util.validation import Array
 
 Term: TypeAlias = Callable[[Array], Any] | ArrayLike

@@ -26,7 +26,7 @@ from cigopt.core.problem import Problem
 from cigopt.core.simplex import Simplex, simplex_for
 from cigopt.data import grid as on_grid
 from cigopt.data.counts import Counts, tabulate
-from cigopt.data.labels import by_name, labels_of
+from cigopt.data.labels import by_name
 from cigopt.errors import InputError, SolverFailure
 from cigopt.inference.resampling import ByCase
 from cigopt.solvers import policy
@@ -36,6 +36,7 @@ from cigopt.solvers.table import DIRECT, HIGHS, Solver
 from cigopt.terms import regions
 from cigopt.util import validation as check
 from cigopt.util.progress import progress
+from cigopt.util.tables import labels_of
 from cigopt.util.validation import Array
 
 # Up to this many cells, a solver takes every run of (8) as fast as a chosen few.

@@ -13,11 +13,12 @@ from cigopt.bayes.mixture.model import Mixture, describe_grid
 from cigopt.bayes.mixture.sample import Sample
 from cigopt.data import grid as on_grid
 from cigopt.data.counts import Counts
-from cigopt.data.labels import column_labels, labels_of
+from cigopt.data.labels import column_labels
 from cigopt.errors import InputError
 from cigopt.models.likelihood import Model
 from cigopt.terms.penalties import Norm
 from cigopt.util import validation as check
+from cigopt.util.tables import labels_of
 from cigopt.util.validation import Array
 
 DEFAULT_BASIS = Spline(5)

@@ -11,13 +11,13 @@ from cigopt.bayes.mixture.kernels import Kernel, kernel_for
 from cigopt.bayes.mixture.units import Units
 from cigopt.data import grid as on_grid
 from cigopt.data.counts import Counts
-from cigopt.data.labels import Rows, by_name, labels_of, positions_of
+from cigopt.data.labels import Rows, by_name, positions_of
 from cigopt.errors import InputError
 from cigopt.models.families.exponential import ExponentialFamily
 from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen, read_only
-from cigopt.util.tables import column_names
+from cigopt.util.tables import column_names, labels_of
 from cigopt.util.validation import Array
 
 # Quadrature covers this many standard errors about each grid point, at this many nodes to each.

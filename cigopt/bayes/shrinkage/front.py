@@ -12,12 +12,13 @@ from cigopt.bayes.shrinkage.noise import LocationKernel, moderated
 from cigopt.bayes.shrinkage.panel import Panel
 from cigopt.bayes.shrinkage.result import Request, Shrinkage
 from cigopt.data.counts import Counts
-from cigopt.data.labels import Rows, column_labels, labels_of
+from cigopt.data.labels import Rows, column_labels
 from cigopt.errors import InputError
 from cigopt.models.families.normal import Normal
 from cigopt.util import validation as check
 from cigopt.util.frozen import FrozenMap
 from cigopt.util.linalg import dependent_columns
+from cigopt.util.tables import labels_of
 from cigopt.util.validation import Array
 
 FEWEST_UNITS, MOST_COVARIATES = 3, 50
