@@ -16,8 +16,10 @@ from cigopt.util.linalg import (
     Quadratic,
     cholesky,
     dependent_columns,
+    has_full_rank,
     require_room,
     triangular_factor,
+    triangular_inverse,
     with_diagonal,
 )
 from cigopt.util.linalg import dense as dense
@@ -132,7 +134,7 @@ def quadratic(gradient: Array, rows: Design, weights: Array) -> Quadratic:
         return Quadratic.from_hessian(gradient, gram(rows, weights))
     factor = root(rows, weights)
     is_tall = rows.shape[0] >= len(factor)
-    if is_tall and (np.abs(factor.diagonal()) > RANK_TOLERANCE * lengths(factor, 0)).all():
+    if is_tall and has_full_rank(factor):
         return Quadratic(gradient, factor)
     few = factor if is_tall else dense(scale_rows(rows, np.sqrt(weights)))
     return Quadratic.from_scaled_rows(gradient, few, few)
@@ -258,7 +260,7 @@ def _null_space(rows: Design, root: Array, order: Array) -> Array:
     null[order[rank:]] = np.eye(width - rank)
     if rank in (0, width):
         return null
-    basic, inverse = order[:rank], linalg.lapack.dtrtri(root[:, :rank])[0]
+    basic, inverse = order[:rank], triangular_inverse(root[:, :rank])
     null[basic] = -inverse @ root[:, rank:]
     for _ in range(2):
         pull = np.hstack([rows.T @ (rows @ part) for part in _parts(rows, null)])

@@ -22,7 +22,7 @@ from cigopt.models.dispersion import KNOWN
 from cigopt.models.nearby import Nearby
 from cigopt.smooth.hypothesis import HYPOTHESIS
 from cigopt.smooth.together import LOG_HELD
-from cigopt.util.linalg import Quadratic, cholesky
+from cigopt.util.linalg import Quadratic, cholesky, triangular_inverse
 from cigopt.util.validation import Array
 
 # The largest |r* - r| that is believed of one parameter, and what each further one adds to it.
@@ -197,7 +197,7 @@ class HigherOrder:
         free = self.model.basis if self.free is None else self.free
         if (root := cholesky(hessian_on(self.model, free), 1e-7)) is None:
             raise np.linalg.LinAlgError("the observed information is not positive definite")
-        return free @ Quadratic(np.zeros(len(root)), root).basis
+        return free @ triangular_inverse(root)
 
 
 def _log_det(matrices: Array) -> Any:

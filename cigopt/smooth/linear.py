@@ -251,10 +251,7 @@ class _System:
         columns /= np.maximum(lengths(whitened, 1), 1e-300)
         columns[-1] /= max(columns[-1].max(), np.abs(columns[-1, mirrored]).max(initial=0), 1.0)
         columns = np.hstack([columns, -columns[:, mirrored]])
-        try:
-            weights = nnls(columns, np.eye(len(columns))[-1], 30 * columns.shape[1] + 100)[0]
-        except (RuntimeError, ValueError) as error:
-            raise SolverFailure(f"the constraints that bind were not found: {error}") from error
+        weights = nnls(columns, np.eye(len(columns))[-1])[0]
         # Farkas' lemma: these multiples of the rows sum to nothing, and of their misses to more.
         total, rounding = columns @ weights, 8 * EPS * weights.sum()
         if total[-1] > FAR * (np.abs(total[:-1]).sum() + rounding):

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from cigopt.errors import InputError
+from cigopt.errors import InputError, SolverFailure
 from cigopt.util.limits import DESIGN_COLUMNS
 from cigopt.util.tolerances import DAMPING, EPS, RANK_TOLERANCE, WEAK_PIVOT
 from cigopt.util.validation import Array
@@ -56,9 +56,9 @@ class Quadratic:
         root = cholesky(hessian, WEAK_PIVOT) if len(scaled) >= len(hessian) else None
         if root is not None:
             return cls(gradient, root)
-        root, sizes = triangular_factor(scaled), np.sqrt(hessian.diagonal())
-        if len(root) == len(hessian) and (abs(root.diagonal()) > RANK_TOLERANCE * sizes).all():
+        if has_full_rank(root := triangular_factor(scaled)):
             return cls(gradient, root)
+        sizes = np.sqrt(hessian.diagonal())
         damping = DAMPING * _nonzero(np.where(sizes > 0, sizes, np.abs(rows).max(axis=0)))
         return cls(gradient, with_diagonal(root, damping), hessian)
 
@@ -70,7 +70,7 @@ class Quadratic:
     @cached_property
     def basis(self) -> Array:
         """Columns along which the model has unit curvature: the inverse of `root`."""
-        return lapack.dtrtri(self.root)[0] if self.root.size else self.root
+        return triangular_inverse(self.root)
 
     @property
     def newton_step(self) -> Array:
@@ -158,7 +158,7 @@ class Polyhedron:
             sizes = _nonzero(lengths(rows := expanded(matrix @ basis), 1))
             rows, over = rows / sizes[:, None], (matrix @ point - bound) / sizes
             system = np.vstack([rows.T, over / over.max()])
-            weights, residual = nnls(system, np.eye(len(system))[-1], maxiter=30 * len(rows) + 100)
+            weights, residual = nnls(system, np.eye(len(system))[-1])
             if residual < 1e-12:
                 return None
             binding, nearest = weights > 0, point
@@ -187,7 +187,10 @@ def nnls(matrix: Array, target: Array, maxiter: int | None = None) -> tuple[Arra
     """Non-negative least squares. Importing scipy.optimize costs a third of importing cvxpy."""
     from scipy import optimize
 
-    return optimize.nnls(matrix, target, maxiter=maxiter)
+    try:
+        return optimize.nnls(matrix, target, maxiter=maxiter or 50 * matrix.shape[1] + 100)
+    except (RuntimeError, ValueError) as error:
+        raise SolverFailure(f"non-negative least squares failed: {error}") from error
 
 
 def dense(matrix: Any) -> Array:
@@ -251,6 +254,17 @@ def triangular_factor(rows: Array) -> Array:
     # LAPACK works in blocks only if it is given room for them.
     factored = lapack.dgeqrf(rows, lwork=max(BLOCK * rows.shape[1], 1))[0]
     return np.triu(factored[: rows.shape[1]])
+
+
+def triangular_inverse(root: Array) -> Array:
+    """The inverse of an upper triangle."""
+    return lapack.dtrtri(root)[0] if root.size else root
+
+
+def has_full_rank(root: Array) -> bool:
+    """Whether the columns whose triangular factor this is are independent."""
+    is_square = root.shape[0] == root.shape[1]
+    return is_square and bool((np.abs(root.diagonal()) > RANK_TOLERANCE * lengths(root, 0)).all())
 
 
 def with_diagonal(root: Array, diagonal: Array) -> Array:

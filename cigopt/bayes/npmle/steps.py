@@ -123,10 +123,7 @@ class WorkingSetLoss(MixtureLoss):
         goal = model.root @ g - solve_triangular(factor, gradient, trans="T", check_finite=False)
         columns = factor @ self._rays.T
         lengths = np.linalg.norm(columns, axis=0)
-        try:
-            weights = nnls(columns / lengths, goal, maxiter=50 * lengths.size)[0] / lengths
-        except (RuntimeError, ValueError) as error:
-            raise SolverFailure(f"a Newton step failed: {error}") from error
+        weights = nnls(columns / lengths, goal)[0] / lengths
         return Step(weights @ self._rays @ self._shapes)
 
     def _steepest(self, gradient: Array) -> float:
