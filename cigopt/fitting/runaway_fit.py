@@ -28,6 +28,8 @@ class RunawayFit(Fit):
     def covariance(self, kind: str = "auto", cluster: Any = None) -> Array:
         raise InputError(f"there is no covariance, since {NO_ESTIMATE}; add a penalty")
 
+    standard_errors = covariance
+
     @property
     def influence(self) -> Array:
         raise InputError(f"there is no influence, since {NO_ESTIMATE}; add a penalty")
