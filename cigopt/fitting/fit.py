@@ -1,4 +1,4 @@
-"""The solution of `PenalizedMLE`, with its information and its accuracy."""
+"""The solution of `PenalizedMLE`, and the questions that can be put to it."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
@@ -11,42 +11,35 @@ from cigopt.core.result import frame
 from cigopt.core.solution import Solution
 from cigopt.data.design import Design
 from cigopt.data.expressions import term_named
-from cigopt.data.frames import codes_of
 from cigopt.errors import InputError
-from cigopt.existence.verdict import Existence
 from cigopt.fitting.anova import Anova, anova
 from cigopt.fitting.curves import FitCurve
 from cigopt.fitting.effect import Effect, effect
 from cigopt.fitting.incidental import cautions
-from cigopt.fitting.information import Expansion
+from cigopt.fitting.optimum import Optimum
 from cigopt.fitting.prediction import predict
-from cigopt.fitting.robust import ROBUST, Sandwich, leverages
 from cigopt.fitting.summary import Summary, Table, summarise
 from cigopt.fitting.verbs import FitVerbs
 from cigopt.inference.calibrations.choice import Calibrating
 from cigopt.inference.curve import Curve
 from cigopt.inference.question import Question
 from cigopt.inference.target import Target, read_target
-from cigopt.models.dispersion import KNOWN
-from cigopt.models.likelihood import Likelihood, Model
-from cigopt.models.parts import Cases, need
-from cigopt.smooth.active_set import ON_EDGE, ActiveSet
+from cigopt.models.likelihood import Model
 from cigopt.solvers.records import Options
 from cigopt.util import validation as check
-from cigopt.util.linalg import dense, expanded, lengths, triangular_factor
+from cigopt.util.linalg import dense
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
     import pandas as pd
 
-KINDS = ("expected", "observed", *ROBUST)
 RESIDUALS = ("deviance", "pearson", "response")
 # Past this many parameters a fit prints without standard errors, which cost their number cubed.
 PRINTED_ERRORS = 300
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Fit(Solution, FitVerbs):
+class Fit(Optimum, FitVerbs):
     """A penalized maximum likelihood estimate.
 
     `value` is the log-likelihood less the penalty, with any sd or shape held at its estimate.
@@ -62,28 +55,6 @@ class Fit(Solution, FitVerbs):
         likelihood: The model bound to the data, with any sd or shape as estimated.
         problem: The `PenalizedMLE` that was solved.
     """
-
-    alpha: Array
-    fitted: Array
-    loglik: float
-    existence: Existence
-    likelihood: Likelihood
-    problem: Any
-
-    @property
-    def names(self) -> tuple[Hashable, ...]:
-        """The parameters' labels."""
-        return self.likelihood.names
-
-    @property
-    def exists(self) -> bool:
-        """Whether the optimum is attained."""
-        return self.existence.exists
-
-    @property
-    def point(self) -> Array:
-        """`alpha` if it exists, and otherwise a finite point that has the same fitted limit."""
-        return self.existence.point
 
     def limit(self, target: Any) -> float:
         """What a target, given as for `interval`, tends to: a number, +inf, -inf or NaN."""
@@ -132,12 +103,6 @@ class Fit(Solution, FitVerbs):
         """The labels of the rows that a formula left out for a missing value."""
         return list(self.problem.model.dropped)
 
-    @property
-    def dispersion(self) -> float | None:
-        """The estimate of a normal's sd squared or a gamma's 1 / shape, if it was not given."""
-        dispersion = self.likelihood.dispersion
-        return None if dispersion is None else dispersion.estimate
-
     @cached_property
     def deviance(self) -> float:
         """Twice the log-likelihood lost to the saturated model, at an estimated dispersion of 1."""
@@ -159,16 +124,6 @@ class Fit(Solution, FitVerbs):
         effective number, the trace of  (I + s'')^-1 I  on that face.
         """
         return 2 * (self._dimension + (self.dispersion is not None) - self.loglik)
-
-    @property
-    def leverage(self) -> Array:
-        """Each observation's share in its own fitted value; for a row with `weights`, each copy's."""
-        cases = self._cases("leverage")
-        if cases.roots is None:
-            raise InputError("leverage needs responses that each have one linear predictor")
-        leverage = np.zeros(len(self.fitted))
-        leverage[self._rows] = leverages(cases, self.expansion.axes)
-        return leverage
 
     def residuals(self, kind: str = "deviance") -> Array:
         """One for each row that was not `dropped`, at an estimated dispersion of 1, as in R.
@@ -229,107 +184,6 @@ class Fit(Solution, FitVerbs):
         `at` gives other values for those, or a list of values for `column` itself.
         """
         return effect(self, column, {} if at is None else at, confidence_level, how)
-
-    def clusters(self, cluster: Any) -> Array:
-        """A column's name or a label for each row, as 0, 1, ... for the cases of `expansion`."""
-        labels = np.asarray(self.problem.model.per_row("cluster", cluster), dtype=object)
-        size = len(self.fitted) or self._cases("a cluster").frequencies.size
-        if labels.shape != (size,):
-            raise InputError(
-                f"cluster must have a label for each of the {size} rows; got shape {labels.shape}"
-            )
-        codes: Array = codes_of("cluster", labels[self._rows])
-        if not codes.any():
-            raise InputError("cluster must have at least two distinct labels in the rows in use")
-        return codes
-
-    @property
-    def expected_information(self) -> Array:
-        """The Fisher information (2.12). It is infinite across an edge of the domain."""
-        need(self.likelihood.exponential, "exponential", "expected information")
-        information = self._at_estimate(self.expansion.root.T @ self.expansion.root)
-        for edge in (one.normals for one in self.face.restrictions if one.reason == ON_EDGE):
-            if edge is not None:
-                pattern = edge.T @ edge
-                information = np.where(pattern == 0, information, np.copysign(np.inf, pattern))
-        return information
-
-    @property
-    def observed_information(self) -> Array:
-        """I-hat (2.15): minus the Hessian of the log-likelihood."""
-        return self._at_estimate(self.expansion.quadratic.hessian)
-
-    @property
-    def penalized_information(self) -> Array:
-        """J-hat (4.7): the observed information plus s''."""
-        return self.observed_information + self.expansion.penalty_derivatives[1]
-
-    @property
-    def influence(self) -> Array:
-        """d alpha / d y (4.8): a row per parameter and a column per response or cell."""
-        expansion = self.expansion
-        basis = expansion.observed_basis
-        with np.errstate(all="ignore"):
-            derivatives = expansion.geometry.per_response((expansion.geometry.velocity @ basis).T)
-        # At a mean with no variance, the response can move only one way.
-        used = basis @ np.where(np.isfinite(derivatives), derivatives, np.nan)
-        if isinstance(expansion.form.rows, slice):
-            return used
-        influence = np.zeros((self.alpha.size, self.fitted.size))
-        influence[:, expansion.form.rows] = used
-        return influence
-
-    @property
-    def bias(self) -> Array:
-        """The bias that the penalty causes, to first order:  -(I + s'')^-1 s'."""
-        basis = self.expansion.basis
-        return np.where(
-            self._held, np.nan, -basis @ (self.expansion.penalty_derivatives[0] @ basis) + 0.0
-        )
-
-    def covariance(self, kind: str = "auto", cluster: Any = None) -> Array:
-        """The estimate's covariance matrix, given that it stays on its `face`.
-
-        Args:
-            kind: "expected" is the inverse Fisher information (3.31), or with a penalty the
-                sandwich (6.20). "observed" is the inverse of J-hat, (2.30) or (4.9).
-                "robust" is the HC3 sandwich, which does not rest on the family's variance;
-                "HC0", "HC1" and "HC3" name one.
-                "auto" is "expected" where there is such a thing and otherwise "observed", but
-                "robust" for responses that the family cannot produce.
-            cluster: A column's name, or a label for each row, where only clusters of rows are
-                independent. "robust" and "auto" are then the clustered HC1.
-
-        Raises:
-            InputError: The formula does not hold at this fit. The message says why.
-        """
-        kind = self._kind(kind, cluster)
-        if kind in ROBUST:
-            return self._sandwich(kind, cluster).covariance()
-        root = expanded(self._covariance_root(kind))
-        return self._shortfall * (root @ root.T)
-
-    def standard_errors(self, kind: str = "auto", cluster: Any = None) -> Array:
-        """The roots of the diagonal of `covariance`; NaN for what a bound or a kink holds fixed."""
-        kind = self._kind(kind, cluster)
-        if kind in ROBUST:
-            errors = np.sqrt(self._sandwich(kind, cluster).variances())
-        elif kind == "expected" and self.expansion.penalty is None and self.likelihood.exponential:
-            errors = self._shortfall**0.5 * self.expansion.errors
-        else:
-            errors = self._shortfall**0.5 * lengths(self._covariance_root(kind), 1)
-        return np.where(self._held, np.nan, errors) if self.face.reasons else errors
-
-    @cached_property
-    def face(self) -> ActiveSet:
-        """The constraints, kinks and edges of the domain that hold the estimate."""
-        return self.existence.problem.face(self.point, self.gap, self.binding)
-
-    @cached_property
-    def expansion(self) -> Expansion:
-        """What the information and the region of stability are computed from."""
-        problem = self.existence.problem
-        return Expansion(problem.likelihood, problem.penalty, self.point, self.face)
 
     @property
     def caveats(self) -> tuple[str, ...]:
@@ -417,48 +271,6 @@ class Fit(Solution, FitVerbs):
             columns["bias"] = self.bias
         return frame(columns, self.names, "parameter")
 
-    @cached_property
-    def misspecification(self) -> str | None:
-        """Why the family cannot have produced these data, if it cannot."""
-        with np.errstate(all="ignore"):
-            return self.existence.problem.likelihood.misspecification(self.point)
-
-    @property
-    def _kinds(self) -> tuple[str, ...]:
-        """The kinds of standard error that a summary shows, the default first."""
-        if self.misspecification:
-            return ("robust",)
-        return KINDS[:2] if self.likelihood.exponential else ("observed",)
-
-    def _kind(self, kind: str, cluster: Any) -> str:
-        if check.choice("kind", kind, ("auto", *KINDS)) == "auto":
-            return self._kinds[0] if cluster is None else "robust"
-        if cluster is not None and kind not in ROBUST:
-            raise InputError(f"cluster needs a robust kind of covariance; got {kind!r}")
-        return kind
-
-    def _covariance_root(self, kind: str) -> Design:
-        expansion = self.expansion
-        if kind == "expected":
-            need(self.likelihood.exponential, "exponential", "expected information")
-        basis = expansion.observed_axes if kind == "observed" else expansion.axes
-        if kind == "expected" and expansion.penalty is not None and basis.size:
-            basis = basis @ triangular_factor(expansion.root @ basis).T
-        return basis
-
-    def _sandwich(self, kind: str, cluster: Any) -> Sandwich:
-        axes, codes = self.expansion.axes, None if cluster is None else self.clusters(cluster)
-        return Sandwich(self._cases("robust covariance"), axes, kind, codes)
-
-    def _cases(self, feature: str) -> Cases:
-        with np.errstate(all="ignore"):
-            return need(self.expansion.likelihood.cases(self.point), "cases", feature)
-
-    @property
-    def _rows(self) -> Any:
-        """The observations that `_cases` covers."""
-        return self.likelihood.rows
-
     @property
     def _dimension(self) -> float:
         expansion = self.expansion
@@ -470,18 +282,3 @@ class Fit(Solution, FitVerbs):
     def _free(self) -> int:
         """The dimension of `face`."""
         return self.face.basis().shape[1] if self.face.restrictions else self.point.size
-
-    @property
-    def _shortfall(self) -> float:
-        return (self.likelihood.dispersion or KNOWN).shortfall
-
-    def _at_estimate(self, information: Array) -> Array:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return np.where(information == 0, 0.0, information / self._shortfall)
-
-    @property
-    def _held(self) -> Array:
-        if not self.face.reasons:
-            return np.zeros(self.point.size, dtype=bool)
-        free, loose = self.face.basis(), self.face.basis(one_sided=False)
-        return np.asarray(loose.any(axis=1) & ~free.any(axis=1))

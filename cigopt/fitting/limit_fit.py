@@ -9,7 +9,6 @@ import numpy as np
 from cigopt.data import design
 from cigopt.data.design import Design
 from cigopt.data.labels import some
-from cigopt.errors import InputError
 from cigopt.existence.closure import Closure
 from cigopt.existence.limiting import Limiting
 from cigopt.existence.recession import CLOSE_CALL
@@ -150,10 +149,6 @@ class LimitFit(Fit):
         """That of the limiting model, which is zero along every direction of recession."""
         root = self.closure.likelihood.singular_derivatives(self.point)[1]
         return root.T @ root
-
-    @property
-    def influence(self) -> Array:
-        raise InputError(f"there is no influence, since {NO_ESTIMATE}; add a penalty")
 
     @cached_property
     def face(self) -> ActiveSet:

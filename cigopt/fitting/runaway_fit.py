@@ -31,10 +31,6 @@ class RunawayFit(Fit):
     standard_errors = covariance
 
     @property
-    def influence(self) -> Array:
-        raise InputError(f"there is no influence, since {NO_ESTIMATE}; add a penalty")
-
-    @property
     def alerts(self) -> tuple[str, ...]:
         return (
             f"No maximum likelihood estimate was found: the likelihood keeps rising as parameters "
