@@ -106,3 +106,11 @@ def test_a_size_that_runs_off_into_rounding_error(size, start):
     assert fit.alpha == pytest.approx([155 / 90, np.inf])
     assert fit.loglik == pytest.approx(counts @ stats.poisson.logpmf(k, 155 / 90), abs=1e-6)
     assert_digits([size(interval.low), interval.high], "15.1031 inf")
+
+
+def test_a_fit_that_runs_off_has_no_accuracy():
+    model = cg.CurvedFamily(cg.Poisson(), natural=lambda a: a[0] + a[1] * GROUP, start=[0, 0])
+    fit = limit(cg.PenalizedMLE(model, [2, 3, 4, 0, 0]))
+    for ask in (fit.covariance, fit.standard_errors, lambda: fit.influence):
+        with pytest.raises(cg.InputError, match="estimate does not exist"):
+            ask()

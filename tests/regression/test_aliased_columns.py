@@ -86,3 +86,29 @@ def test_separation_is_found_beside_aliases():
         fit = cg.glm("count ~ group + x + twice", data, "poisson").solve()
     assert (fit.alpha[2], fit.aliased) == (-np.inf, ("x", "twice"))
     assert np.isfinite(fit.interval("group[T.c]").high)
+
+
+def test_accuracy_and_functions_are_those_of_the_fit_without_the_redundant_column():
+    aliased, plain = (cg.glm(f"real ~ z + {x}", TWICE).solve() for x in ("x + twice", "x"))
+    assert_allclose(aliased.covariance()[:2, :2], plain.covariance()[:2, :2])
+    assert_allclose(aliased.influence[:2], plain.influence[:2], atol=1e-12)
+    assert np.isnan(aliased.covariance()[2:]).all()
+    assert np.isnan(aliased.influence[2:]).all()
+    assert_allclose(
+        aliased.limits(np.array([[0, 0, 1, 2], [0, 0, 1, 0.0]])), [plain.alpha[2], np.nan]
+    )
+    assert ends(aliased.interval(lambda a: (a["x"] + 2 * a["twice"]) / a["Intercept"])) == (
+        pytest.approx(ends(plain.interval(lambda a: a["x"] / a["Intercept"])), 1e-5)
+    )
+    assert ends(aliased.interval(lambda a: a["x"] * a["z"]))[1:] == (-np.inf, np.inf)
+    assert aliased.test("x", 3).pvalue == 1
+    assert aliased.anova().to_frame().df.tolist() == [1, 0, 0]
+    with pytest.raises(cg.InputError, match="cannot be tested"):
+        aliased.test(cg.Joint("x", "z"))
+
+
+def test_an_ordinal_prediction_needs_the_constant_that_was_fitted():
+    fit = cg.glm("dose ~ x + one", DATA.assign(one=1.0), "ordinal").solve()
+    plain = cg.glm("dose ~ x", DATA, "ordinal").solve().predict({"x": [0.5]}, confidence_level=None)
+    predicted = fit.predict({"x": 0.5, "one": [1, 2]}, confidence_level=None).estimate
+    assert_allclose(predicted, [*plain.estimate, *[np.nan] * 5], 1e-6)
