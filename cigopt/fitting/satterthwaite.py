@@ -8,7 +8,6 @@ from scipy import sparse
 from cigopt.data import design
 from cigopt.data.design import Design
 from cigopt.data.levels import levels_of
-from cigopt.errors import InputError
 from cigopt.models.parts import Cases
 from cigopt.util.validation import Array
 
@@ -23,15 +22,13 @@ class Jackknife:
 
     Args:
         axes: Columns along which the information is 1.
-        clusters: A code for each case, or None if each stands alone.
+        clusters: A code 0, 1, ... for each case, or None if each stands alone.
     """
 
     def __init__(self, cases: Cases, axes: Design, clusters: Array | None) -> None:
         self.cases, self.axes, self.frequencies = cases, axes, cases.frequencies
         self.roots = None if cases.roots is None else cases.roots @ axes
-        self.clusters = None if clusters is None else np.unique(clusters, return_inverse=True)[1]
-        if self.clusters is not None and not self.clusters.any():
-            raise InputError("cluster must have at least two groups")
+        self.clusters = clusters
 
     def covariance(self, rows: Array) -> tuple[Array, float]:
         """That of these combinations of the coordinates, and its degrees of freedom.
