@@ -44,7 +44,7 @@ def test_the_parts_of_a_result_print():
         "At most": cg.MostNullPrior(npmle).solve(),
         "Chosen": shrunk.families,
         "rank": shrunk.ranks(),
-        "cdf": shrunk.prior,
+        "cdf": shrunk.fit,
     }
     for words, result in said.items():
         assert words in repr(result)
