@@ -205,7 +205,8 @@ def _calibrate(
         except (InputError, SolverFailure) as error:
             if isinstance(error, InputError) and how.get("calibration", "auto") != "auto":
                 raise
-            rules[f"could not all be found ({str(error).splitlines()[0]})"].append(j)
+            what = "could not all be found" if np.isnan(found["low"][j]) else "without the p-value"
+            rules[f"{what} ({str(error).splitlines()[0]})"].append(j)
     return found, rules
 
 
