@@ -46,7 +46,7 @@ def decide(problem: SmoothProblem, options: Options) -> Existence:
         refuse_collapse(recession, options)
     if recession is not None and (answer := _proved_answer(problem, recession, options)):
         return Existence("certificate", problem, answer)
-    _refuse_aliases(problem, recession, options)
+    refuse_aliases(problem, recession, options)
     if recession is None:
         return probe(problem, options)
     found = at_infinity(problem, recession, options) if recession.can_open else None
@@ -88,9 +88,10 @@ def _proved_answer(
     return answer if is_proved_by(recession, answer.point["alpha"]) else None
 
 
-def _refuse_aliases(
+def refuse_aliases(
     problem: SmoothProblem, recession: RecessionCone | None, options: Options
 ) -> None:
+    """Refuse dependent columns, unless a penalty or the constraints tell them apart."""
     is_plain = problem.penalty is None and not problem.constraints
     if not (is_plain or recession) or not (aliased := problem.likelihood.aliased()):
         return

@@ -12,12 +12,14 @@ from cigopt.data.design import Design, Span
 from cigopt.data.expressions import term_named
 from cigopt.data.labels import some
 from cigopt.errors import InputError
+from cigopt.existence.decide import refuse_aliases
 from cigopt.fitting.aliases import Aliases, OnKept
 from cigopt.fitting.fit import Fit
 from cigopt.inference.calibrations.choice import Calibrating
 from cigopt.inference.curve import Curve, Measure, Point, plain
 from cigopt.inference.target import Function, Linear, Target, read_target
 from cigopt.models.columns import first_predictors, on_columns
+from cigopt.smooth.problem import SmoothProblem
 from cigopt.solvers.records import Options
 from cigopt.util.frozen import FrozenMap
 from cigopt.util.linalg import expanded
@@ -158,7 +160,7 @@ def fit_without_aliases(problem: Any, options: Options) -> Fit:
     """The fit of an unpenalized `GLM`, with NaN for what its design and constraints leave open."""
     aliases = Aliases(problem._bound, problem.constraints)
     if not (aliases.directions.shape[0] and aliases.columns.size):
-        return cast(Fit, problem._decided(options))
+        return _decided(problem, options)
     kept, bound = aliases.kept, on_columns(problem._bound, aliases.columns)
     held = {name: OnKept(one, problem.names, kept) for name, one in problem.constraints.items()}
     reduced = problem._replace(
@@ -168,7 +170,15 @@ def fit_without_aliases(problem: Any, options: Options) -> Fit:
         constraints=FrozenMap(held),
         start=None,
     )
-    return AliasedFit.of(reduced._decided(options), aliases, problem)
+    return AliasedFit.of(_decided(reduced, options), aliases, problem)
+
+
+def _decided(problem: Any, options: Options) -> Fit:
+    """What the constraints see but leave flat is refused before a dispersion is sought along it."""
+    bound = problem._bound
+    if problem.constraints and bound.dispersion is not None:
+        refuse_aliases(SmoothProblem(bound, problem.constraints), bound.recession, options)
+    return cast(Fit, problem._decided(options))
 
 
 class _Reduced(Target):

@@ -75,6 +75,13 @@ def test_a_constraint_identifies_only_what_it_sees():
     assert capped.aliased == ("x", "twice")
 
 
+def test_a_cap_that_identifies_nothing_is_refused_before_any_fit(monkeypatch):
+    monkeypatch.setattr("cigopt.fitting.penalized.with_any_dispersion", None)
+    capped = cg.glm("real ~ z + x + twice", TWICE).subject_to(lambda v: v.alpha["x"] <= 0.1)
+    with pytest.raises(cg.InputError, match="combinations of others"):
+        capped.solve()
+
+
 def test_a_penalty_identifies_everything():
     fit = cg.glm("real ~ x + twice", TWICE, penalty=cg.Ridge(1)).solve()
     assert fit.alpha[2] == pytest.approx(2 * fit.alpha[1])
