@@ -129,8 +129,9 @@ class Together:
                 points[live] = step.take(reach(live, step))
                 longest[live] = np.maximum(longest[live], step.lengths)
                 if (is_done := error(step.lengths, longest[live]) <= options.tolerance).any():
-                    is_sound = np.isfinite(step.local.log_dets) & self._is_inside(step.points)
-                    yield live, step, is_done & is_sound
+                    # Beyond a barrier the derivatives are finite again, and may even vanish.
+                    is_sound = np.isfinite(step.local.log_dets + step.local.losses)
+                    yield live, step, is_done & is_sound & self._is_inside(step.points)
                 goes_on = ~is_done & (step.lengths <= np.maximum(before, 2.0))
                 if not (live := live[goes_on]).size:
                     return

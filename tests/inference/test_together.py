@@ -40,3 +40,18 @@ def test_a_coefficient_has_the_same_ends_alone_as_among_the_others():
         among, alone = fit.interval(j), fit.interval(-row)
         assert [among.low, among.high] == pytest.approx([-alone.high, -alone.low], abs=1e-9)
         assert fit.test(j).pvalue == pytest.approx(fit.test(-row).pvalue, rel=1e-7)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+def test_a_held_fit_stays_where_every_mean_is_positive(kind):
+    """Under the inverse link, the loss's derivatives also vanish where some means are negative."""
+    rng = np.random.default_rng(1)
+    design = with_intercept(rng.normal(size=15))
+    y = rng.gamma(3, np.exp(1 + design[:, 1]) / 3)
+    fit = cg.PenalizedMLE(cg.GLM(kind(design), cg.Gamma(3)), y).solve()
+    grid = [-1.5, -1, -0.5, 0.5, 1]
+    found, named = (
+        fit.profile(1, grid, one, calibration="chi-square") for one in (None, "CLARABEL")
+    )
+    assert found.statistic == pytest.approx(named.statistic, rel=1e-5)
+    assert fit.test(0).pvalue == 0
