@@ -53,7 +53,9 @@ class CompleteRows(Frozen):
                 whole[used].iloc[self.kept],
             )
         if raw:
-            self.table = self.table.assign(**{name: frames.plain(self.table[name]) for name in raw})
+            self.table = self.table.copy(deep=False)
+            for name in raw:  # `assign` cannot take a column named "self".
+                self.table[name] = frames.plain(self.table[name])
         count = f"{len(self.dropped):,} of {len(whole):,} rows"
         self.note = f"{count} dropped, for {reason}" if causes else None
 

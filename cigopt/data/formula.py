@@ -40,7 +40,7 @@ class Formula(Frozen):
 
     Args:
         text: Such as "y ~ x + C(group)".
-        table: Only its column names are used.
+        table: Its columns are looked for, and not yet read.
         context: What other names stand for. None allows only the documented transforms.
         reserved: Columns that "." does not stand for.
 
@@ -73,6 +73,10 @@ class Formula(Frozen):
         frames.require_columns("data", self.labels, [one.text for one in factors if one.is_name])
         for factor in (one for one in factors if not one.is_name):
             self._resolve(factor, context)
+        if self.terms.get(INTERCEPT):  # As in a design that patsy or formulaic made.
+            if not (table[INTERCEPT] == 1).all():
+                raise InputError(f"the column {INTERCEPT!r} is not all ones; give it another name")
+            self.terms = {INTERCEPT: []} | self.terms | {INTERCEPT: []}
 
     def columns(self, factors: Collection[Expression]) -> list[str]:
         """The columns that these factors read."""

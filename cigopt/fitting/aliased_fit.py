@@ -57,6 +57,10 @@ class AliasedFit(Fit):
         """From the fit of the problem that `aliases` leaves."""
         shared = {field.name: getattr(reduced, field.name) for field in fields(Fit)}
         own = {"alpha": aliases.blank(reduced.alpha), "problem": problem}
+        # A row of no weight may be undetermined.
+        if not isinstance(reduced.likelihood.rows, slice):
+            model, own["fitted"] = problem.model.as_read(problem._bound), reduced.fitted.copy()
+            own["fitted"][~aliases.is_estimable(first_predictors(model, model.X))] = nan
         return cls(**shared | own, reduced=reduced, aliases=aliases)
 
     @property

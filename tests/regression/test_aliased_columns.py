@@ -15,6 +15,15 @@ def ends(interval):
     return interval.estimate, interval.low, interval.high
 
 
+@pytest.mark.parametrize(("response", "family"), [("count", "poisson"), ("dose", "ordinal")])
+def test_a_level_of_no_weight_has_no_fitted_values(response, family):
+    used = DATA.group != "a"
+    fit = cg.glm(f"{response} ~ x + group", DATA, family, weights=1 * used).solve()
+    assert np.isnan(fit.fitted[~used]).all()
+    without = cg.glm(f"{response} ~ x + group", DATA[used], family).solve()
+    assert_allclose(fit.fitted[used], without.fitted, 1e-6)
+
+
 @pytest.mark.parametrize(
     ("response", "family", "penalty"),
     [

@@ -197,3 +197,12 @@ def test_a_table_that_is_edited_afterwards_changes_nothing():
     data.loc[:, "x"] = 0.0
     expected = alpha("real ~ x", DATA)
     assert_allclose(problem.replace(formula="real ~ x").solve().alpha, expected)
+
+
+def test_a_column_may_have_any_name_but_the_intercepts():
+    usual = alpha("count ~ x + increasing(dose) + group", DATA, "poisson")
+    table = DATA.rename(columns={"group": "self"}).assign(Intercept=1)
+    formula = "count ~ 0 + x + Intercept + increasing(dose) + self"
+    assert_allclose(alpha(formula, table, "poisson"), usual, atol=1e-8)
+    with pytest.raises(cg.InputError, match="'Intercept' is not all ones"):
+        cg.glm(formula, table.assign(Intercept=table.z), "poisson")
