@@ -12,6 +12,8 @@ from cigopt.solvers.records import Options
 
 # A likelihood whose smallest standardised probability cannot exceed this is taken to be zero.
 NO_ROOM = 1e-12
+# The same where the bound is only a solver's, as when too many rows tie for it to be polished.
+NO_ROOM_UNPOLISHED = 1e-9
 
 
 def diagnose(built: BuiltProblem, options: Options) -> None:
@@ -54,7 +56,8 @@ def _has_no_room(built: BuiltProblem, names: Sequence[str], options: Options) ->
     constraints = [*built.constraints(names), built.form.positive >= room, room <= 1]
     problem = cp.Problem(cp.Minimize(-room), constraints)
     outcome = built.compile(problem, table.CLARABEL).solve(options)
-    return outcome.infeasible or -outcome.bound <= NO_ROOM
+    least = NO_ROOM if outcome.refined else NO_ROOM_UNPOLISHED
+    return outcome.infeasible or -outcome.bound <= least
 
 
 def _message(verdict: str, names: Sequence[str]) -> str:

@@ -208,3 +208,11 @@ def test_one_problem_serves_several_threads():
     with ThreadPoolExecutor(3) as pool:
         found = list(pool.map(lambda _: ends(problem.interval("K")), range(3)))
     assert found == [ends(problem.interval("K"))] * 3
+
+
+def test_a_value_of_zero_likelihood_is_recognised_where_many_rows_tie():
+    rng = np.random.default_rng(0)
+    treated = rng.integers(0, 2, 1000)
+    model = cg.GLM(np.column_stack([np.ones(1000), treated]), cg.Poisson(), "identity")
+    fit = cg.PenalizedMLE(model, rng.poisson(2 + treated)).solve()
+    assert fit.test(0, time_limit=20).statistic == np.inf
