@@ -9,6 +9,7 @@ from cvxpy.constraints import Equality, Inequality
 
 from cigopt.core.convexity import exact, is_discrete
 from cigopt.errors import Error, InputError, NotConvex
+from cigopt.util.closures import pinned
 from cigopt.util.frozen import FrozenMap, Lazy, read_only
 
 DISCRETE = "it has an integer or boolean variable, or a finite set"
@@ -53,8 +54,8 @@ def extend(
         while name in merged or name in named:
             number += 1
             name = f"{stem}_{number}"
-        merged[name] = constraint
-    merged.update(named)
+        merged[name] = pinned(constraint)
+    merged.update({name: pinned(constraint) for name, constraint in named.items()})
     for name, constraint in merged.items():
         if isinstance(constraint, type):
             raise InputError(f"constraint {name!r} is a class; pass an instance, as in {name}(...)")

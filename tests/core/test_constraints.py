@@ -183,3 +183,16 @@ def test_problems_solutions_and_errors_travel_between_processes():
     with pytest.raises(cg.Infeasible) as caught:
         Parallel(2)([delayed(problem.subject_to(steep=lambda v: v.alpha[1] >= 2).solve)()])
     assert caught.value.names == ("slope", "steep")
+
+
+def test_a_lambda_keeps_the_values_that_it_was_given():
+    problem, caps = cg.PenalizedMLE(cg.GLM(np.eye(2), cg.Normal(1)), [5, 5]), np.zeros(2)
+    scope = {"problem": problem}
+    exec("made = []\nfor c in 1, 9: made.append(problem.subject_to(lambda v: v.alpha <= c))", scope)
+    nested = [problem.subject_to(lambda v: v.alpha <= c) for c in (1, 9)]  # noqa: B023
+    caps[:] = 1
+    edited = problem.subject_to(lambda v: v.alpha <= caps)
+    caps[:] = 9
+    for first in (scope["made"][0], nested[0], edited):
+        fit = first.solve()
+        assert [*fit.alpha, fit.interval(0).high] == pytest.approx([1, 1, 1])
