@@ -1,7 +1,6 @@
 """Values that cannot change once built, so that they are safe to share between threads."""
 
 import inspect
-import sys
 from abc import ABCMeta
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import FrozenInstanceError
@@ -56,8 +55,6 @@ def snapshot(value: Any) -> Any:
     """An array, table, list or dictionary as it is now, whatever its owner does to it later."""
     if isinstance(value, (list, tuple)) and value and isinstance(value[0], list | np.ndarray):
         return [snapshot(row) for row in value]
-    if hasattr(value, "iloc"):  # From version 3, pandas itself copies whatever is then written to.
-        return value.copy(deep=int(sys.modules["pandas"].__version__.split(".")[0]) < 3)
     return value.copy() if hasattr(type(value), "copy") else value
 
 
