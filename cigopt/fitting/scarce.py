@@ -9,14 +9,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from math import ceil, inf
 from operator import itemgetter
+from typing import cast
 
 import numpy as np
 
+from cigopt.data import design
 from cigopt.existence.verdict import Existence
 from cigopt.fitting.dispersion import with_dispersion
 from cigopt.fitting.information import Expansion
 from cigopt.fitting.strengths import along, penalty_of, strongest
 from cigopt.models.parts import need
+from cigopt.models.responses import ResponseLikelihood
 from cigopt.smooth.wide import WideProblem
 from cigopt.solvers.records import Options
 from cigopt.terms.penalties import Lasso
@@ -35,18 +38,31 @@ def with_any_dispersion(problem: WideProblem, spared: Array, options: Options) -
     """`with_dispersion`, however many parameters there are. `spared` masks the unpenalized ones."""
     likelihood = problem.likelihood
     if problem.penalty is not None and likelihood.dispersion is not None:
-        cases = likelihood.saturated_df
-        if cases - len(likelihood.names) < min(ENOUGH, cases / 10):
-            own = Options(deadline=options.deadline)
-            pilots = [one for rival in _rivals(problem, spared) for one in _pilots(rival, own)]
-            if pilots:
+        cases, rows = likelihood.saturated_df, _distinct_rows(problem)
+        if rows - len(likelihood.names) < min(ENOUGH, rows / 10):
+            own, rivals = Options(deadline=options.deadline), _rivals(problem, spared)
+            if pilots := [one for rival in rivals for one in _pilots(rival, rows, own)]:
                 _, alpha, used = min(pilots, key=itemgetter(0))
-                dimension = min(ceil(used - 1e-2), ceil(cases) - 1)
+                dimension = min(ceil(used * cases / rows - 1e-2), ceil(cases) - 1)
                 with np.errstate(all="ignore"):
                     return problem._replace(likelihood=likelihood.with_dispersion(alpha, dimension))
     settled = with_dispersion(problem, options)
     assert isinstance(settled, WideProblem)
     return settled
+
+
+def _distinct_rows(problem: WideProblem) -> int:
+    """Their number, unless it is ample. A fit passes through all copies of a row as through one."""
+    likelihood = cast(ResponseLikelihood, problem.likelihood)
+    y, width = likelihood.y, len(likelihood.names)
+    if (seen := np.unique(y[: 2 * (width + ENOUGH)]).size) >= width + ENOUGH:
+        return seen
+    with np.errstate(all="ignore"):
+        rows = likelihood.jacobian(problem.sparse_start)
+    sizes = design.lengths(rows, 0)
+    mix = np.random.default_rng(0).normal(size=width) / np.where(sizes > 0, sizes, 1.0)
+    # BLAS would round equal rows differently, according to their places.
+    return np.unique(y + 1j * design.scale_columns(rows, mix).sum(axis=1)).size
 
 
 def effective_parameters(found: Existence) -> float:
@@ -83,14 +99,15 @@ def _ridge_trace(rows: Array, ridge: Array) -> float:
     return float(flat.shape[1] + (values / (1 + values)).sum())
 
 
-def _pilots(problem: WideProblem, options: Options) -> Iterator[tuple[float, Array, float]]:
+def _pilots(
+    problem: WideProblem, rows: int, options: Options
+) -> Iterator[tuple[float, Array, float]]:
     """The criterion, the estimate and its effective parameters, as the penalty weakens."""
-    cases, least = problem.likelihood.saturated_df, inf
-    strengths = strongest(problem, options) * STEP ** np.arange(MAX_STEPS)
+    least, strengths = inf, strongest(problem, options) * STEP ** np.arange(MAX_STEPS)
     for found in along(problem, strengths, options):
-        if CHARGE * (used := effective_parameters(found)) >= cases:
+        if CHARGE * (used := effective_parameters(found)) >= rows:
             return
-        score = problem.likelihood.deviance(found.point) / (cases - CHARGE * used) ** 2
+        score = problem.likelihood.deviance(found.point) / (rows - CHARGE * used) ** 2
         if score > 2 * (least := min(least, score)):
             return
         yield score, found.point, used

@@ -197,3 +197,19 @@ def test_a_factor_with_too_many_levels_for_a_dense_matrix(penalty):
     assert used.sum() > 5_000
     assert_allclose(score[used], fit.problem.penalty.gradient(fit.alpha)[used], atol=1e-7)
     assert np.abs(score[~used]).max(initial=0) <= 0.05 + 1e-7
+
+
+@pytest.mark.parametrize("width", [35, 120])
+def test_copies_of_rows_do_not_pass_for_a_small_sd(width):
+    rng = np.random.default_rng(0)
+    X, copies = rng.normal(size=(50, width)), np.arange(50) % 3
+    y = rng.normal(2 * X[:, 0])
+    weighted, repeated = (
+        cg.PenalizedMLE(model, data, cg.Lasso(4)).solve(time_limit=20)
+        for model, data in [
+            (cg.GLM(X, cg.Normal(), weights=copies), y),
+            (cg.GLM(X.repeat(copies, axis=0), cg.Normal()), y.repeat(copies)),
+        ]
+    )
+    assert 0.5 < weighted.dispersion < 2
+    assert repeated.dispersion == pytest.approx(weighted.dispersion)
