@@ -20,6 +20,7 @@ from cigopt.solvers import policy, table
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Options
 from cigopt.util.frozen import Frozen, FrozenMap, SealsAfterInit, is_private, private, snapshot
+from cigopt.util.tables import labels_of
 
 S = TypeVar("S", bound=Solution)
 # What the library and a new kind of problem call, and completion in an editor does not offer.
@@ -31,7 +32,7 @@ MACHINERY = frozenset(
 
 
 class _RemembersCall(SealsAfterInit):
-    """Keeps a constructor's arguments for `replace`. The two share one copy of an array of floats."""
+    """Keeps a constructor's arguments for `replace`. The two share one copy of an array or a table."""
 
     def __call__(cls, /, *args: Any, **kwargs: Any) -> Any:
         given, named = [*map(_shared, args)], {k: _shared(v) for k, v in kwargs.items()}
@@ -42,11 +43,13 @@ class _RemembersCall(SealsAfterInit):
 
 
 def _shared(value: Any) -> Any:
-    return private(value) if type(value) is np.ndarray and value.dtype == float else value
+    if type(value) is np.ndarray and value.dtype == float:
+        return private(value)
+    return value if labels_of(value) is None else value.copy()
 
 
 def _kept(value: Any) -> Any:
-    return value if is_private(value) else snapshot(value)
+    return value if is_private(value) or labels_of(value) is not None else snapshot(value)
 
 
 class Problem(Frozen, Generic[S], metaclass=_RemembersCall):

@@ -9,7 +9,6 @@ import numpy as np
 
 from cigopt.data.labels import Rows, some
 from cigopt.errors import InputError
-from cigopt.util.frozen import snapshot
 from cigopt.util.tables import labels_of
 
 if TYPE_CHECKING:
@@ -17,11 +16,11 @@ if TYPE_CHECKING:
 
 
 def as_frame(name: str, data: Any) -> "pd.DataFrame":
-    """A private copy of a pandas, polars or pyarrow table, a record array or a dictionary."""
+    """A pandas table as it is; or a copy of a polars or pyarrow one, a record array or a dictionary."""
     import pandas as pd
 
     if isinstance(data, pd.DataFrame):
-        return snapshot(data)
+        return data
     if isinstance(data, Mapping):
         return _from_columns(name, data)
     if hasattr(data, "get_columns"):  # polars' own conversion needs pyarrow.

@@ -58,3 +58,12 @@ def test_a_derived_problem_does_not_go_back_to_its_parents_data():
     drawn = problem.resample(problem.solve(), np.random.default_rng(0), "parametric")
     with pytest.raises(cg.InputError, match="derived from another"):
         drawn.replace(start=[9, 1])
+
+
+def test_later_edits_behind_a_table_do_not_reach_it():
+    values = np.array([[0.0, 0], [1, 1], [2, 2], [3, 7]])
+    table = pd.DataFrame(values, columns=["x", "y"], copy=False)
+    problem = cg.glm("y ~ x", table)
+    values[:] = values[::-1].copy() * [1, 0]
+    assert problem.replace(formula="y ~ 1").solve().alpha == pytest.approx([2.5])
+    assert problem.solve().alpha[1] == pytest.approx(2.2)
