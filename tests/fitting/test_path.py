@@ -157,3 +157,36 @@ def test_the_tables_and_pictures_show_the_results():
     assert "alpha[0]" not in drawn
     assert_allclose(drawn["alpha[1]"], found.path.alpha[[0, 2, 1], 1])
     assert_allclose(cg.plot(found, right).lines[0].get_ydata(), found.deviance[[0, 2, 1]])
+
+
+def test_a_path_scales_the_proximal_step_of_a_users_penalty():
+    class OwnRidge:
+        def expression(self, alpha):
+            return cp.sum_squares(alpha) / 2
+
+        def value(self, alpha):
+            return alpha @ alpha / 2
+
+        def gradient(self, alpha):
+            return alpha
+
+        def hessian(self, alpha):
+            return np.eye(alpha.size)
+
+        def proximal(self, alpha, model):
+            return alpha - np.linalg.solve(
+                model.hessian + self.hessian(alpha), model.gradient + alpha
+            )
+
+    X, y = sample(30, 4)
+    scaled = cg.PenalizedMLE(cg.GLM(X, cg.Normal(1)), y, OwnRidge(), start=np.zeros(4))
+    found = scaled.path([7], "DIRECT").alpha[0]
+    assert_allclose(found, np.linalg.solve(X.T @ X + 7 * np.eye(4), y @ X))
+
+
+def test_a_straight_curve_is_cross_validated_as_the_regression_is():
+    X, y = sample(30, 4)
+    line = cg.nls(lambda x, a, b: a + b * x, X[:, 1], y, [0, 0], sd=1, penalty=cg.Ridge(1))
+    regression = cg.PenalizedMLE(cg.GLM(X[:, :2], cg.Normal(1)), y, cg.Ridge(1))
+    found, expected = (one.cross_validate([10, 1], folds=3).by_fold for one in (line, regression))
+    assert_allclose(found, expected, 1e-6)

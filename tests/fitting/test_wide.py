@@ -12,6 +12,7 @@ from scipy import sparse, special
 import cigopt as cg
 from cigopt.fitting.scarce import effective_parameters
 from cigopt.smooth import wide
+from cigopt.solvers.newton.curvature import Curvature
 
 FIRST = ["alpha[0]"]
 
@@ -213,3 +214,13 @@ def test_copies_of_rows_do_not_pass_for_a_small_sd(width):
     )
     assert 0.5 < weighted.dispersion < 2
     assert repeated.dispersion == pytest.approx(weighted.dispersion)
+
+
+def test_a_factor_that_is_kept_serves_columns_that_join_and_leave():
+    rng = np.random.default_rng(0)
+    columns, weights, ridge = rng.normal(size=(170, 200)), rng.uniform(1, 2, 200), rng.random(170)
+    curvature, hessian = Curvature(columns, weights), (columns * weights) @ columns.T
+    for chosen in map(np.arange, (0, 3, 5), (160, 164, 163)):
+        right, block = rng.normal(size=chosen.size), (hessian + np.diag(ridge))[chosen][:, chosen]
+        assert_allclose(block @ curvature.solver(chosen, ridge)(right), right, atol=1e-10)
+    assert curvature._factor.columns.size == 164
