@@ -81,10 +81,13 @@ class Limiting(Likelihood, ExponentialForm):
 
     def singular_derivatives(self, alpha: Array) -> tuple[Array, Array]:
         """The loss's gradient, and a root of its Hessian, which is singular."""
-        if self.reduced is None:
+        if self.reduced is None or not self.basic.size:
             return np.zeros(alpha.size), np.zeros((0, alpha.size))
         model = self.reduced.derivatives(self.reduction @ alpha)
-        return model.gradient @ self.reduction, model.root @ self.reduction
+        # This is  root @ reduction,  most of whose columns are the identity's.
+        root = np.empty((self.basic.size, alpha.size))
+        root[:, self.basic], root[:, self.others] = model.root, -model.root @ self.null[self.basic]
+        return model.gradient @ self.reduction, root
 
     def escapes(self, alpha: Array) -> list[Array]:
         if self.reduced is None:

@@ -35,6 +35,9 @@ class Limits(Frozen):
         self.halfspaces = face.images(face.cone.rows[face.fixed])
         self.counted = (np.arange(face.fixed.size) < counted)[face.fixed]
         self.direction = (face.direction / face.cone.units)[face.span.others]
+        # Signs settle a parameter only where rows have zeros, and a full matrix is slow to scan.
+        is_full = isinstance(self.halfspaces, np.ndarray) and self.halfspaces.all()
+        self._few = FEW + is_full * self.direction.size
 
     def of(
         self, contrasts: Design, finite: Array, options: Options, settled: Array | None = None
@@ -52,10 +55,10 @@ class Limits(Frozen):
         limits[moved] = np.copysign(np.inf, images @ self.direction)[moved]
         if settled is not None:
             moved &= ~settled
-        if np.count_nonzero(moved) > FEW:
+        if np.count_nonzero(moved) > self._few:
             votes = images.sign() @ (np.sign(self.direction) * self._forced)
             moved &= np.abs(votes) < np.diff(images.indptr)
-        if np.count_nonzero(moved) > FEW:
+        if np.count_nonzero(moved) > self._few:
             moved[moved] = ~np.isin(self._sketch(images[moved]), self._sketch(self._of_data))
         for i in np.flatnonzero(moved):
             options.time_left()
