@@ -104,6 +104,19 @@ class FitCurve(FacedCurve):
         super().__init__(problem, target, start, fit.value, options, caveats)
         self.fit, self.face, self.duals = fit, fit.face, fit.duals
 
+    @cached_property
+    def unit(self) -> float:  # type: ignore[override]
+        """Equalities may tie a target much more closely than the data alone do."""
+        fits, whole = self.fits, float(self.fits.units[0])
+        if not self.fit.exists or all(one.one_sided for one in self.face.restrictions):
+            return whole
+        free = self.face.basis(one_sided=False)
+        if fits.model.indefinite is not None or not free.size:
+            return whole
+        axes = np.linalg.qr(fits.model.factor @ free)[0]
+        tied = float(np.linalg.norm(fits.whitened(self.target.jacobian(self.alpha))[0] @ axes))
+        return tied if tied > 1e-8 * whole else whole
+
     @property
     def is_on_boundary(self) -> bool:
         """Whether the target's estimate is infinite, undetermined, or a limit of ones that are."""

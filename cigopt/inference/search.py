@@ -57,7 +57,9 @@ def find_end(
         is_last = is_steady and step * step <= room and side * (outside - value - step) >= 0
         is_there = abs(statistic - cut) <= 2 * options.tolerance or abs(step) <= resolution
         if isfinite(step) and (is_there or is_last):
-            return value + step
+            # A slope that is only rough may point outside the bracket.
+            is_within = side * inside <= side * (value + step) <= side * outside
+            return value + step if is_within else value
         aimed, before, rate = value + step, step, slope
         # Where the slope puts the crossing far outside the bracket, the curve jumps.
         width = abs(outside - inside)

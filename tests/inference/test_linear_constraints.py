@@ -155,3 +155,12 @@ def test_each_solve_reads_the_constraints_again():
     assert problem.solve().alpha[1] == 0.3
     cap.value = 0.2
     assert problem.solve().alpha[1] == 0.2
+
+
+def test_an_equality_between_nearly_equal_columns_gives_the_smaller_models_interval():
+    near = X[:, 1] + 1e-3 * X[:, 2]
+    tied = cg.PenalizedMLE(cg.GLM(np.column_stack([X[:, :2], near]), cg.Poisson()), COUNTS)
+    found = tied.subject_to(lambda v: v.alpha[1] == v.alpha[2]).interval(1, calibration="r*")
+    smaller = cg.PenalizedMLE(cg.GLM(with_intercept(X[:, 1] + near), cg.Poisson()), COUNTS)
+    expected = smaller.interval(1, calibration="r*")
+    assert [found.low, found.high] == pytest.approx([expected.low, expected.high], rel=1e-5)
