@@ -66,9 +66,7 @@ class MostNullPrior(Problem[NullHeavyPrior]):
     ) -> None:
         check.instance("fit", fit, PriorEstimate, "the solution of an NPMLE or of a GModel")
         self.null = fit.null if null is None else check.scalar("null", null)
-        self.deviance = float(
-            check.positive("deviance", np.array(check.scalar("deviance", deviance)))
-        )
+        self.deviance = check.positive_scalar("deviance", deviance)
         sample, self.constraints = fit.sample, FrozenMap(fit.prior_constraints)
         if on_grid.find(sample.grid, self.null) is None:
             mixture = sample.mixture

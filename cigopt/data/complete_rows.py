@@ -48,10 +48,8 @@ class CompleteRows(Frozen):
         self.dropped: tuple[Hashable, ...] = ()
         self.kept, self.table = np.flatnonzero(~incomplete), whole
         if causes:
-            self.dropped, self.table = (
-                tuple(whole.index[incomplete].tolist()),
-                whole[used].iloc[self.kept],
-            )
+            self.dropped = tuple(whole.index[incomplete].tolist())
+            self.table = whole[used].iloc[self.kept]
         if raw:
             self.table = self.table.copy(deep=False)
             for name in raw:  # `assign` cannot take a column named "self".

@@ -265,11 +265,9 @@ class SumOfColumns(Encoding):
             raise InputError("the columns are not all numbers")
         matrix = blank((len(table), len(self.names)), "F")
         matrix[:, 0], matrix[:, 1:] = 1, part.to_numpy(float)
-        self.matrix, self._own, self._widths = (
-            read_only(matrix),
-            [*self.names],
-            [1] * len(self.names),
-        )
+        self.matrix = read_only(matrix)
+        self._own = [*self.names]
+        self._widths = [1] * len(self.names)
         self.bases, self.levels, self.curves, self._state = {}, {}, set(), {}
         self._spec, self._is_sparse = None, False
 

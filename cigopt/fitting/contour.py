@@ -78,10 +78,8 @@ def contour(
     """
     if not isinstance(fit, Fit | PenalizedMLE):
         raise InputError(f"fit must be a fit or its problem; got {type(fit).__name__}")
-    level, options = (
-        check.level("confidence_level", confidence_level),
-        table.options(None, 1e-6, time_limit),
-    )
+    level = check.level("confidence_level", confidence_level)
+    options = table.options(None, 1e-6, time_limit)
     fit = fit.subject(options)
     one, other = (fit.read_target(given, options) for given in (first, second))
     if len(one) + len(other) != 2:
@@ -171,10 +169,8 @@ class _Tracer:
             if answer is None or not answer.gap <= 1e-4:
                 return None
             alpha, gradient = answer.point["alpha"], fits.slopes(answer) @ self.axes
-            miss, steepness = (
-                fits.point(held, answer).statistic - self.cut,
-                np.linalg.norm(gradient),
-            )
+            miss = fits.point(held, answer).statistic - self.cut
+            steepness = np.linalg.norm(gradient)
             if not abs(miss) < reach * steepness:
                 return None
             place = place - miss / steepness**2 * gradient

@@ -89,10 +89,8 @@ def effective_parameters(found: Existence) -> float:
 
 def _ridge_trace(rows: Array, ridge: Array) -> float:
     """From the smaller of the two cross-products, once the columns with no ridge are taken out."""
-    flat, spread = (
-        np.linalg.qr(rows[:, ridge == 0])[0],
-        rows[:, ridge > 0] / np.sqrt(ridge[ridge > 0]),
-    )
+    flat = np.linalg.qr(rows[:, ridge == 0])[0]
+    spread = rows[:, ridge > 0] / np.sqrt(ridge[ridge > 0])
     spread = spread - flat @ (flat.T @ spread)
     spread = spread.T if len(spread) < spread.shape[1] else spread
     values = np.linalg.eigvalsh(spread.T @ spread).clip(0)

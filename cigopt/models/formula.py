@@ -112,10 +112,8 @@ class FormulaModel(GLM):
         columns = frames.require_columns("data", formula.labels, reserved)
         columns += formula.columns([*formula.response, *formula.offsets])
         with suppress(InputError):  # The general route names whatever is missing or wrong.
-            quick, complete = (
-                SumOfColumns(formula, whole),
-                CompleteRows(whole, columns, **arguments),
-            )
+            quick = SumOfColumns(formula, whole)
+            complete = CompleteRows(whole, columns, **arguments)
             if not complete.dropped:
                 return cls._of(complete, quick, family, link, arguments)
         complete = CompleteRows(

@@ -141,9 +141,7 @@ class RowCone(RecessionCone):
             return reach < np.inf and not np.count_nonzero(self.loose & (squares <= 4 * reach**2))
 
     def residuals(self, alpha: Array) -> Array:
-        bound = self.likelihood
-        derivatives = bound.family.loss_derivatives(bound.y, bound.link, bound.predictor(alpha))[0]
-        return self.signs * bound.weights * derivatives
+        return self.signs * self.likelihood.slopes_at(alpha)[0]
 
     def heights(self, alpha: Array) -> Array:
         return self.cone.rows @ alpha + self.signs * self.likelihood.offset

@@ -308,10 +308,8 @@ class Path:
         return True
 
     def _overflows(self, t: float) -> bool:
-        start, pilot = (
-            self.fits.onto(self.nodes[-1].alpha, self._held(t)),
-            self.fits.likelihood.pilot,
-        )
+        start = self.fits.onto(self.nodes[-1].alpha, self._held(t))
+        pilot = self.fits.likelihood.pilot
         return start is not None and pilot is not None and pilot.overflows(start)
 
     def _measured(self, node: Node, measure: Measure) -> tuple[float, float]:

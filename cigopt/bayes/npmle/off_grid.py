@@ -149,10 +149,8 @@ def _polished(fit: Candidate, probes: Sample) -> Candidate:
         return fit
     with np.errstate(all="ignore"):
         error = atoms.resolution(fit.sample, fit.g)
-        position, log_marginal = (
-            kernel.stabilise(fit.sample.grid[held]),
-            fit.sample.log_marginal(fit.g),
-        )
+        position = kernel.stabilise(fit.sample.grid[held])
+        log_marginal = fit.sample.log_marginal(fit.g)
         near = atoms.merged(probes, position, fit.g[held], error, log_marginal)
         found = atoms.polished(probes, *near, log_marginal)
     grid, position = np.unique(kernel.restore(found[0]), return_inverse=True)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cached_property, partial
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
@@ -30,9 +30,6 @@ from cigopt.solvers.table import Solver
 from cigopt.terms.penalty import Penalty
 from cigopt.util import validation as check
 from cigopt.util.validation import Array
-
-if TYPE_CHECKING:
-    pass
 
 # Past this many rows, Newton steps beat one cone program, which has a cone for each row.
 ORDINARY_ROWS = 200
@@ -135,9 +132,8 @@ class NPMLE(Problem[NonparametricPrior]):
 
         def read(point: dict[str, Any]) -> tuple[dict[str, Any], float]:
             g = simplex.tidy(point["g"])
-            return {"g": g}, float(sample.counts @ np.log(loss.marginal(g) / near)) - self._charge(
-                g
-            )
+            gain = float(sample.counts @ np.log(loss.marginal(g) / near))
+            return {"g": g}, gain - self._charge(g)
 
         return replace(
             form,

@@ -70,10 +70,8 @@ class Request:
 
     def run(self) -> "Shrinkage":
         """Choose a family, fit its two priors, and apply Bayes' rule."""
-        options, summary = (
-            table.options(self.solver, 1e-6, self.time_limit),
-            summarise(self.units, self.null),
-        )
+        options = table.options(self.solver, 1e-6, self.time_limit)
+        summary = summarise(self.units, self.null)
         panel = summary.panel
         setting = Setting(panel, self.null, self.constraints)
         tried = choice.candidates(setting, self.prior, self.errors, self.names, options)
