@@ -23,7 +23,7 @@ from cigopt.solvers.newton.pilot import Pilot
 from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Lazy
-from cigopt.util.latest import Latest
+from cigopt.util.latest import Latest, remembered
 from cigopt.util.linalg import Polyhedron, Quadratic, cholesky
 from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
@@ -59,7 +59,7 @@ class CurvedLikelihood(ResponseLikelihood):
     def _bind(self, model: "CurvedFamily", family: Any, link: str, y: Array) -> None:
         self.model, self.link = model, LINKS[link]
         self.names, self.size, self._start = model.names, y.size * len(model.names), model.start
-        self._latest = Latest()
+        self._values = Latest()  # Unlike derivatives, these outlast a change of dispersion.
         ones = np.ones(y.size)
         precision = ones if model.precision is None else model.precision[self.rows]
         self._observe(family, y, ones, precision)
@@ -100,20 +100,13 @@ class CurvedLikelihood(ResponseLikelihood):
 
     def expand(self, alpha: Array) -> Taylor:
         """`traced` near `alpha`."""
-        return self._latest.get("expansion", alpha, partial(self.model.method, self.traced))
+        return self._values.get("expansion", alpha, partial(self.model.method, self.traced))
 
+    @remembered
     def derivatives(self, alpha: Array) -> Quadratic:
-        return self._models.get("model", alpha, self._model_at)
-
-    @cached_property
-    def _models(self) -> Latest:
-        """Unlike the function's own values, these do not outlast a change of dispersion."""
-        return Latest()
-
-    def _model_at(self, alpha: Array) -> Quadratic:
         """Where the Hessian is not positive, the model is Gauss and Newton's."""
         if (scale := self._residual_scale) is not None:
-            (model, curvature), unit = self._latest.get("squares", alpha, self._squares), scale[0]
+            (model, curvature), unit = self._values.get("squares", alpha, self._squares), scale[0]
             singular = None if model.indefinite is None else unit**2 * model.indefinite
             model = Quadratic(unit**2 * model.gradient, unit * model.root, singular)
             curvature, lengths = unit**2 * curvature, np.sqrt(model.hessian.diagonal())
@@ -162,7 +155,7 @@ class CurvedLikelihood(ResponseLikelihood):
 
     def information_root(self, alpha: Array) -> Array:
         if (scale := self._residual_scale) is not None:
-            model = self._latest.get("squares", alpha, self._squares)[0]
+            model = self._values.get("squares", alpha, self._squares)[0]
             if model.indefinite is None:
                 return scale[0] * model.root
         return super().information_root(alpha)
@@ -300,7 +293,7 @@ class CurvedLikelihood(ResponseLikelihood):
         twin = self._replace(
             rows=np.arange(self.model.size)[self.rows][cases],
             family=self.family.for_units(self.y.size, cases),
-            _latest=Latest(),
+            _values=Latest(),
             **{
                 name: getattr(self, name)[cases]
                 for name in ("y", "frequencies", "precision", "weights")
@@ -320,7 +313,7 @@ class CurvedLikelihood(ResponseLikelihood):
         return np.nan_to_num(np.sqrt(second @ taylor.jacobian**2), posinf=0.0)
 
     def _value(self, alpha: Array) -> Array:
-        return self._latest.get("value", alpha, self.traced)
+        return self._values.get("value", alpha, self.traced)
 
     def predictor(self, alpha: Array) -> Array:
         eta = self._value(alpha)

@@ -22,7 +22,7 @@ from cigopt.models.parts import Domain, Geometry
 from cigopt.models.recession import RowCone
 from cigopt.models.responses import ResponseLikelihood
 from cigopt.util.frozen import Lazy, read_only
-from cigopt.util.latest import Latest
+from cigopt.util.latest import remembered
 from cigopt.util.linalg import Polyhedron, Quadratic, expanded
 from cigopt.util.validation import Array
 
@@ -141,19 +141,12 @@ class GLMLikelihood(ResponseLikelihood):
         is_plain = self.convex and not self._has_edges
         return shortcut.approach(self, precision, within) if is_plain else None
 
+    @remembered
     def predictor(self, alpha: Array) -> Array:
         """The linear predictor, with an edge that rounding has crossed put right."""
-        return self._latest.get("eta", alpha, self._predictor)
-
-    def _predictor(self, alpha: Array) -> Array:
         eta = self.X @ alpha
         eta += self.offset
         return read_only(eta if self.domain.closed is None else np.clip(eta, self.low, self.high))
-
-    @cached_property
-    def _latest(self) -> Latest:
-        """A loss, its derivatives and the information are mostly asked for at one point in turn."""
-        return Latest()
 
     def nearby(self, alpha: Array, model: Quadratic) -> Nearby:
         is_plain = self.convex and model.indefinite is None and isinstance(self.X, np.ndarray)
@@ -174,8 +167,9 @@ class GLMLikelihood(ResponseLikelihood):
             total += float(self.weights[part] @ family.loss(self.y[part], self.link, eta[part]))
         return total if total < np.inf else np.inf
 
+    @remembered
     def derivatives(self, alpha: Array) -> Quadratic:
-        return self._latest.get("model", alpha, self._derivatives)
+        return tall.quadratic(self.X, *self.slopes_at(alpha))
 
     def information(self, alpha: Array) -> Quadratic:
         """Under the canonical link the expected information is the observed, which is at hand."""
@@ -188,14 +182,9 @@ class GLMLikelihood(ResponseLikelihood):
         model = self.information(alpha)
         return model.root if model.indefinite is None else super().information_root(alpha)
 
-    def _derivatives(self, alpha: Array) -> Quadratic:
-        return tall.quadratic(self.X, *self.slopes_at(alpha))
-
+    @remembered
     def slopes_at(self, alpha: Array) -> Derivatives:
         """The first two derivatives of the loss in each row's predictor."""
-        return self._latest.get("slopes", alpha, self._slopes_at)
-
-    def _slopes_at(self, alpha: Array) -> Derivatives:
         eta = self.predictor(alpha)
         if len(parts := tall.blocks(eta.size)) == 1:
             return self.slopes(eta)

@@ -17,6 +17,7 @@ from cigopt.models.parts import Cases, Domain, ExponentialForm, Sampler
 from cigopt.models.recession import RecessionCone
 from cigopt.solvers.newton.pilot import Pilot
 from cigopt.util.frozen import Frozen, FrozenMap
+from cigopt.util.latest import Remembers
 from cigopt.util.linalg import Quadratic
 from cigopt.util.validation import Array
 
@@ -26,7 +27,7 @@ itself: Any = property(lambda self: self)
 Within = Callable[[Array, Quadratic], Array]
 
 
-class Likelihood(Frozen):
+class Likelihood(Frozen, Remembers):
     """A model bound to its data, as a function of the parameter `alpha`.
 
     `start` and `loss` are enough to fit, print, test and give observed errors. A feature that

@@ -55,7 +55,7 @@ class TermsLikelihood(Likelihood, Sampler):
     def __init__(self, model: LoglikFunction) -> None:
         self.model, self.names, self.size = model, model.names, model.size * len(model.names)
         self.frequencies = np.ones(model.size)
-        self._latest = Latest()
+        self._values = Latest()
         self.domain = Domain(model.box.halfspaces)
         self.pilot = model.function.pilot(model.start)
 
@@ -63,7 +63,7 @@ class TermsLikelihood(Likelihood, Sampler):
         return self.model.start
 
     def loss(self, alpha: Array) -> float:
-        total = -float(self.frequencies @ self._latest.get("terms", alpha, self.model.function))
+        total = -float(self.frequencies @ self._values.get("terms", alpha, self.model.function))
         return total if abs(total) < np.inf else np.inf
 
     def derivatives(self, alpha: Array) -> Quadratic:
@@ -111,4 +111,4 @@ class TermsLikelihood(Likelihood, Sampler):
         return self._replace(frequencies=tally.astype(float))
 
     def _expand(self, alpha: Array) -> Taylor:
-        return self._latest.get("expansion", alpha, partial(self.model.method, self.model.function))
+        return self._values.get("expansion", alpha, partial(self.model.method, self.model.function))

@@ -7,7 +7,6 @@ import numpy as np
 
 from cigopt.models.likelihood import Likelihood
 from cigopt.models.parts import Cases, Domain
-from cigopt.util.latest import Latest
 from cigopt.util.linalg import Quadratic
 from cigopt.util.validation import Array
 
@@ -79,12 +78,6 @@ class AtInfinity(Reduced):
 
 class Profiled(AtInfinity):
     """The same, but with the last parameter at its best for the others, which may be infinity."""
-
-    def __init__(
-        self, whole: "RegressionLikelihood", columns: Array, start: Array, domain: Domain
-    ) -> None:
-        super().__init__(whole, columns, start, domain)
-        self._latest = Latest()
 
     def lift(self, beta: Array) -> Array:
         return self._latest.get("alpha", super().lift(beta), self.whole.with_likeliest)

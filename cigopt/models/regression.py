@@ -19,7 +19,7 @@ from cigopt.models.predictor_cone import PredictorCone
 from cigopt.models.predictors import Predictor
 from cigopt.models.responses import each_copy
 from cigopt.util.frozen import Lazy
-from cigopt.util.latest import Latest
+from cigopt.util.latest import remembered
 from cigopt.util.linalg import Quadratic
 from cigopt.util.validation import Array
 
@@ -112,14 +112,8 @@ class RegressionLikelihood(Likelihood, Sampler):
         total = -float(self.weights @ self.family.log_density(self.y, *self.predictors(alpha)))
         return total if abs(total) < np.inf else np.inf
 
+    @remembered
     def derivatives(self, alpha: Array) -> Quadratic:
-        return self._latest.get("model", alpha, self._derivatives)
-
-    @cached_property
-    def _latest(self) -> Latest:
-        return Latest()
-
-    def _derivatives(self, alpha: Array) -> Quadratic:
         if len(self.layout) > 1 or not self.convex:
             return Quadratic.from_hessian(*self.gradient_and_hessian(alpha))
         (first,), ((second,),) = self.family.derivatives(self.y, *self.predictors(alpha))

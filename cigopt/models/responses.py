@@ -16,7 +16,7 @@ from cigopt.models.links import Link
 from cigopt.models.parts import Cases, ExponentialForm, Sampler
 from cigopt.util import limits
 from cigopt.util import validation as check
-from cigopt.util.latest import Latest
+from cigopt.util.latest import remembered
 from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
@@ -69,20 +69,17 @@ class ResponseLikelihood(Likelihood, ExponentialForm, Sampler):
 
     def covariance_weights(self, alpha: Array, there: Array) -> tuple[Array, Array]:
         """Each row's weight in q and in S, for the predictors `there` of one fit or of several."""
-        spread, natural = self._spreads.get("spread", alpha, self._spread)
+        spread, natural = self._spread(alpha)
         changes = spread * (natural - self.family.natural(self.link, there))
         slopes = spread * self.family.natural_derivatives(self.link, there)[0]
         live = np.isfinite(changes + slopes)  # A response with no variance is a constant.
         return np.where(live, changes, 0.0), np.where(live, slopes, 0.0)
 
+    @remembered
     def _spread(self, alpha: Array) -> tuple[Array, Array]:
         family, link, eta = self.family, self.link, self.predictor(alpha)
         spread = family.variance(link, eta) * family.natural_derivatives(link, eta)[0]
         return self.weights * spread, family.natural(link, eta)
-
-    @cached_property
-    def _spreads(self) -> Latest:
-        return Latest()
 
     def likeliest_precision(self, loss: Any) -> tuple[Any, Any] | None:
         if self.dispersion is None:

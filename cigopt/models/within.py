@@ -1,6 +1,5 @@
 """A logistic regression given the total of each level of a factor (Cox 1958; Andersen 1970)."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +9,7 @@ from cigopt.data import design
 from cigopt.data.design import Design
 from cigopt.models.likelihood import Likelihood
 from cigopt.models.parts import Cases
-from cigopt.util.latest import Latest
+from cigopt.util.latest import remembered
 from cigopt.util.linalg import Quadratic
 from cigopt.util.validation import Array
 
@@ -53,26 +52,20 @@ class GivenTotals(Likelihood):
         """Differences would cost more than the fit."""
 
     def loss(self, alpha: Array) -> float:
-        total = -float(self._at(alpha)[0].sum())
+        total = -float(self._moments(alpha)[0].sum())
         return total if abs(total) < np.inf else np.inf
 
     def derivatives(self, alpha: Array) -> Quadratic:
-        _, scores, hessian = self._at(alpha)
+        _, scores, hessian = self._moments(alpha)
         return Quadratic.from_hessian(-scores.sum(axis=0), hessian)
 
     def cases(self, alpha: Array) -> Cases:
-        logliks, scores, _ = self._at(alpha)
+        logliks, scores, _ = self._moments(alpha)
         return Cases(scores, np.ones(logliks.size), None, logliks, is_canonical=True)
 
-    @cached_property
-    def _latest(self) -> Latest:
-        return Latest()
-
-    def _at(self, alpha: Array) -> tuple[Array, Array, Array]:
-        """Each level's log-likelihood and score, and the information."""
-        return self._latest.get("moments", alpha, self._moments)
-
+    @remembered
     def _moments(self, alpha: Array) -> tuple[Array, Array, Array]:
+        """Each level's log-likelihood and score, and the information."""
         eta, X, codes = self._centred(self.X @ alpha + self.offset), self.X, self.codes
         chance, nodes = special.expit(eta), range(int(self.nodes.max()) // 2 + 1)
         # Two passes, so that memory does not grow with the nodes.

@@ -31,15 +31,13 @@ from cigopt.smooth.reading import Reading
 from cigopt.smooth.search import Search
 from cigopt.smooth.variables import parameter_variables
 from cigopt.solvers.newton import loop as newton
-from cigopt.solvers.newton.nonconvex import (
-    scatter,
-)
+from cigopt.solvers.newton.nonconvex import scatter
 from cigopt.solvers.newton.steps import direct_step
 from cigopt.solvers.policy import Routes
 from cigopt.solvers.records import Answer, Options
 from cigopt.solvers.table import CLARABEL, DIRECT, Solver
 from cigopt.terms.penalty import Penalty
-from cigopt.util.latest import Latest
+from cigopt.util.latest import Remembers, remembered
 from cigopt.util.linalg import Polyhedron, Quadratic
 from cigopt.util.validation import Array
 
@@ -49,7 +47,7 @@ ORDINARY_SIZE = 200
 CONIC_LIMIT = 100_000
 
 
-class SmoothProblem(Problem[Any]):
+class SmoothProblem(Problem[Any], Remembers):
     """maximise  loglik(alpha) - penalty(alpha)  over the likelihood's domain.
 
     Nothing here asks whether the optimum is attained.
@@ -277,15 +275,10 @@ class SmoothProblem(Problem[Any]):
         """What is minimised: the loss plus the penalty."""
         return self.likelihood.loss(alpha) + self.penalty_at(alpha)
 
+    @remembered
     def at_optimum(self, alpha: Array) -> tuple[Quadratic, float]:
         """The loss's derivatives and the objective, kept for the profile of the next target."""
-        return self._optimum.get(
-            "optimum", alpha, lambda at: (self.likelihood.derivatives(at), self.objective(at))
-        )
-
-    @cached_property
-    def _optimum(self) -> Latest:
-        return Latest()
+        return self.likelihood.derivatives(alpha), self.objective(alpha)
 
     def variables(self, coordinates: Coordinates) -> Mapping[str, Any]:
         """What constraints see as `v`."""

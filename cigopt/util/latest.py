@@ -1,13 +1,15 @@
 """A memory of the last point at which each of some functions was evaluated."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import cached_property, wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from cigopt.util.validation import Array
 
 T = TypeVar("T")
+Method = TypeVar("Method", bound=Callable[[Any, Array], Any])
 
 
 class Latest:
@@ -26,3 +28,22 @@ class Latest:
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Latest, ()
+
+
+class Remembers:
+    """The owner of `remembered` methods. A copy from `Frozen._replace` starts afresh."""
+
+    @cached_property
+    def _latest(self) -> Latest:
+        return Latest()
+
+
+def remembered(method: Method) -> Method:
+    """A method of one point, which costs nothing when it is asked for the same one again."""
+    name = method.__qualname__
+
+    @wraps(method)
+    def recall(self: Remembers, alpha: Array) -> Any:
+        return self._latest.get(name, alpha, method.__get__(self))
+
+    return cast(Method, recall)

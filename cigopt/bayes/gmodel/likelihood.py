@@ -15,7 +15,7 @@ from cigopt.models.parts import Geometry
 from cigopt.models.tables import TableLikelihood
 from cigopt.terms.penalties import Norm
 from cigopt.util.frozen import Lazy, read_only
-from cigopt.util.latest import Latest
+from cigopt.util.latest import remembered
 from cigopt.util.linalg import Quadratic, dependent_columns
 from cigopt.util.validation import Array
 
@@ -31,11 +31,11 @@ class GLikelihood(TableLikelihood):
     def __init__(self, sample: Sample, Q: Array, names: tuple[Hashable, ...]) -> None:
         self.sample, self.Q, self.names = sample, read_only(Q), names
         self.size, self.saturated = sample.counts.size * len(names), sample.offset
-        self._latest = Latest()
 
+    @remembered
     def prior(self, alpha: Array) -> Array:
         """g, Efron (5.11)."""
-        return self._latest.get("g", alpha, lambda at: read_only(newton.prior_at(self.Q, at)))
+        return read_only(newton.prior_at(self.Q, alpha))
 
     def prior_jacobian(self, alpha: Array) -> Array:
         """dg / d alpha."""
@@ -48,10 +48,8 @@ class GLikelihood(TableLikelihood):
     def loss(self, alpha: Array) -> float:
         return -float(self.sample.counts @ np.log(self.prior(alpha) @ self.sample.matrix))
 
+    @remembered
     def derivatives(self, alpha: Array) -> Quadratic:
-        return self._latest.get("model", alpha, self._derivatives)
-
-    def _derivatives(self, alpha: Array) -> Quadratic:
         matrix, counts, g = self.sample.matrix, self.sample.counts, self.prior(alpha)
         return Quadratic.from_hessian(*newton.derivatives(self.Q, matrix, counts, g))
 
