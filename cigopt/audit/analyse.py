@@ -108,12 +108,7 @@ def _read(fit: Any, X: Any, y: Any, sample_weight: Any, options: Options) -> Cla
 def _positions(parameters: Iterable[Hashable] | None, names: tuple[Hashable, ...]) -> list[int]:
     chosen = list(range(len(names)))
     if parameters is not None:
-        keys = (
-            parameters
-            if np.iterable(parameters) and not isinstance(parameters, str)
-            else [parameters]
-        )
-        found = (position_of(key, names) for key in keys)
+        found = (position_of(key, names) for key in check.one_or_many(parameters))
         chosen = [check.integer("each of parameters", j, 0, len(names) - 1) for j in found]
     if not chosen:
         raise InputError("parameters must name at least one")

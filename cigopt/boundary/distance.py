@@ -93,7 +93,7 @@ class BoundaryDistance(Problem[NearestFace]):
         return NearestFace(**answer.report(), pi=pi, start=self.start, labels=self.labels)
 
     def _mask(self, cells: Any) -> Array:
-        listed = list(cells) if np.iterable(cells) and not isinstance(cells, str) else [cells]
+        listed = check.one_or_many(cells)
         if not listed:
             return np.zeros(self.start.size, dtype=bool)
         names = () if self.labels is None else self.labels

@@ -12,7 +12,7 @@ from cigopt.core.problem import Problem
 from cigopt.core.result import frame
 from cigopt.core.solution import Solution
 from cigopt.data.labels import labels_of, positions_of
-from cigopt.errors import InputError, SolverFailure
+from cigopt.errors import InputError
 from cigopt.solvers.records import Answer, Options
 from cigopt.util import validation as check
 from cigopt.util.frozen import Lazy
@@ -87,10 +87,7 @@ class ConeProjection(Problem[Projection]):
 
     def direct(self, options: Options) -> Answer:
         """Non-negative least squares, certified by Moreau's conditions."""
-        try:
-            weights = nnls(self._rays, self.point / self._length, maxiter=30 * self._units.size)[0]
-        except RuntimeError as error:
-            raise SolverFailure(str(error)) from error
+        weights = nnls(self._rays, self.point / self._length)[0]
         polar = self._polar(weights)
         angles = polar @ self._rays
         gap = 2 * (abs(angles @ weights) + max(angles.max(), 0) * (1 + weights.sum()))

@@ -1,5 +1,7 @@
 """The estimate of an sd or shape, from the best unpenalized fit under the constraints."""
 
+from typing import TypeVar
+
 import numpy as np
 
 from cigopt.fitting.information import Expansion
@@ -10,9 +12,10 @@ from cigopt.util.validation import Array
 
 # A fit this near its optimum, in units of the dispersion that it gives, needs no second pass.
 SETTLED = 1e-9
+P = TypeVar("P", bound=SmoothProblem)
 
 
-def with_dispersion(problem: SmoothProblem, options: Options) -> SmoothProblem:
+def with_dispersion(problem: P, options: Options) -> P:
     """`problem` with any sd or shape estimated, and the search that this took not to be made again.
 
     The unpenalized optimum does not depend on the dispersion, but how finely it is found does.

@@ -28,6 +28,7 @@ from cigopt.models.likelihood import Model
 from cigopt.solvers.records import Options
 from cigopt.util import validation as check
 from cigopt.util.linalg import dense
+from cigopt.util.plain import distinct
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
@@ -213,10 +214,7 @@ class Fit(Optimum, FitVerbs):
 
     def estimates(self) -> dict[Hashable, float]:
         """What `cg.bootstrap` records by default: each parameter by name."""
-        names = self.names
-        if len(set(names)) < len(names):
-            names = tuple(f"{name}[{j}]" for j, name in enumerate(names))
-        return dict(zip(names, self.alpha.tolist(), strict=True))
+        return dict(zip(distinct(self.names), self.alpha.tolist(), strict=True))
 
     def subject(self, options: Options) -> Self:
         return self

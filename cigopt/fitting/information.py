@@ -11,8 +11,15 @@ from cigopt.models.likelihood import Likelihood
 from cigopt.models.parts import ExponentialForm, Geometry, Sampler, need
 from cigopt.smooth.active_set import ActiveSet
 from cigopt.util.frozen import Frozen
-from cigopt.util.linalg import Quadratic, cholesky, expanded, lengths, triangular_factor
-from cigopt.util.tolerances import RANK_TOLERANCE
+from cigopt.util.linalg import (
+    Quadratic,
+    cholesky,
+    expanded,
+    has_full_rank,
+    lengths,
+    triangular_factor,
+    triangular_inverse,
+)
 from cigopt.util.validation import Array
 
 # The observed information is singular where its root is this small a share of the expected's.
@@ -116,7 +123,7 @@ class Expansion(Frozen):
         root = triangular_factor(rows) if root is None else root
         if not has_full_rank(root):
             raise InputError("the information is singular: the data do not identify the parameters")
-        inverse = Quadratic(np.zeros(len(root)), root).basis
+        inverse = triangular_inverse(root)
         return face.scale[:, None] * inverse if is_whole else free @ inverse
 
     def observed_on(self, basis: Array, penalized: bool = True) -> Array:
@@ -140,7 +147,7 @@ class Expansion(Frozen):
         elif (
             root := cholesky(self.observed_on(self.basis), 1e-7)
         ) is not None and root.diagonal().min() > LEAST_OBSERVED:
-            return self.basis @ Quadratic(np.zeros(len(root)), root).basis
+            return self.basis @ triangular_inverse(root)
         raise InputError("the observed information is not positive definite")
 
     @cached_property
@@ -155,10 +162,3 @@ def hessian_on(model: Quadratic, basis: Array) -> Array:
         return basis.T @ model.indefinite @ basis
     rows = model.root @ basis
     return rows.T @ rows
-
-
-def has_full_rank(root: Array) -> bool:
-    """Whether the columns whose triangular factor this is are independent."""
-    if root.shape[0] < root.shape[1]:
-        return False
-    return bool((np.abs(root.diagonal()) > RANK_TOLERANCE * np.linalg.norm(root, axis=0)).all())

@@ -258,7 +258,7 @@ def _warn_of_limits(fits: Iterable[Fit]) -> None:
 
 
 def _mask(chosen: Any, names: tuple[Hashable, ...]) -> Array:
-    labels = list(chosen) if np.iterable(chosen) and not isinstance(chosen, str) else [chosen]
+    labels = check.one_or_many(chosen)
     mask = np.zeros(len(names), dtype=bool)
     if labels and all(np.dtype(type(one)).kind in "iu" and one not in names for one in labels):
         return check.subset("unpenalized", labels, len(names))

@@ -1,7 +1,6 @@
 """Which calibration the structure of a fit calls for."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from math import inf
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +18,7 @@ from cigopt.inference.calibrations.edge import Edge
 from cigopt.inference.calibrations.faces import Faces
 from cigopt.inference.calibrations.modified_root import ModifiedRoot
 from cigopt.inference.calibrations.wald import Estimate, Wald
-from cigopt.models.likelihood import Likelihood
+from cigopt.models.likelihood import Likelihood, can_interpolate
 from cigopt.models.parts import need
 from cigopt.smooth.active_set import ActiveSet
 from cigopt.util.linalg import Quadratic, cholesky, expanded
@@ -122,7 +121,7 @@ def _jackknife(fit: "Fit", cluster: Any) -> tuple[Jackknife, Array]:
 def _without_penalty(curve: "FitCurve", inner: Calibration) -> Calibration:
     """A penalized ratio is centred on a biased estimate, so it is the plain one that is inverted."""
     causes = []
-    if _is_wide(curve.fit.likelihood):
+    if can_interpolate(curve.fit.likelihood):
         try:
             return _debiased(curve)
         except InputError as error:
@@ -133,12 +132,6 @@ def _without_penalty(curve: "FitCurve", inner: Calibration) -> Calibration:
     except InputError as error:
         rule = f"nothing, since only the penalty determines the fit ({[*causes, error][0]})"
         return Wald(Estimate(np.zeros(curve.df), np.full((curve.df, curve.df), inf)), rule)
-
-
-def _is_wide(likelihood: Likelihood) -> bool:
-    with suppress(InputError):  # It may have no saturated model.
-        return likelihood.saturated_df <= len(likelihood.names)
-    return False
 
 
 def _debiased(curve: "FitCurve") -> Calibration:

@@ -46,9 +46,7 @@ def with_any_dispersion(problem: WideProblem, spared: Array, options: Options) -
                 dimension = min(ceil(used * cases / rows - 1e-2), ceil(cases) - 1)
                 with np.errstate(all="ignore"):
                     return problem._replace(likelihood=likelihood.with_dispersion(alpha, dimension))
-    settled = with_dispersion(problem, options)
-    assert isinstance(settled, WideProblem)
-    return settled
+    return with_dispersion(problem, options)
 
 
 def _distinct_rows(problem: WideProblem) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 from cigopt.errors import InputError, SolverFailure
 from cigopt.existence.penalized import Attained, decide_wide
 from cigopt.existence.verdict import Existence
+from cigopt.models.likelihood import can_interpolate
 from cigopt.smooth.wide import WideProblem
 from cigopt.solvers.records import Options
 from cigopt.terms.penalty import Penalty
@@ -66,7 +67,8 @@ def solve_at(problem: WideProblem, strengths: Array, options: Options) -> list[E
 def default_strengths(problem: WideProblem, options: Options) -> Array:
     """Falling strengths, evenly spaced in their logarithm, over which the fit changes."""
     if (vanishing := _vanishing_strength(problem, options)) is not None:
-        return vanishing * np.geomspace(1, 1e-2 if _can_interpolate(problem) else 1e-4, POINTS)
+        weakest = 1e-2 if can_interpolate(problem.likelihood) else 1e-4
+        return vanishing * np.geomspace(1, weakest, POINTS)
     (top, high), (bottom, low) = (_plateau(problem, step, options) for step in (10.0, 0.1))
     strengths, losses = np.append(bottom[:0:-1], top), np.append(low[:0:-1], high)
     change = np.ptp(losses)
@@ -99,12 +101,6 @@ def _vanishing_strength(problem: WideProblem, options: Options) -> float | None:
         return None
     [null] = along(problem, np.array([guess]), options)
     return None if null.point[held].any() else (1 + 1e-9) * pull(null.point) or None
-
-
-def _can_interpolate(problem: WideProblem) -> bool:
-    with suppress(InputError):  # A likelihood of the user's own need not count its cases.
-        return problem.likelihood.saturated_df <= len(problem.likelihood.names)
-    return False
 
 
 def _plateau(problem: WideProblem, step: float, options: Options) -> tuple[Array, Array]:

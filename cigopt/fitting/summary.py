@@ -143,9 +143,7 @@ def _measures(fit: "Fit", said: list[str]) -> list[str]:
 
 def _positions(fit: "Fit", parameters: Any) -> Array:
     terms, names, positions = fit.model.formula_terms, fit.names, []
-    for one in (
-        parameters if np.iterable(parameters) and not isinstance(parameters, str) else [parameters]
-    ):
+    for one in check.one_or_many(parameters):
         if isinstance(term := term_named(one, terms), str) and term in terms:
             positions += list(terms[term])
         else:

@@ -251,7 +251,7 @@ def along_last_axis(name: str, value: Any, names: Labels) -> Array:
 def cells_of(data: Counts, which: Any, name: str) -> Array:
     """A mask over the cells, from their values or labels, a mask, or a test of the values."""
     chosen = which(data.values) if callable(which) else which
-    listed = list(chosen) if np.iterable(chosen) and not isinstance(chosen, str) else [chosen]
+    listed = check.one_or_many(chosen)
     if listed and all(isinstance(one, bool | np.bool_) for one in listed):
         return data.over(name, listed if labels_of(chosen) is None else chosen) > 0
     if data.labels is not None:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from typing import Any, ClassVar, Self
 
 import cvxpy as cp
@@ -176,6 +177,13 @@ class Likelihood(Frozen, Remembers):
     def aliased(self) -> list[Hashable]:
         """The parameters that no data could tell from earlier ones."""
         return []
+
+
+def can_interpolate(likelihood: Likelihood) -> bool:
+    """Whether it has as many parameters as its saturated model, if it has such a model."""
+    with suppress(InputError):
+        return likelihood.saturated_df <= len(likelihood.names)
+    return False
 
 
 class Model(Frozen):

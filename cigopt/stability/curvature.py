@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from cigopt.errors import InputError
-from cigopt.fitting.information import Expansion, has_full_rank, hessian_on
+from cigopt.fitting.information import Expansion, hessian_on
 from cigopt.models.likelihood import Likelihood
 from cigopt.models.parts import need
 from cigopt.solvers.records import Options
@@ -16,7 +16,7 @@ from cigopt.stability.spectrahedron import pack, unpack
 from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen
-from cigopt.util.linalg import triangular_factor
+from cigopt.util.linalg import has_full_rank, triangular_factor
 from cigopt.util.validation import Array
 
 # The numbers that are held at once, whatever n is.

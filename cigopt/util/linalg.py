@@ -183,12 +183,12 @@ def cholesky(matrix: Array, weakest_pivot: float) -> Array | None:
     return root
 
 
-def nnls(matrix: Array, target: Array, maxiter: int | None = None) -> tuple[Array, float]:
+def nnls(matrix: Array, target: Array) -> tuple[Array, float]:
     """Non-negative least squares. Importing scipy.optimize costs a third of importing cvxpy."""
     from scipy import optimize
 
     try:
-        return optimize.nnls(matrix, target, maxiter=maxiter or 50 * matrix.shape[1] + 100)
+        return optimize.nnls(matrix, target, maxiter=50 * matrix.shape[1] + 100)
     except (RuntimeError, ValueError) as error:
         raise SolverFailure(f"non-negative least squares failed: {error}") from error
 

@@ -1,6 +1,6 @@
 """Results in the types of strict JSON, which has no NaN and no infinity."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import isfinite, isnan
 from typing import TYPE_CHECKING, Any
 
@@ -23,9 +23,13 @@ def plain(value: Any) -> Any:
     return value if value is None or isinstance(value, str | int | float) else str(value)
 
 
+def distinct(names: Sequence[Any]) -> Sequence[Any]:
+    """`names`, each with its position as well if any of them repeat."""
+    is_repeated = len(set(names)) < len(names)
+    return [f"{name}[{j}]" for j, name in enumerate(names)] if is_repeated else names
+
+
 def table_by_row(table: "pd.DataFrame") -> dict[str, dict[str, Any]]:
-    """Each row's columns, by its name. If names repeat, each gets its position as well."""
-    names = [str(name) for name in table.index]
-    if len(set(names)) < len(names):
-        names = [f"{name}[{position}]" for position, name in enumerate(names)]
+    """Each row's columns, by its `distinct` name."""
+    names = distinct([str(name) for name in table.index])
     return dict(zip(names, plain(table.to_dict("records")), strict=True))

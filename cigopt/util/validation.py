@@ -194,9 +194,9 @@ def level(name: str, value: object) -> float:
     return number
 
 
-def distribution(name: str, value: ArrayLike, size: int | None = None) -> Array:
+def distribution(name: str, value: ArrayLike) -> Array:
     """`value` as probabilities. A sum that is off by rounding alone is put right."""
-    array = non_negative(name, vector(name, value, size))
+    array = non_negative(name, vector(name, value))
     if abs(array.sum() - 1) > 1e-6:
         raise InputError(f"{name} must sum to 1; got a sum of {array.sum():.9g}")
     return read_only(array / array.sum())
@@ -212,6 +212,11 @@ def subset(name: str, value: ArrayLike, size: int) -> Array:
     valid = (positions % 1 == 0) & (positions >= -size) & (positions < size)
     require(name, positions, valid, f"be positions from 0 to {size - 1}")
     return read_only(np.isin(np.arange(size), positions % size))
+
+
+def one_or_many(value: Any) -> list[Any]:
+    """The entries of a collection, or a lone label or number as a list of one."""
+    return list(value) if np.iterable(value) and not isinstance(value, str) else [value]
 
 
 def choice(name: str, value: T, allowed: Collection[T]) -> T:
