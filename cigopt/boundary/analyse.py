@@ -12,18 +12,20 @@ from cigopt.boundary.parts import FaceDistances, Polar, PolytopeFace, points_fra
 from cigopt.core.result import Result
 from cigopt.data import design
 from cigopt.data.design import Span
-from cigopt.data.labels import by_name, labels_of
+from cigopt.data.labels import by_name
 from cigopt.errors import InputError
 from cigopt.existence.face_program import face_routes
 from cigopt.existence.faces import Face
 from cigopt.models.cone import Cone
 from cigopt.models.families.poisson import Poisson
-from cigopt.models.finite import FiniteFamily, normalise
+from cigopt.models.finite import FiniteFamily
+from cigopt.models.finite_likelihood import normalise
 from cigopt.models.glm import GLM
 from cigopt.solvers import policy, table
 from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import read_only
+from cigopt.util.tables import labels_of
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:

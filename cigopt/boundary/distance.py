@@ -11,11 +11,12 @@ from cigopt.core.formulation import Formulation
 from cigopt.core.problem import Problem
 from cigopt.core.result import frame
 from cigopt.core.solution import Solution
-from cigopt.data.labels import Rows, labels_of
+from cigopt.data.labels import Rows
 from cigopt.errors import InputError
 from cigopt.solvers.records import Answer, Options
 from cigopt.util import validation as check
 from cigopt.util.frozen import Lazy
+from cigopt.util.tables import labels_of
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:

@@ -11,13 +11,13 @@ from cigopt.core.formulation import Formulation
 from cigopt.core.problem import Problem
 from cigopt.core.result import frame
 from cigopt.core.solution import Solution
-from cigopt.data.labels import labels_of, positions_of
+from cigopt.data.labels import positions_of
 from cigopt.errors import InputError
 from cigopt.solvers.records import Answer, Options
 from cigopt.util import validation as check
 from cigopt.util.frozen import Lazy
 from cigopt.util.linalg import nnls
-from cigopt.util.tables import column_names
+from cigopt.util.tables import column_names, labels_of
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:

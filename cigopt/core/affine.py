@@ -11,7 +11,7 @@ from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.affine.wraps import Wrap
 from cvxpy.constraints import Equality, Inequality
 
-from cigopt.data.design import dense
+from cigopt.util.linalg import dense
 from cigopt.util.validation import Array
 
 

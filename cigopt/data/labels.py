@@ -12,8 +12,6 @@ from cigopt.util.frozen import Frozen, read_only
 from cigopt.util.tables import column_names, labels_of
 from cigopt.util.validation import Array, Labels
 
-__all__ = ["Rows", "by_name", "column_labels", "labels_of", "position_of", "positions_of", "some"]
-
 BY_POSITION = "or pass .to_numpy() to match by position"
 
 

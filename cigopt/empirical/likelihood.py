@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cigopt.data.counts import Counts, observations, tabulate
-from cigopt.data.labels import Rows, by_name, column_labels, labels_of
+from cigopt.data.labels import Rows, by_name, column_labels
 from cigopt.empirical.base import Equations
 from cigopt.empirical.equation_ratio import ContrastRatio, ProfiledRatio, StepRatio, WholeRatio
 from cigopt.empirical.equations import Means
@@ -26,6 +26,7 @@ from cigopt.inference.verbs import MeanVerbs
 from cigopt.solvers import table
 from cigopt.solvers.records import Options
 from cigopt.util import validation as check
+from cigopt.util.tables import labels_of
 from cigopt.util.validation import Array
 
 

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from cigopt.data.labels import Rows, column_labels, labels_of
+from cigopt.data.labels import Rows, column_labels
 from cigopt.empirical.base import Affine, Equations
 from cigopt.errors import Error, InputError, SolverFailure
 from cigopt.inference.target import Parameters
 from cigopt.util import validation as check
 from cigopt.util.frozen import read_only, snapshot
+from cigopt.util.tables import labels_of
 from cigopt.util.validation import Array
 
 ROOT_STEPS = 200

@@ -12,7 +12,7 @@ from cigopt.empirical.nonlinear import SECOND_STEP, Nonlinear
 from cigopt.errors import InputError
 from cigopt.fitting.fit import Fit
 from cigopt.fitting.penalized import PenalizedMLE
-from cigopt.models.glm import GLMLikelihood
+from cigopt.models.glm_likelihood import GLMLikelihood
 from cigopt.models.parts import Cases, need
 from cigopt.solvers.records import Options
 from cigopt.util import validation as check

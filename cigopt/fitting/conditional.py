@@ -8,7 +8,7 @@ from scipy import special
 from cigopt.errors import InputError
 from cigopt.models.families.binomial import Binomial
 from cigopt.models.families.poisson import Poisson
-from cigopt.models.glm import GLMLikelihood
+from cigopt.models.glm_likelihood import GLMLikelihood
 from cigopt.models.likelihood import Likelihood
 from cigopt.util import validation as check
 from cigopt.util.linalg import expanded

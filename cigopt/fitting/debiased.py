@@ -23,7 +23,7 @@ from cigopt.data.labels import by_name
 from cigopt.errors import InputError
 from cigopt.fitting.fit import Fit
 from cigopt.fitting.score_weights import ScoreWeights
-from cigopt.models.glm import GLMLikelihood
+from cigopt.models.glm_likelihood import GLMLikelihood
 from cigopt.smooth.wide import WideProblem
 from cigopt.solvers.records import Options
 from cigopt.terms.penalties import Lasso

@@ -11,7 +11,7 @@ from cigopt.data import design
 from cigopt.data.levels import levels_of
 from cigopt.fitting.higher_order import HigherOrder
 from cigopt.inference.target import Target
-from cigopt.models.glm import GLMLikelihood
+from cigopt.models.glm_likelihood import GLMLikelihood
 from cigopt.models.nearby import Nearby
 from cigopt.models.regression import RegressionLikelihood
 from cigopt.util.linalg import Quadratic

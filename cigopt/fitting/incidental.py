@@ -21,7 +21,7 @@ from cigopt.inference.target import Linear
 from cigopt.models.families.binomial import Binomial
 from cigopt.models.families.normal import Normal
 from cigopt.models.families.poisson import Poisson
-from cigopt.models.glm import GLMLikelihood
+from cigopt.models.glm_likelihood import GLMLikelihood
 from cigopt.models.regression import RegressionLikelihood
 from cigopt.models.responses import is_whole
 from cigopt.models.within import GivenTotals

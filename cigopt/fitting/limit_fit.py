@@ -22,7 +22,7 @@ from cigopt.fitting.runaway_curve import RunawayCurve, limit_along
 from cigopt.fitting.summary import deviance_line
 from cigopt.inference.curve import Curve
 from cigopt.inference.target import Function, Linear, Target
-from cigopt.models.glm import GLMLikelihood
+from cigopt.models.glm_likelihood import GLMLikelihood
 from cigopt.models.regression import RegressionLikelihood
 from cigopt.smooth.active_set import NO_ESTIMATE, ActiveSet, Restriction
 from cigopt.solvers.records import Options

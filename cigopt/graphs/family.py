@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cigopt.data.counts import Counts
-from cigopt.data.labels import Rows, column_labels, labels_of, positions_of
+from cigopt.data.labels import Rows, column_labels, positions_of
 from cigopt.errors import InputError
 from cigopt.graphs.counts import (
     BRING_A_TABLE,
@@ -24,7 +24,7 @@ from cigopt.graphs.fit import GraphFit, GraphLimitFit
 from cigopt.models.finite import FiniteFamily
 from cigopt.util import validation as check
 from cigopt.util.frozen import read_only
-from cigopt.util.tables import column_names
+from cigopt.util.tables import column_names, labels_of
 from cigopt.util.validation import Array
 
 Terms = Term | Iterable[Term] | Mapping[Hashable, Term]

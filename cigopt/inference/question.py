@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cigopt.data.labels import by_name, labels_of
+from cigopt.data.labels import by_name
 from cigopt.errors import InputError
 from cigopt.inference.calibrations.base import Calibration
 from cigopt.inference.curve import Curve
@@ -17,6 +17,7 @@ from cigopt.inference.target import SHOWN_TERMS, Function, Linear, Target, coord
 from cigopt.inference.transform import Transform
 from cigopt.solvers.records import Options
 from cigopt.util import validation as check
+from cigopt.util.tables import labels_of
 from cigopt.util.validation import Array, Labels
 
 

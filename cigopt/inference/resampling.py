@@ -14,7 +14,6 @@ import numpy as np
 from cigopt.core.batch import Batch, Record
 from cigopt.core.result import Result, frame
 from cigopt.data.counts import Counts, resample_counts
-from cigopt.data.labels import labels_of
 from cigopt.errors import Error, InputError, SolverFailure
 from cigopt.solvers import table
 from cigopt.solvers.records import Options
@@ -22,6 +21,7 @@ from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen, FrozenMap
 from cigopt.util.progress import progress
+from cigopt.util.tables import labels_of
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:

@@ -6,11 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from cigopt.data.labels import by_name, labels_of, position_of
+from cigopt.data.labels import by_name, position_of
 from cigopt.errors import Error, InputError
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen
 from cigopt.util.linalg import require_room
+from cigopt.util.tables import labels_of
 from cigopt.util.validation import Array, Labels
 
 # The steps of the first and second differences, as shares of a parameter's scale.

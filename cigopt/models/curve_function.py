@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cigopt.data.labels import Rows, labels_of, positions_of
+from cigopt.data.labels import Rows, positions_of
 from cigopt.errors import InputError
 from cigopt.models.curve_rows import CurveRows
 from cigopt.models.curved import CurvedFamily
@@ -16,6 +16,7 @@ from cigopt.models.new_rows import NewRows
 from cigopt.models.parameters import Box, Guarded, Signature, first_value
 from cigopt.util import validation as check
 from cigopt.util.frozen import read_only, snapshot
+from cigopt.util.tables import labels_of
 from cigopt.util.validation import Array
 
 # With five times this many responses, the search first fits an even sample of about so many.

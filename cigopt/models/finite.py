@@ -10,7 +10,7 @@ from scipy import special
 
 from cigopt.data.cells import read_cells
 from cigopt.data.counts import Counts, tabulate
-from cigopt.data.labels import Rows, by_name, column_labels, labels_of, positions_of
+from cigopt.data.labels import Rows, by_name, column_labels, positions_of
 from cigopt.errors import InputError
 from cigopt.models.finite_likelihood import FiniteLikelihood, normalise
 from cigopt.models.likelihood import Model
@@ -18,7 +18,7 @@ from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import read_only
 from cigopt.util.linalg import dependent_columns
-from cigopt.util.tables import column_names
+from cigopt.util.tables import column_names, labels_of
 from cigopt.util.validation import Array, Labels
 
 Statistic: TypeAlias = ArrayLike | Callable[[Array], ArrayLike]

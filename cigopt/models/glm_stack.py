@@ -16,7 +16,7 @@ from cigopt.util.tolerances import EPS
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
-    from cigopt.models.glm import GLMLikelihood
+    from cigopt.models.glm_likelihood import GLMLikelihood
 
 # Past this many products of two entries in a row of X, a refit's time is all arithmetic anyway.
 MOST_PRODUCTS = 4_000_000

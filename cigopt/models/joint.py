@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from cigopt.data.counts import Counts, resample_counts
-from cigopt.data.labels import Rows, column_labels, labels_of, positions_of
+from cigopt.data.labels import Rows, column_labels, positions_of
 from cigopt.errors import InputError
 from cigopt.models.curved import CurvedFamily
 from cigopt.models.curved_likelihood import CurvedLikelihood
@@ -20,6 +20,7 @@ from cigopt.models.tables import TableLikelihood
 from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen, read_only
+from cigopt.util.tables import labels_of
 from cigopt.util.validation import Array
 
 

@@ -13,7 +13,7 @@ from cigopt.util.linalg import Quadratic, cholesky
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
-    from cigopt.models.glm import GLMLikelihood
+    from cigopt.models.glm_likelihood import GLMLikelihood
     from cigopt.models.likelihood import Likelihood
 
 # Up to this many products of two entries in a row of X, a point costs less than numpy's calls do.

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from cigopt.data.labels import by_name, column_labels, labels_of, positions_of
+from cigopt.data.labels import by_name, column_labels, positions_of
 from cigopt.errors import InputError
 from cigopt.solvers.newton.pilot import Pilot
 from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Frozen
 from cigopt.util.linalg import Polyhedron
+from cigopt.util.tables import labels_of
 from cigopt.util.validation import Array
 
 Names = tuple[Hashable, ...]

@@ -15,7 +15,7 @@ from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
     from cigopt.models.finite_likelihood import FiniteLikelihood
-    from cigopt.models.glm import GLMLikelihood
+    from cigopt.models.glm_likelihood import GLMLikelihood
     from cigopt.models.likelihood import Likelihood
 
 # Gives the limits of some linear functions of alpha, from their values in the limiting model.

@@ -16,7 +16,7 @@ from cigopt.util.linalg import Quadratic
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
-    from cigopt.models.glm import GLMLikelihood
+    from cigopt.models.glm_likelihood import GLMLikelihood
 
 # With more columns, the steps that are wasted where there is no estimate cost too much.
 WIDEST = 200

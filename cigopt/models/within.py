@@ -14,7 +14,7 @@ from cigopt.util.linalg import Quadratic
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:
-    from cigopt.models.glm import GLMLikelihood
+    from cigopt.models.glm_likelihood import GLMLikelihood
 
 # By Hoeffding, a total strays from its mean by this times the root of its trials with chance e^-40.
 REACH = 4.5

@@ -9,7 +9,6 @@ import numpy as np
 
 from cigopt.core.constraints import Constraint, Variables
 from cigopt.data.counts import Counts, observations
-from cigopt.data.labels import labels_of
 from cigopt.errors import InputError
 from cigopt.fitting.fit import Fit
 from cigopt.fitting.penalized import PenalizedMLE
@@ -24,6 +23,7 @@ from cigopt.sensitivity.ladder import Ladder
 from cigopt.sensitivity.lognormal import LogNormalByMean, direction_pvalue
 from cigopt.sensitivity.screen import DISPERSION, WORKING, asymmetry
 from cigopt.util import validation as check
+from cigopt.util.tables import labels_of
 from cigopt.util.validation import Array
 
 FEWEST_VALUES = 3

@@ -10,8 +10,7 @@ import numpy as np
 
 from cigopt.core.affine import is_equation, linear_rows
 from cigopt.core.constraints import Built
-from cigopt.data.design import dense
-from cigopt.util.linalg import Polyhedron, expanded, nnls, require_room, triangular_factor
+from cigopt.util.linalg import Polyhedron, dense, expanded, nnls, require_room, triangular_factor
 from cigopt.util.validation import Array
 
 ON_EDGE = "the estimate is on the edge of the model's domain"

@@ -9,7 +9,7 @@ import numpy as np
 
 from cigopt.data import design
 from cigopt.errors import SolverFailure
-from cigopt.models.glm import GLMLikelihood
+from cigopt.models.glm_likelihood import GLMLikelihood
 from cigopt.smooth.active_set import AT_KINK, ActiveSet, Restriction
 from cigopt.smooth.problem import SmoothProblem
 from cigopt.solvers.newton.cross_products import CrossProducts

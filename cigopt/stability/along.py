@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cigopt.core.result import Result, frame
-from cigopt.data.labels import by_name, labels_of, positions_of
+from cigopt.data.labels import by_name, positions_of
 from cigopt.errors import InputError
 from cigopt.stability.curvature import Curvature
 from cigopt.stability.spectrahedron import pack_squares
 from cigopt.util import validation as check
+from cigopt.util.tables import labels_of
 from cigopt.util.validation import Array, Labels
 
 if TYPE_CHECKING:

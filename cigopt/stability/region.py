@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from cigopt.core.result import Result, frame
 from cigopt.data.counts import Counts
-from cigopt.data.labels import labels_of
 from cigopt.errors import InputError
 from cigopt.fitting.information import Expansion
 from cigopt.solvers.records import Options
@@ -24,6 +23,7 @@ from cigopt.util import limits
 from cigopt.util import validation as check
 from cigopt.util.frozen import Lazy
 from cigopt.util.progress import progress
+from cigopt.util.tables import labels_of
 from cigopt.util.validation import Array
 
 if TYPE_CHECKING:

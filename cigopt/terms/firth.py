@@ -11,7 +11,8 @@ from cigopt.errors import InputError, NotConvex
 from cigopt.models.families.binomial import Binomial
 from cigopt.models.families.laws import LAWS
 from cigopt.models.families.poisson import Poisson
-from cigopt.models.glm import GLM, GLMLikelihood
+from cigopt.models.glm import GLM
+from cigopt.models.glm_likelihood import GLMLikelihood
 from cigopt.models.likelihood import Likelihood
 from cigopt.models.links import Derivatives
 from cigopt.models.recession import RowCone

@@ -9,7 +9,7 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cigopt.data.labels import by_name, labels_of
+from cigopt.data.labels import by_name
 from cigopt.errors import InputError
 from cigopt.models.likelihood import Likelihood
 from cigopt.solvers.newton.curvature import Curvature
@@ -17,6 +17,7 @@ from cigopt.solvers.newton.signs import Elastic, settle
 from cigopt.terms.penalty import Graded, Penalty
 from cigopt.util import validation as check
 from cigopt.util.linalg import Quadratic, triangular_factor, with_diagonal
+from cigopt.util.tables import labels_of
 from cigopt.util.validation import Array
 
 # The weights that a summary lists.

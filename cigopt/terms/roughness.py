@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from cigopt.data.labels import by_name, labels_of, positions_of
+from cigopt.data.labels import by_name, positions_of
 from cigopt.errors import InputError
 from cigopt.models.likelihood import Likelihood
 from cigopt.terms.penalty import Graded, Penalty
 from cigopt.util import validation as check
 from cigopt.util.linalg import Quadratic, triangular_factor
+from cigopt.util.tables import labels_of
 from cigopt.util.validation import Array
 
 

@@ -11,7 +11,7 @@ from cigopt.audit.readers.native import standard_errors
 from cigopt.errors import InputError
 from cigopt.fitting.robust import FULL_LEVERAGE
 from cigopt.inference.side_by_side import TOO_NARROW
-from cigopt.models.glm import GLMLikelihood
+from cigopt.models.glm_likelihood import GLMLikelihood
 
 LINK_TEST_SIZE = 0.005
 # A bend in the mean matters once it accounts for this share of the residual variance.

@@ -5,9 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from cigopt.data.labels import Rows, labels_of
+from cigopt.data.labels import Rows
 from cigopt.models.families.base import BuiltIn
 from cigopt.util import validation as check
+from cigopt.util.tables import labels_of
 
 
 class WithArgument(BuiltIn):

@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cigopt.data.design import Design
-from cigopt.data.labels import Rows, labels_of
+from cigopt.data.labels import Rows
 from cigopt.models.cone import Cone
 from cigopt.models.families.base import BuiltIn, Family
 from cigopt.models.families.location_scale import LocationScale, NormalErrors
 from cigopt.models.families.normal import Normal
 from cigopt.util import validation as check
+from cigopt.util.tables import labels_of
 from cigopt.util.validation import Array
 
 SIDES = {"right": 1, "left": -1}

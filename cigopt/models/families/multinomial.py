@@ -9,13 +9,14 @@ from scipy import special
 
 from cigopt.data.counts import Counts
 from cigopt.data.design import Design
-from cigopt.data.labels import by_name, labels_of
+from cigopt.data.labels import by_name
 from cigopt.errors import InputError
 from cigopt.models.families.base import BuiltIn, Limit
 from cigopt.models.families.levels import draw_levels, given_levels, read_levels, require_several
 from cigopt.models.joint import MultinomialLikelihood
 from cigopt.models.predictors import Predictor
 from cigopt.util import validation as check
+from cigopt.util.tables import labels_of
 from cigopt.util.validation import Array
 
 
