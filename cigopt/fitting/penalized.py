@@ -217,6 +217,8 @@ class PenalizedMLE(Problem[Fit], FitVerbs):
         return self._replace(_reading=solution.existence.problem.read_once(solution.point).reading)
 
     def batch(self, solution: Fit, method: str, record: Record, options: Options) -> Batch | None:
+        if type(self).resample is not PenalizedMLE.resample:  # A batch would draw other data.
+            return None
         return batch_of_refits(solution, method, record, options)
 
     def simulated(self, alpha: Array, rng: np.random.Generator) -> Self:

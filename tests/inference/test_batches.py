@@ -123,3 +123,12 @@ def test_the_result_depends_only_on_the_seed():
 )
 def test_other_problems_are_refitted_one_by_one(posed):
     assert posed.batch(posed.solve(), "parametric", None, Options()) is None
+
+
+def test_a_subclass_that_resamples_in_its_own_way_is_obeyed():
+    class Unchanged(cg.PenalizedMLE):
+        def resample(self, solution, rng, method):
+            return self
+
+    drawn = cg.bootstrap(Unchanged(cg.GLM(X, cg.Poisson()), COUNTS), 5)
+    assert_allclose(drawn.replicates, np.tile(drawn.estimate, (5, 1)))
