@@ -51,6 +51,7 @@ class FiniteFamily(Model):
         weights = check.positive("base", check.vector("base", base))
         if weights.size < 2:
             raise InputError("base must have at least two cells; got one")
+        check.within_limit("the family", weights.size, limits.FAMILY_CELLS, "cells")
         table = check.matrix("statistics", statistics, weights.size)
         cells, self.labels = _cells(rows.labels, values, weights.size)
         order = np.argsort(cells)

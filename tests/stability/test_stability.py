@@ -385,6 +385,6 @@ def test_work_that_would_take_hours_or_exhaust_memory_is_refused():
     X = rng.normal(size=(49_000, 80))
     with pytest.raises(cg.InputError, match="2,000,000,000,000"):
         cg.stability(cg.GLM(X, cg.Binomial(), "probit"), alpha=np.zeros(80))
-    region = cg.stability(cg.GLM(X[:20, :11], cg.Poisson()), alpha=np.zeros(11))
-    with pytest.raises(cg.InputError, match="100,000,000"):
-        region.directions(10**7)
+    region = cg.stability(cg.GLM(X[:99, :51], cg.Poisson()), alpha=np.zeros(51))
+    with pytest.raises(cg.InputError, match="50,000,000"):
+        region.directions(10**6)
