@@ -15,6 +15,7 @@ from cigopt.core.lagrangian import with_constraints
 from cigopt.errors import SolverFailure
 from cigopt.solvers.conic.compiled import Compiled
 from cigopt.solvers.conic.program import Point
+from cigopt.solvers.newton.cone_stack import ConeSet
 from cigopt.solvers.newton.loop import Step
 from cigopt.solvers.records import Effort, Options
 from cigopt.solvers.table import Solver
@@ -46,9 +47,13 @@ class Coordinates:
 
     def tidy(self, x: Array) -> Array:
         """`x` with exact zeros where only the rounding of this change of variables hid them."""
-        z = self.inverse @ (x - self.centre)
-        rounding = 1e-13 * (np.abs(self.centre) + np.abs(self.basis) @ (1 + np.abs(z)))
-        return np.where(np.abs(x) <= rounding, 0.0, x)
+        return with_zeros(x, self.centre, self.basis, self.inverse @ (x - self.centre))
+
+
+def with_zeros(x: Array, centre: Array, basis: Array, z: Array) -> Array:
+    """x = centre + basis z,  or rows of it, with 0 wherever it is only the rounding of that sum."""
+    rounding = 1e-13 * (np.abs(centre) + (1 + np.abs(z)) @ np.abs(basis.T))
+    return np.where(np.abs(x) <= rounding, 0.0, x)
 
 
 Builder = Callable[[Coordinates, cp.Expression | None, Polyhedron | None], BuiltProblem]
@@ -88,6 +93,20 @@ class ConeStepper:
         twin = copy(self)
         twin._domain, twin._options = domain, options
         return twin
+
+    def cone_set(self, centre: Array, basis: Array) -> ConeSet | None:
+        """The last step's constraints on  centre + basis x,  unless a `ConeSet` cannot hold them."""
+        assert self._built is not None
+        assert self._last is not None
+        coordinates, _, compiled = self._built
+        columns, program = compiled.columns(coordinates.z), compiled.program
+        if not ConeSet.takes(program.A.shape, program.cones):
+            return None
+        A, start = program.columns.toarray(), self._last.x.copy()
+        on_alpha = A[:, columns] @ coordinates.inverse
+        A[:, columns], start[columns] = on_alpha @ basis, 0
+        b = program.b - on_alpha @ (centre - coordinates.centre)
+        return ConeSet(A, b, program.cones, columns, Point(start, self._last.y))
 
     def __call__(self, x: Array, model: Quadratic) -> Step:
         return self.held(np.zeros((0, x.size)), np.zeros(0), x, model)[0]

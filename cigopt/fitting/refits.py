@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cigopt.core.batch import Batch, Record, Streams
+from cigopt.core.sequential import with_zeros
 from cigopt.existence.verdict import Existence
 from cigopt.inference.target import Target
 from cigopt.solvers.newton.stack import PRECISION, Stack, minimize_each
@@ -20,6 +21,8 @@ def batch_of_refits(fit: "Fit", method: str, record: Record, options: Options) -
     """Gives the `estimates()` of the refits, or else makes each a `Fit` to `record`."""
     if (stack := _stack(fit, fit.alpha, method, options)) is None:
         return None
+    if fit.problem.constraints:
+        return _constrained(fit, stack, method, record)
 
     def run(streams: Streams, options: Options) -> Array:
         x = minimize_each(stack, stack.draw(streams, method), options)
@@ -37,10 +40,32 @@ def batch_of_refits(fit: "Fit", method: str, record: Record, options: Options) -
     return Batch(run, _size(stack), None if record is None else finish)
 
 
+def _constrained(fit: "Fit", stack: Stack, method: str, record: Record) -> Batch | None:
+    """Under constraints a `Fit` needs multipliers by name, so it takes one step of its own."""
+    reading = fit.existence.problem.read_once(fit.point).reading
+    centre = stack.parameters(stack.start[None])[0]
+    basis = (stack.parameters(np.eye(stack.start.size)) - centre).T
+    if reading is None or (allowed := reading.cone_set(centre, basis)) is None:
+        return None
+
+    def run(streams: Streams, options: Options) -> Array:
+        x = allowed.minimize_each(stack, stack.draw(streams, method), options)
+        return with_zeros(stack.parameters(x), centre, basis, x)
+
+    def finish(alpha: Array, rng: np.random.Generator, options: Options) -> Array:
+        assert record is not None
+        problem = fit.problem.resample(fit, rng, method)._replace(start=alpha, _reading=reading)
+        return record(problem.solve_with(options))
+
+    return Batch(run, _size(stack), None if record is None else finish)
+
+
 def batch_of_ratios(fit: "Fit", target: Target, alpha: Array, options: Options) -> Batch | None:
     """Gives -2 log R at the target's true value, for data drawn at `alpha`."""
     rows, method = target.matrix, "parametric"
-    if rows is None or (stack := _stack(fit, alpha, method, options)) is None:
+    if rows is None or fit.problem.constraints:
+        return None
+    if (stack := _stack(fit, alpha, method, options)) is None:
         return None
 
     def run(streams: Streams, options: Options) -> Array:
@@ -56,7 +81,8 @@ def _size(stack: Stack) -> int:
 
 def _stack(fit: "Fit", alpha: Array, method: str, options: Options) -> Stack | None:
     problem, sampler = fit.problem, fit.likelihood.sampler
-    is_plain = options.refine and not (problem.constraints or problem.restarts)
+    is_plain = options.refine and not problem.restarts
+    is_plain &= fit.likelihood.convex or not problem.constraints
     if sampler is None or not (is_plain and fit.exists and np.isfinite(alpha).all()):
         return None
     with np.errstate(all="ignore"):

@@ -15,6 +15,7 @@ from cigopt.core.sequential import ConeStepper
 from cigopt.errors import SolverFailure
 from cigopt.smooth.linear import LinearConstraints
 from cigopt.smooth.variables import parameter_variables
+from cigopt.solvers.newton.cone_stack import MOST_UNKNOWNS, ConeSet
 from cigopt.solvers.records import Options
 from cigopt.solvers.table import CLARABEL
 from cigopt.util.validation import Array
@@ -65,6 +66,15 @@ class Reading(threading.local):
                 stepper(self.alpha, problem.likelihood.derivatives(self.alpha))
                 return stepper
         return None
+
+    def cone_set(self, centre: Array, basis: Array) -> ConeSet | None:
+        """The constraints on  centre + basis x,  if they are all that holds a convex loss."""
+        problem, domain = self.problem, self.problem.likelihood.domain
+        is_plain = problem.penalty is None and problem.likelihood.convex and self._used <= DATA_FREE
+        is_open = all(edges is None for edges in (domain.closed, domain.barrier, domain.tangents))
+        if not (is_plain and is_open and centre.size + self.inequalities <= MOST_UNKNOWNS):
+            return None
+        return None if self.stepper is None else self.stepper.cone_set(centre, basis)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.problem, self.alpha)

@@ -118,7 +118,7 @@ def test_the_result_depends_only_on_the_seed():
         problem(cg.Binomial(), BINARY, penalty=cg.Firth()),
         problem(cg.Normal(), POSITIVE, penalty=cg.Ridge(1)),
         problem(cg.Normal(), POSITIVE, "log"),
-        REGULAR["logit"].subject_to(lambda v: v.alpha[1] <= 0),
+        REGULAR["ridge"].subject_to(lambda v: v.alpha[1] <= 0),
     ],
 )
 def test_other_problems_are_refitted_one_by_one(posed):

@@ -47,7 +47,7 @@ def test_the_held_fits_are_too(name, target):
 def test_the_compilations_do_not_grow_with_the_work(monkeypatch):
     compiled, compile_ = [], Chain.__init__
     monkeypatch.setattr(Chain, "__init__", lambda *a, **k: compiled.append(compile_(*a, **k)))
-    cg.bootstrap(PROBLEMS["ball"], 10)
+    cg.bootstrap(PROBLEMS["ball"], 10, statistic=lambda fit: fit.loglik)
     assert len(compiled) == 2
     PROBLEMS["ball"].profile(0, np.linspace(-0.5, 0.5, 10), calibration="chi-square")
     assert len(compiled) <= 5
@@ -58,6 +58,10 @@ def test_threads_and_processes_have_programs_of_their_own():
     alone = cg.bootstrap(posed, 12).replicates
     with parallel_config(backend="threading"):
         assert_array_equal(cg.bootstrap(posed, 12, n_jobs=3).replicates, alone)
-    shipped = pickle.loads(pickle.dumps(posed.for_refits(fit := posed.solve())))
-    refit = shipped.resample(fit, np.random.default_rng([0, 3]), "parametric").solve()
-    assert_array_equal(refit.alpha, alone[3])
+    shared = posed.for_refits(fit := posed.solve())
+    here, shipped = (
+        one.resample(fit, np.random.default_rng([0, 3]), "parametric").solve().alpha
+        for one in (shared, pickle.loads(pickle.dumps(shared)))
+    )
+    assert_array_equal(shipped, here)
+    assert_allclose(shipped, alone[3], atol=1e-9)

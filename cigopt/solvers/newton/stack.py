@@ -71,9 +71,7 @@ def minimize_each(stack: Stack, data: Array, options: Options) -> Array:
     for _ in range(MAX_STEPS):
         options.time_left()
         x = here + move
-        gradient, hessian = map(
-            np.concatenate, zip(*_in_parts(stack.derivatives, stack.size, pending, x), strict=True)
-        )
+        gradient, hessian = derivatives_of(stack, pending, x)
         is_taken = np.isfinite(hessian.sum(axis=(1, 2)))
         is_taken &= np.vecdot(gradient, move) <= OVERSHOOT * fall
         hessian[~is_taken] = identity
@@ -93,6 +91,12 @@ def minimize_each(stack: Stack, data: Array, options: Options) -> Array:
             )
     is_attained = np.concatenate(_in_parts(stack.is_attained, stack.size, data, last))
     return np.where(is_attained[:, None], found, np.nan)
+
+
+def derivatives_of(stack: Stack, data: Array, x: Array) -> tuple[Array, Array]:
+    """`stack.derivatives`, for any number of rows."""
+    gradients, hessians = zip(*_in_parts(stack.derivatives, stack.size, data, x), strict=True)
+    return np.concatenate(gradients), np.concatenate(hessians)
 
 
 def _in_parts(method: Callable[[Array, Array], Any], size: int, data: Array, x: Array) -> list[Any]:
