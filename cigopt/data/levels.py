@@ -80,7 +80,8 @@ class Levels:
         if sparse.issparse(columns):
             return dense(scale_columns(columns, weights) @ self.others)
         parts = (slice(first, first + CACHED) for first in range(0, weights.size, CACHED))
-        return np.asarray(sum((columns[:, at] * weights[at]) @ columns[:, at].T for at in parts))
+        each = ((columns[:, at] * weights[at]) @ columns[:, at].T for at in parts)
+        return sum(each, np.zeros((len(columns),) * 2))
 
     def _weighted(self, weights: Array) -> Any:
         """members' diag(weights)."""

@@ -217,3 +217,10 @@ def test_a_wide_design_with_no_factor_is_refused():
     X = sparse.random_array((400, 5001), density=0.2, rng=0)
     with pytest.raises(cg.InputError, match="the limit is 5,000"):
         cg.GLM(X, cg.Poisson())
+
+
+def test_levels_that_are_each_all_one_response_leave_no_row():
+    data = panel(0).assign(yes=lambda table: table.g % 2)
+    for fit in both("yes ~ 0 + C(g)", data, cg.Binomial()):
+        assert_array_equal(fit.alpha, np.tile([-np.inf, np.inf], 28))
+        assert fit.test(1).pvalue == pytest.approx(0.5**8)
