@@ -31,7 +31,7 @@ class RunawayCurve(FitCurve):
         super().__init__(fit, target, options, problem, start)
         self.target = self.fits.target = self.target.scaled(sizes + (sizes == 0))
         if self.df == 1 and (self.target.matrix is None or not isfinite(limit)):
-            self.estimate = self.estimate if isfinite(limit) else limit
+            self.estimate = limit
             size = float(np.abs(self.target.jacobian(start)[0]) @ sizes)
             self.unit = min(self.unit, size / (1 if self.target.matrix is not None else 10) or 1.0)
 

@@ -217,3 +217,23 @@ def test_a_function_that_the_limit_determines_has_its_ordinary_interval():
     lowest = cg.glm("I(y == 0) ~ 1", data[:5], "binomial").solve()
     assert_allclose(band.iloc[0], lowest.predict(calibration="chi-square").iloc[0], 1e-5)
     assert "edge" not in fit.predict(data[:1]).attrs["calibration"]
+
+
+def test_a_function_of_a_parameter_that_runs_off_has_its_exact_limit():
+    data = DATA.assign(count=DATA["count"] * (DATA.group != "c"))
+    with pytest.warns(cg.BoundaryWarning):
+        fit = cg.glm("count ~ group + x", data, "poisson").solve()
+    assert fit.limit(lambda a: np.exp(a[2]) + a["x"]) == pytest.approx(fit.alpha[3], 1e-9)
+    assert fit.limit(lambda a: -a[2] * np.exp(a["x"])) == np.inf
+
+
+@pytest.mark.parametrize("family", ["weibull", "lognormal"])
+def test_pearson_residuals_of_a_lifetime_use_its_laws_moments(family):
+    fit = cg.glm("size ~ x", DATA, family).solve()
+    scale, sd = np.exp(fit.alpha[0] + fit.alpha[1] * DATA.x), np.exp(fit.alpha[2])
+    laws = {
+        "weibull": stats.weibull_min(1 / sd, 0, scale),
+        "lognormal": stats.lognorm(sd, 0, scale),
+    }
+    law = laws[family]
+    assert_allclose(fit.residuals("pearson"), (DATA["size"] - law.mean()) / law.std())
