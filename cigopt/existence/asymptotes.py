@@ -108,11 +108,9 @@ def _without_simple_bounds(A: Any, cones: Cones, width: int) -> tuple[Any, Any]:
         upper, lower = rows[entries > 0], rows[entries < 0]
         if is_simple[rows].all() and min(upper.size, lower.size) <= 1:
             pairs += product(upper, lower)
-            factors[rows], kept_rows[rows], kept_columns[width + j] = (
-                1 / np.abs(entries),
-                False,
-                False,
-            )
+            factors[rows] = 1 / np.abs(entries)
+            kept_rows[rows] = False
+            kept_columns[width + j] = False
     A = A[:, kept_columns]
     scaled, both = design.scale_rows(A, factors), np.array(pairs, dtype=np.intp).reshape(-1, 2)
     return design.stack([A[kept_rows], scaled[both[:, 0]] + scaled[both[:, 1]]]), A

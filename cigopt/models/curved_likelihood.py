@@ -134,10 +134,8 @@ class CurvedLikelihood(ResponseLikelihood):
         if model.indefinite is not None:
             return Quadratic.from_hessian(model.gradient, model.hessian + curvature)
         basis = model.basis
-        root, pull = (
-            cholesky(np.eye(alpha.size) + basis.T @ curvature @ basis, 1e-5),
-            model.gradient @ basis,
-        )
+        root = cholesky(np.eye(alpha.size) + basis.T @ curvature @ basis, 1e-5)
+        pull = model.gradient @ basis
         # Far from the optimum, a Hessian that is barely positive would throw the step too far.
         if root is not None and root.diagonal().min() > (0.7 if pull @ pull > 900 else 1e-5):
             return Quadratic(model.gradient, root @ model.root)
@@ -255,10 +253,8 @@ class CurvedLikelihood(ResponseLikelihood):
 
     def geometry(self, alpha: Array) -> Geometry:
         family, eta, size = self.family, self.predictor(alpha), self.y.size
-        jacobian, root = (
-            self.jacobian(alpha),
-            np.sqrt(family.variance(self.link, eta) / self.weights),
-        )
+        jacobian = self.jacobian(alpha)
+        root = np.sqrt(family.variance(self.link, eta) / self.weights)
         first, second = (
             self.weights * root * slope for slope in family.natural_derivatives(self.link, eta)
         )

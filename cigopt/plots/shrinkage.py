@@ -69,11 +69,9 @@ def _marginal(result: Shrinkage, ax: Axes) -> None:
         step = np.ceil((high - low + 1) / bins)
         edges = np.arange(low - 0.5, high + step, step)
     else:
-        values, across, (origin, unit) = (
-            (units.x - fit.null) / units.error,
-            "z-score",
-            (fit.null, some.error),
-        )
+        values = (units.x - fit.null) / units.error
+        across = "z-score"
+        origin, unit = fit.null, some.error
         low, high = np.quantile(values, [0.02, 0.98])
         edges = np.linspace(low - 1, high + 1, bins + 1)
     integral, widths = fit.setting.integral, np.diff(edges)

@@ -68,10 +68,8 @@ def read(
     size, is_logistic = matrix.shape[0], type(estimator).__name__ in LOGISTIC
     given = check.per_unit("sample_weight", 1 if sample_weight is None else sample_weight, size)
     weights = given = check.non_negative("sample_weight", given)
-    y, by_class = (
-        _classes(estimator, y, size) if is_logistic else check.vector("y", y, size),
-        np.ones(1),
-    )
+    y = _classes(estimator, y, size) if is_logistic else check.vector("y", y, size)
+    by_class = np.ones(1)
     if is_logistic:
         by_class = _class_weights(estimator, y, given)
         weights = given * by_class[y.astype(int)]
