@@ -16,12 +16,16 @@ NUDGE = 1e-5
 # They take as many evaluations of the constraints as the Hessian has entries.
 MOST_PARAMETERS = 30
 
-# Linearises the constraints about a point, and gives them with the variable that they are in.
-Linearise = Callable[[Array], tuple[Sequence[cp.Constraint], Any]]
+# The constraints to first order about a point, and the coordinates that they are in.
+Linearised = tuple[Sequence[cp.Constraint], Any]
 
 
 def with_constraints(
-    model: Quadratic, x: Array, linearise: Linearise, solved: Sequence[cp.Constraint]
+    model: Quadratic,
+    x: Array,
+    here: Linearised,
+    linearise: Callable[[Array], Linearised],
+    solved: Sequence[cp.Constraint],
 ) -> Quadratic:
     """`model` with the Hessian of the Lagrangian, at the multipliers that `solved` holds.
 
@@ -40,21 +44,21 @@ def with_constraints(
     )
     nudges = np.diag(NUDGE * np.minimum(units, 1 + np.abs(x)))
 
-    def jacobian(about: Array, first: int) -> Array:
+    def jacobian(linearised: Linearised, first: int) -> Array:
         """Columns from `first` on, always at x, so that a cone's own curvature cancels."""
-        parts, coordinates = linearise(about)
+        parts, coordinates = linearised
         for k in active:
             for mine, theirs in zip(parts[k].variables(), solved[k].variables(), strict=True):
                 mine.save_value(theirs.value)  # A constraint may have variables of its own.
         values = []
         for point in (x, *(x + 100 * nudges[first:])):
-            coordinates.z.save_value(coordinates.inverse @ (point - about))
+            coordinates.z.save_value(coordinates.inverse @ (point - coordinates.centre))
             values.append(np.concatenate([np.ravel(parts[k].expr.value) for k in active]))
         return (np.array(values[1:]) - values[0]).T / (100 * nudges.diagonal()[first:])
 
-    normals, curvature = jacobian(x, 0), np.zeros((x.size, x.size))
+    normals, curvature = jacobian(here, 0), np.zeros((x.size, x.size))
     for j, nudge in enumerate(nudges):
-        change = jacobian(x + nudge, j) - normals[:, j:]
+        change = jacobian(linearise(x + nudge), j) - normals[:, j:]
         curvature[j, j:] = curvature[j:, j] = multipliers @ change / nudge[j]
     if not np.isfinite(curvature).all():
         return model

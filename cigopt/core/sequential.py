@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from cigopt.core.formulation import BuiltProblem
-from cigopt.core.lagrangian import with_constraints
+from cigopt.core.lagrangian import Linearised, with_constraints
 from cigopt.errors import SolverFailure
 from cigopt.solvers.conic.compiled import Compiled
 from cigopt.solvers.conic.program import Point
@@ -19,6 +19,7 @@ from cigopt.solvers.newton.cone_stack import ConeSet
 from cigopt.solvers.newton.loop import Step
 from cigopt.solvers.records import Effort, Options
 from cigopt.solvers.table import Solver
+from cigopt.util.latest import Latest
 from cigopt.util.linalg import Polyhedron, Quadratic
 from cigopt.util.validation import Array
 
@@ -87,6 +88,7 @@ class ConeStepper:
         self._last: Point | None = None
         self._merit_weights: list[Array] = []
         self._solved: list[cp.Constraint] = []
+        self._latest = Latest()
 
     def fork(self, domain: Polyhedron | None, options: Options) -> Self:
         """A stepper for another search, which starts from this one's program and last solution."""
@@ -117,7 +119,8 @@ class ConeStepper:
             raise SolverFailure("the derivatives are not finite")  # And no constraint is to blame.
         effort = Effort()
         if self._solved:
-            model = with_constraints(model, x, partial(self._linearise, model), self._solved)
+            here = self._linearised_at(model, x)
+            model = with_constraints(model, x, here, partial(self._linearise, model), self._solved)
         while True:
             step, multipliers = self._step(rows, miss, x, model)
             effort += step.effort
@@ -145,11 +148,18 @@ class ConeStepper:
             units = np.linalg.norm(whitened, axis=1)
             bound = (rows @ (x - coordinates.centre) - miss) / units
             program = program.with_equations(columns, whitened / units[:, None], bound)
-        outcome = None
+        outcome, tolerance = None, self._options.tolerance
+
+        def end_of(point: Point) -> Array:
+            return coordinates.centre + coordinates.basis @ point.x[columns]
+
+        def may_be_last(point: Point) -> bool:
+            return model.curvature(end_of(point) - x) <= tolerance
+
         if (last := self._last) is not None and not fresh and self._options.refine:
             missing = np.zeros(program.b.size - last.y.size)
             near = Point(last.x, np.append(missing, last.y))
-            outcome = compiled.resume(program, near, ROUNDS, ROUGHNESS)
+            outcome = compiled.resume(program, near, ROUNDS, ROUGHNESS, may_be_last)
         outcome = outcome or compiled.solve(self._options, program)
         if outcome.point is None:
             # cvxpy's cone for a square is accurate only near 1, and this step may be far longer.
@@ -159,11 +169,9 @@ class ConeStepper:
             raise SolverFailure(f"a Newton step came back {outcome.claimed}")
         self._last = outcome.point
         point = Point(outcome.point.x, outcome.point.y[extra:])
-        target = coordinates.centre + coordinates.basis @ point.x[columns]
-        violation, merit_penalty = outcome.violation, None
+        target, violation, merit_penalty = end_of(point), outcome.violation, None
         # A long step is not the last, so its violation is not worth the cost of unpacking it.
-        may_be_last = model.curvature(target - x) <= self._options.tolerance
-        if built.reads(self._linearised) or (built.curved and may_be_last):
+        if built.reads(self._linearised) or (built.curved and may_be_last(point)):
             compiled.unpack(point)
             violation = max(violation, built.curved_violation())
         if built.reads(self._linearised):
@@ -202,10 +210,13 @@ class ConeStepper:
         problem = cp.Problem(built.form.objective, built.constraints())
         return coordinates, built, built.compile(problem, self._solver)
 
-    def _linearise(self, model: Quadratic, x: Array) -> tuple[list[cp.Constraint], Coordinates]:
+    def _linearise(self, model: Quadratic, x: Array) -> Linearised:
         coordinates = Coordinates(x, model)
-        coordinates.z.value = np.zeros(x.size)
         return _parts(self._build_problem(coordinates, None, None)), coordinates
+
+    def _linearised_at(self, model: Quadratic, x: Array) -> Linearised:
+        """The same, kept: the point that a line search accepts is where the next step begins."""
+        return self._latest.get("constraints", x, partial(self._linearise, model))
 
     def _merit_penalty(self, built: BuiltProblem, model: Quadratic) -> Callable[[Array], float]:
         """An exact penalty on the true constraints, with Powell's (1978) update of its weights."""
@@ -219,11 +230,11 @@ class ConeStepper:
         self._merit_weights = multipliers
 
         def merit_penalty(x: Array) -> float:
-            twins = self._linearise(model, x)[0]
+            twins, coordinates = self._linearised_at(model, x)
             for twin, part in zip(twins, parts, strict=True):
                 for mine, theirs in zip(twin.variables(), part.variables(), strict=True):
-                    if mine.value is None:  # The constraint's own auxiliary variable.
-                        mine.save_value(theirs.value)
+                    mine.save_value(theirs.value)  # A constraint may have variables of its own.
+            coordinates.z.save_value(np.zeros(x.size))
             return float(
                 sum(np.sum(p * abs(t.residual)) for p, t in zip(multipliers, twins, strict=True))
             )

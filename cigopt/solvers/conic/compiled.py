@@ -1,6 +1,6 @@
 """The conic route: compile a cvxpy problem, scale it, solve it, and bound its optimum."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from time import perf_counter
 
@@ -78,12 +78,19 @@ class Compiled:
         return replace(better, effort=first.effort + second.effort)
 
     def resume(
-        self, program: ConeProgram, point: Point, rounds: int = 1, roughness: float = 0.0
+        self,
+        program: ConeProgram,
+        point: Point,
+        rounds: int = 1,
+        roughness: float = 0.0,
+        needs_bound: Callable[[Point], bool] = lambda _: True,
     ) -> Outcome | None:
         """The optimum of `program`, if `polish` reaches it from that of a program much like it."""
         found = polish(program, point, rounds, roughness)
         if found is None:
             return None
+        if not needs_bound(found):
+            return Outcome("optimal", Effort(), found, violation=0.0, refined=True)
         bound, violation = program.lower_bound(found), program.violation(found.x)
         return Outcome("optimal", Effort(), found, bound, violation, refined=True)
 
