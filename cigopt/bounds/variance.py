@@ -1,7 +1,8 @@
 """The least and greatest variance at the sample mean: Anaya-Izquierdo et al. (7)."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, ClassVar
 
 import cvxpy as cp
@@ -23,7 +24,7 @@ from cigopt.util.validation import Array
 
 # Up to this many cells, a solver takes every run of (8) as fast as a chosen few.
 FEW_CELLS = 3
-BISECTIONS = 36
+CENTRES = 2**36
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -112,12 +113,16 @@ class _Variance(Problem[VarianceBound], ByCase):
         centre whose greedy vertex has the sample's mean is found by bisection.
         """
         centred, sign = self.data.centred, 1 if self.sense is cp.Maximize else -1
-        ends = [centred[0], centred[-1]]
-        for _ in range(BISECTIONS):
-            middle = sum(ends) / 2
-            mean = every.greedy(sign * np.abs(centred - middle))[0] @ centred
-            ends[int(sign * mean <= 0)] = middle
-        return np.union1d(*(every.greedy(sign * np.abs(centred - end))[1] for end in ends))
+        # Among evenly spaced cells the vertex changes only at every half step.
+        steps = CENTRES if np.ptp(np.diff(self.data.values)) else 2 * (centred.size - 1)
+
+        @cache
+        def vertex(step: int) -> tuple[Array, ...]:
+            centre = centred[0] + (centred[-1] - centred[0]) * (step + 0.5) / steps
+            return every.greedy(sign * np.abs(centred - centre))
+
+        past = bisect_left(range(steps), True, key=lambda k: sign * vertex(k)[0] @ centred <= 0)
+        return np.union1d(vertex(past - 1)[1], vertex(past)[1])
 
     def _unit(self) -> float:
         return self.data.variance or float(np.ptp(self.data.values)) ** 2 or 1.0
