@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.constraints import Equality, Inequality
 
-from cigopt.util.linalg import Quadratic
+from cigopt.util.linalg import Quadratic, cholesky
 from cigopt.util.tolerances import DAMPING
 from cigopt.util.validation import Array
 
@@ -15,6 +15,8 @@ from cigopt.util.validation import Array
 NUDGE = 1e-5
 # They take as many evaluations of the constraints as the Hessian has entries.
 MOST_PARAMETERS = 30
+# A Hessian whose pivots all have this share of their columns is convex enough as it is.
+FIRM_PIVOT = 1e-2
 
 # The constraints to first order about a point, and the coordinates that they are in.
 Linearised = tuple[Sequence[cp.Constraint], Any]
@@ -67,6 +69,9 @@ def with_constraints(
 
 def with_curvature(model: Quadratic, curvature: Array, normals: Array) -> Quadratic:
     """`model` plus the `curvature` of the constraints with these `normals`, made convex."""
+    # A rotation would spread its rounding to a parameter that has run off, whose unit is vast.
+    if (root := cholesky(model.hessian + curvature, FIRM_PIVOT)) is not None:
+        return Quadratic(model.gradient, root)
     units = 1 / np.linalg.norm(model.root, axis=0)
     hessian = (model.hessian + curvature) * np.outer(units, units)
     hessian = _convexified(hessian, normals * units) / np.outer(units, units)

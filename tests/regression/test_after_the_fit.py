@@ -225,6 +225,10 @@ def test_a_function_of_a_parameter_that_runs_off_has_its_exact_limit():
         fit = cg.glm("count ~ group + x", data, "poisson").solve()
     assert fit.limit(lambda a: np.exp(a[2]) + a["x"]) == pytest.approx(fit.alpha[3], 1e-9)
     assert fit.limit(lambda a: -a[2] * np.exp(a["x"])) == np.inf
+    # The added term is positive, and is best left at 0 on the way down.
+    assert fit.interval(lambda a: np.exp(a[2]) + a["x"]).low == pytest.approx(
+        fit.interval("x", stats.chi2.cdf(stats.chi2.ppf(0.95, 2), 1), calibration="chi-square").low
+    )
 
 
 @pytest.mark.parametrize("family", ["weibull", "lognormal"])
