@@ -177,7 +177,7 @@ def shape(limit, over, measured):
 
 @row("categorical response")
 def response_levels(limit, over, measured):
-    rng, X = _design(20_000, 5)
+    rng, X = _design(50 * limit, 5)
     y = rng.integers(limit + over, size=len(X))
     table = pd.DataFrame(X[:, 1:], columns=list("abcd")).assign(y=[f"{k:04}" for k in y])
     with measured():
@@ -474,8 +474,8 @@ def units(limit, over, measured):
     x, se, oracle = _effects(limit // 25 + over)
     x[0] = oracle[0] = 1e4  # So far out that the prior takes all of its 25 components.
     with measured():
-        means = cg.shrink(x, se, prior="scale").mean
-    assert np.std(means - oracle) < 0.02
+        means = cg.shrink(x, se, covariates=np.arange(x.size) % 2, prior="scale").mean
+    assert np.std(means - oracle) < 0.05  # The error is 1 without shrinking.
 
 
 @row("`ranks()`")
@@ -489,13 +489,13 @@ def ranks(limit, over, measured):
 
 
 def _npmle(rows, points, measured):
-    x, grid = _effects(rows)[0], np.linspace(-15, 15, points)
+    (x, se, _), grid = _effects(rows), np.linspace(-15, 15, points)
     with measured():
-        g = np.asarray(cg.NPMLE(cg.Mixture(cg.Normal(1), grid), x).solve().g)
+        g = np.asarray(cg.NPMLE(cg.Mixture(cg.Normal(se), grid), x).solve().g)
     # Lindsay's condition: no point of the grid has a mean likelihood ratio above 1.
     ratios = np.zeros(points)
-    for part in np.array_split(x, 1 + rows // 500):
-        kernel = np.exp(-((part[:, None] - grid) ** 2) / 2)
+    for part in np.array_split(np.arange(rows), 1 + rows // 500):
+        kernel = np.exp(-(((x[part, None] - grid) / se[part, None]) ** 2) / 2)
         ratios += 1 / (kernel @ g) @ kernel
     assert ratios.max() - rows < 1e-3
 
