@@ -240,10 +240,11 @@ class BinomialKernel(CountKernel):
         if np.max(argument) > SMALL_COUNT:
             return super().log_density(x, argument, theta)
         rest = argument - x
-        log = _times_log(x, theta)
-        log += _times_log(rest, 1 - theta)
-        log += special.gammaln(argument + 1) - special.gammaln(x + 1) - special.gammaln(rest + 1)
-        return log
+        ways = special.gammaln(argument + 1) - special.gammaln(x + 1) - special.gammaln(rest + 1)
+        if x.ndim == 1 and theta.shape[1:] == (1,) and ((theta > 0) & (theta < 1)).all():
+            logs = np.hstack([np.log(theta), np.log1p(-theta), np.ones(theta.shape)])
+            return logs @ np.array([x, rest, ways])  # A grid by a sample, in one pass.
+        return _times_log(x, theta) + _times_log(rest, 1 - theta) + ways
 
     def tails(self, first: Array, argument: Array, theta: Array) -> tuple[Array, Array]:
         rest = argument - first + 1
