@@ -7,7 +7,7 @@ OLDEST ?= .venv-oldest
 export OMP_NUM_THREADS := 1
 export OPENBLAS_NUM_THREADS := 1
 
-.PHONY: demo test test-oldest bench stress coverage docs
+.PHONY: demo test test-oldest bench stress limits coverage docs
 
 demo: $(READY)
 	$(BIN)/python examples/demo.py
@@ -33,6 +33,9 @@ docs: $(READY)
 
 stress: $(READY)
 	$(BIN)/python -m tests.stress --bare --jobs 2 --seed 1000000
+
+limits: $(READY)
+	$(BIN)/python -m tests.stress.limits $(ROWS)
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv

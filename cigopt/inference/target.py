@@ -176,6 +176,7 @@ def read_target(
     if isinstance(given, Target):
         return given
     if isinstance(given, Joint):
+        _require_room("the joint target", len(given.targets), len(names))
         return _stack([read_target(one, names, locate, terms) for one in given.targets])
     if callable(given):
         return _read_function(given, names, locate())
@@ -210,9 +211,12 @@ def read_contrast(given: Any, names: Labels) -> tuple[str, Array]:
 
 def coordinates(positions: Array, size: int, name: str) -> Linear:
     """The parameters at these positions, among `size`."""
-    advice = "Test fewer parameters at once."
-    check.within_limit(f"the target {name}", len(positions) * size, MOST_WEIGHTS, "weights", advice)
+    _require_room(f"the target {name}", len(positions), size)
     return Linear(1.0 * np.equal.outer(positions, np.arange(size)), name)
+
+
+def _require_room(name: str, rows: int, size: int) -> None:
+    check.within_limit(name, rows * size, MOST_WEIGHTS, "weights", "Test fewer parameters at once.")
 
 
 def _is_name(given: Any, names: Labels) -> bool:

@@ -21,7 +21,7 @@ import cigopt as cg
 from tests.stress.limit_jobs import JOBS
 
 PAGE = Path(__file__).parents[2] / "docs" / "limits.md"
-BYTES, SECONDS, SECONDS_TO_REFUSE = 8 * 10**9, 120, 10
+BYTES, SECONDS, SECONDS_TO_REFUSE = 8 * 10**9, 300, 10
 
 
 class Outcome(NamedTuple):

@@ -80,7 +80,7 @@ class Setting:
         """The problem for the likeliest weights, with `doubt` more units spread over them all."""
         panel, size = self.panel.take(self.panel.counts > 0), family.components.sd.size + 1
         unit = "distinct units times components"
-        check.within_limit("the prior", size * panel.x.size, limits.MIXTURE_ENTRIES / 2, unit)
+        check.within_limit("the prior", size * panel.x.size, limits.SHRINKAGE_ENTRIES, unit)
         log, counts = self.integral.log_likelihoods(family, panel), panel.counts
         if doubt:
             # These units are not quite sure of their components, so a constraint may empty one.
