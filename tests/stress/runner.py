@@ -96,5 +96,7 @@ def _judge_error(case, error):
 
 def is_conic(case, solver):
     """Whether this solver is given the whole problem as one cone program."""
+    if case.raises or not isinstance(case.problem, cg.Problem):  # Such as an audit.
+        return False
     routes = case.problem.routes(Options(solver))
     return routes.conic is not None and not (routes.large and routes.sequential)
