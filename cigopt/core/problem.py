@@ -112,7 +112,7 @@ class Problem(Frozen, Generic[S], metaclass=_RemembersCall):
         """A certified solution.
 
         Args:
-            solver: None tries each route in turn and refines the answer to full precision.
+            solver: None tries each route in turn and refines the answer to nine digits or more.
                 A name, such as "CLARABEL", "ECOS", "SCS", "HIGHS" or "DIRECT", runs alone.
             tolerance: The largest gap and violation that a certificate may show.
             time_limit: Seconds, over all attempts.
