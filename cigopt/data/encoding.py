@@ -196,7 +196,7 @@ class Encoding(Frozen):
         if coded is None:
             return own
         places = sparse.eye_array(width, format="csr")[self._targets]
-        return own + sparse.csr_array(coded[:, self._sources], dtype=float) @ places
+        return own + sparse.csr_array(coded, dtype=float)[:, self._sources] @ places
 
     def _entries(self, term: str, values: Mapping[str, Any]) -> tuple[Any, Any]:
         """The column in which each row has its one entry for a plain term, and that entry."""
