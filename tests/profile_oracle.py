@@ -70,9 +70,15 @@ class Profile:
         return whole(x - np.linalg.solve(self._hessian(whole(x))[fixed:, fixed:], gradient(x)))
 
 
+def _softplus(z):
+    """log(1 + exp(z)), which takes complex steps and does not overflow under separation."""
+    top = z * (np.real(z) > 0)
+    return top + np.log(np.exp(-top) + np.exp(z - top))
+
+
 # The logarithms of the chances of a success and of a failure.
 BINOMIAL = {
-    "logit": lambda eta: (-np.log(1 + np.exp(-eta)), -np.log(1 + np.exp(eta))),
+    "logit": lambda eta: (-_softplus(-eta), -_softplus(eta)),
     "probit": lambda eta: (special.log_ndtr(eta), special.log_ndtr(-eta)),
     "cloglog": lambda eta: (np.log(-np.expm1(-np.exp(eta))), -np.exp(eta)),
 }

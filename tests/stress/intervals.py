@@ -4,7 +4,7 @@ The oracles work in standard units, and cigopt in random ones. P-values are comp
 deviates that they stand for.
 """
 
-from functools import cache, partial, reduce
+from functools import cache, reduce
 
 import cvxpy as cp
 import numpy as np
@@ -281,12 +281,7 @@ def signs(rng):
             lambda a: -oracle.slopes(lambda b: loglik(b)[0], a),
             {"ftol": 0, "gtol": 1e-9},
         )
-        climb = partial(optimize.minimize, loss, jac=jac, bounds=bounds, options=options)
-        found = climb(np.zeros(width))
-        # Under separation it can stop short, so it goes on from further out.
-        while (further := climb(2 * found.x)).fun < found.fun - 1e-9:
-            found = further
-        return found.fun
+        return optimize.minimize(loss, np.zeros(width), jac=jac, bounds=bounds, options=options).fun
 
     def check(fit):
         first, found = (fit.interval(1, level, calibration=c) for c in ("chi-square", "auto"))
