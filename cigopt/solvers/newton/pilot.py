@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -53,9 +54,10 @@ def approaches(pilot: Pilot, loss: Callable[[Array], float], start: Array) -> It
         return
     small = pilot.sketch or pilot
     is_bounded = np.isfinite(pilot.low).any() or np.isfinite(pilot.high).any()
-    yield marquardt(
-        small, start, PATIENT, exact=bool(is_bounded), **_short_first_step(small, start)
-    )
+    search = partial(marquardt, small, start, PATIENT, exact=bool(is_bounded))
+    reached = search(**_short_first_step(small, start))
+    # A parameter that has changed its sign may have crossed a pole, as a scale does at 0.
+    yield min(reached, search(), key=loss) if (reached * start < 0).any() else reached
     yield start
     yield _reflective(small, start)
     tried = [marquardt(small, point, BRIEF, exact=False) for point in _rescaled(pilot, start)]
