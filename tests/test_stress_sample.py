@@ -11,3 +11,8 @@ def test_the_first_generated_instances_are_solved_and_none_is_wrongly_certified(
         assert verdict == runner.RIGHT, f"seed {seed}: {why}"
         verdict, why = runner.judge(case, "CLARABEL")
         assert verdict not in (runner.WRONG, runner.CRASHED), f"seed {seed}: {why}"
+
+
+@pytest.mark.parametrize(("kind", "seed"), [("nls", 8000021), ("nonlinear interval", 8000061)])
+def test_a_pole_at_zero_is_not_leapt(kind, seed):
+    assert runner.judge(runner.generate(kind, seed), None) == (runner.RIGHT, "")

@@ -65,6 +65,7 @@ class Path:
         self.caveats: dict[str, None] = {}
         self.limit = direction[0] * fits.bound(int(direction[0])) if base.size == 1 else inf
         self._step, self._is_inward, self._is_irregular = STRIDE * unit, is_inward, False
+        self._is_wary = False
         self._solves, self._tried, self._has_asked_limit = 0, 0.0, base.size > 1
 
     def at(self, t: float) -> Point:
@@ -154,7 +155,7 @@ class Path:
         node, length = self._solve(t), t - last.t
         if node is None and self._ask_limit(t):
             return
-        if node is not None and (is_decided or self._follows(last, node)):
+        if node is not None and (is_decided or self._follows(last, node)) and not self._leaps(node):
             rise = abs(sqrt(node.statistic) - sqrt(last.statistic))
             growth = 8 if is_decided else min(max(STRIDE / (rise + 1e-9), 0.5), 6)
             was_cut = self._step < 0.99 * self._tried
@@ -167,6 +168,14 @@ class Path:
         self._step, self._tried, self._is_irregular = length / 3, length, True
         if length <= 1.5 * self._resolution(last.t) or (is_decided and length < 1e-2 * self._scale):
             self._meet_wall(t, node)
+
+    def _leaps(self, node: Node) -> bool:
+        """Whether the step to `node` may have crossed a ridge at 0, to the plateau beyond a pole."""
+        first = self.nodes[0].t
+        if self._is_inward or not self.nodes[-1].t < 1e-3 * first < 0 < node.t:
+            return False
+        self._is_wary |= sqrt(node.statistic) < 0.3 * (node.t - first) / self.unit
+        return self._is_wary and node.statistic < DECISIVE
 
     def _follows(self, last: Node, node: Node) -> bool:
         length, rise = node.t - last.t, node.statistic - last.statistic
