@@ -224,7 +224,8 @@ class ResponseLikelihood(Likelihood, ExponentialForm, Sampler):
 
     def _saturated(self) -> float:
         family, copies = self._law
-        return float(copies @ family.saturated(self.y))
+        # Summed in pairs: one constant added a million times in turn loses five digits.
+        return float((copies * family.saturated(self.y)).sum())
 
     @cached_property
     def _law(self) -> tuple[ExponentialFamily, Array]:

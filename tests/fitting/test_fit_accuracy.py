@@ -150,3 +150,9 @@ def test_heart_attack_risks():
     assert (found.high - found.low) / 3.92 == pytest.approx(
         fit.standard_errors("observed")[2], 0.02
     )
+
+
+def test_the_log_likelihood_of_many_rows_keeps_its_digits():
+    size = 500_000
+    fit = cg.PenalizedMLE(cg.GLM(np.ones(size), cg.Normal(4)), np.zeros(size)).solve()
+    assert fit.loglik == pytest.approx(-size * np.log(4 * np.sqrt(2 * np.pi)), rel=1e-14)
