@@ -85,9 +85,13 @@ class PlainSolution(Solution):
 def _rate(dual: Any) -> str:
     if isinstance(dual, float):
         return f"{dual:.6g}"
+    return f"({count_binding(dual)} of {flatten(dual).size} rows bind)"
+
+
+def count_binding(dual: Any) -> int:
+    """How many of a constraint's multipliers are more than rounding beside the largest."""
     sizes = np.abs(flatten(dual))
-    binding = np.count_nonzero(sizes > 1e-6 * sizes.max(initial=0))
-    return f"({binding} of {sizes.size} rows bind)"
+    return int(np.count_nonzero(sizes > 1e-6 * sizes.max(initial=0)))
 
 
 def flatten(dual: Any) -> Any:

@@ -13,6 +13,7 @@ from cigopt.core.constraints import Constraint
 from cigopt.core.formulation import BuiltProblem, Formulation
 from cigopt.core.presolve import is_linear_in
 from cigopt.core.simplex import Simplex
+from cigopt.core.solution import count_binding
 from cigopt.empirical.overidentification import Overidentification
 from cigopt.solvers import table
 from cigopt.solvers.conic.program import Point
@@ -79,5 +80,4 @@ class SideInformation:
 def _binding(dual: object, name: str, answer: Answer) -> int:
     if name not in answer.binding:
         return 0
-    sizes = np.abs(np.ravel(dual[0] if isinstance(dual, tuple) else np.asarray(dual)))
-    return int(np.count_nonzero(sizes > 1e-6 * sizes.max()))
+    return count_binding(dual[0] if isinstance(dual, tuple) else dual)

@@ -4,9 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from cigopt.core.solution import flatten
+from cigopt.core.solution import count_binding
 from cigopt.smooth.active_set import NO_ESTIMATE, ActiveSet, binds
 from cigopt.smooth.problem import SmoothProblem
 from cigopt.util.validation import Array
@@ -18,8 +16,8 @@ def face_dimension(face: ActiveSet, duals: Mapping[str, Any]) -> int:
     A direction of recession takes none: other data could have moved the fit along it.
     """
     kept = tuple(one for one in face.restrictions if one.reason != NO_ESTIMATE)
-    curved = (np.abs(flatten(dual)) for name, dual in duals.items() if binds(name) in face.curved)
-    rows = sum(int((one > 1e-6 * one.max(initial=0)).sum()) or 1 for one in curved)
+    curved = (dual for name, dual in duals.items() if binds(name) in face.curved)
+    rows = sum(count_binding(dual) or 1 for dual in curved)
     return max(replace(face, restrictions=kept).basis().shape[1] - rows, 0)
 
 
