@@ -21,6 +21,7 @@ from cigopt.errors import SolverFailure
 from cigopt.inference.curve import Measure, Point, plain
 from cigopt.inference.search import find_end
 from cigopt.inference.target import Linear, Target
+from cigopt.smooth.path import DECISIVE
 from cigopt.smooth.profile import ProfileCurve
 from cigopt.solvers import table
 from cigopt.solvers.records import Options
@@ -33,8 +34,6 @@ if TYPE_CHECKING:
 SMALL_SAMPLE = 10
 # The most directions along which a small sample's search is started again.
 RESTARTED = 8
-# Past this statistic every test rejects, and no step is checked.
-DECISIVE = 40.0
 # Over a straight step, the slopes of the statistic's root differ by no more than this factor.
 STRAIGHT = 1.5
 # How many times the search for an end may find itself on another branch.

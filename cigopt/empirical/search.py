@@ -14,6 +14,7 @@ from cigopt.empirical.parameter_loss import ParameterLoss
 from cigopt.empirical.reweighting import Reweighting
 from cigopt.empirical.tilting import are_defined, least_loss
 from cigopt.errors import Infeasible, SolverFailure
+from cigopt.smooth.active_set import binds
 from cigopt.solvers.newton import loop as newton
 from cigopt.solvers.newton.steps import direct_step
 from cigopt.solvers.records import Answer, Options
@@ -50,7 +51,7 @@ class Search:
         return answer
 
     def _note_binding(self, names: Any) -> None:
-        self.caveats |= dict.fromkeys(f"constraint {name!r} binds" for name in names)
+        self.caveats |= dict.fromkeys(map(binds, names))
 
     def problem_at(self, theta: Array) -> Reweighting:
         """The problem at `theta`, less the equations that only rounding keeps from zero there."""

@@ -53,7 +53,7 @@ class Jackknife:
         kept, along = self._kept, roots @ unit
         if (np.abs(along[kept < NOTHING]) > RESTS).any():
             return moves, np.nan
-        inflation = 1 / np.where(kept < NOTHING, np.inf, kept)
+        inflation = _gain(kept)
         weights = np.square(along * inflation)
         cross = _squared_norm(roots.T @ design.scale_rows(roots, count * weights))
         spread = count @ (weights**2 * (2 * kept - 1)) + cross

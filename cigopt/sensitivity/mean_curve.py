@@ -26,6 +26,7 @@ from cigopt.inference.search import find_end
 from cigopt.models.finite_likelihood import FiniteLikelihood
 from cigopt.sensitivity.matching import match_means
 from cigopt.sensitivity.mixed_fit import HeldMean, MixedLikelihood, State
+from cigopt.smooth.active_set import binds
 from cigopt.smooth.hypothesis import HYPOTHESIS
 from cigopt.smooth.problem import SmoothProblem
 from cigopt.solvers.records import Answer, Options, OutOfTime
@@ -124,7 +125,7 @@ class MeanCurve(Curve):
         return statistic
 
     def _note_binding(self, names: Iterable[str]) -> None:
-        self.caveats |= dict.fromkeys(f"constraint {name!r} binds" for name in names)
+        self.caveats |= dict.fromkeys(map(binds, names))
 
     def statistic(self, answer: Answer) -> float:
         """-2 log R of a fit that `solve` gave."""
