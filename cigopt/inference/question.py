@@ -54,7 +54,7 @@ class Question:
         else:
             target = subject.read_target(given, options)
         self.name, self.size, function = target.name, len(target), None
-        if target.matrix is None and isinstance(target, Function) and self.size == 1:
+        if isinstance(target, Function) and self.size == 1:
             target, function = _as_function_of_one(target, subject.locate(options))
         self.curve = subject.curve(target, options)
         self.transform = Transform(self.curve, function)

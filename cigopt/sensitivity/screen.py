@@ -140,9 +140,8 @@ class _Tests:
     def against_likeliest(self, fit: Fit) -> float:
         """Pearson's dispersion against the likeliest, in a family where the two differ."""
         likelihood, reduction = live_part(fit)
-        if (
-            found := likelihood.likeliest_precision(likelihood.loss(reduction @ fit.point))
-        ) is None:
+        found = likelihood.likeliest_precision(likelihood.loss(reduction @ fit.point))
+        if found is None:
             return np.nan
         (factor, information), rows = found, self.rows
         spread = 2 + 2 * rows.bend / factor

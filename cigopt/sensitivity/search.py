@@ -57,9 +57,8 @@ def search(
     if region is None:
         region = rules.extend({}, [CDFBand(level) if is_raw(levels) else SubsetBounds(level)], {})
     cells, least, greatest, calibrated = None, None, None, None
-    if (
-        levels.variance
-    ):  # These come first, so that a table too large for its region is soon refused.
+    # These come first, so that a table too large for its region is soon refused.
+    if levels.variance:
         least, greatest = (
             kind(levels).subject_to(**region).solve_with(options)
             for kind in (MinVariance, MaxVariance)
